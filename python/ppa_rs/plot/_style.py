@@ -1,0 +1,45 @@
+"""What all the pictures share: axes, colours and safe labels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, whose colours stay distinct for colour-blind readers.
+BLUE = "#0072B2"
+VERMILION = "#D55E00"
+GREEN = "#009E73"
+PURPLE = "#CC79A7"
+ORANGE = "#E69F00"
+SKY = "#56B4E9"
+GREY = "#666666"
+COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+
+
+def axes(ax: Axes | None) -> Axes:
+    """The caller's axes, or those of a new figure."""
+    if ax is not None:
+        return ax
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError('ppa_rs.plot needs Matplotlib: pip install "ppa-rs[plot]"') from error
+    _, fresh = plt.subplots(layout="constrained")
+    fresh.spines[["top", "right"]].set_visible(False)
+    return fresh
+
+
+def plain(label: object) -> str:
+    """A user's label, escaped so that Matplotlib shows it as it is and not as mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def count_along_x(ax: Axes, label: str) -> None:
+    """Label a horizontal axis that counts things, with ticks at whole numbers only."""
+    from matplotlib.ticker import MaxNLocator
+
+    ax.set_xlabel(label)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
