@@ -1,0 +1,141 @@
+"""The fixed cases and their targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import costs, memory
+from .contests import fitting, inference, processes, streams, using
+from .harness import Contest
+
+
+@dataclass(frozen=True)
+class Race:
+    """A contest, with the ratios wanted over the fastest library and over hand-written NumPy."""
+
+    name: str
+    contest: Callable[[], Contest]
+    over_published: float | None = None
+    over_numpy: float | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A measurement, with the most that it may be."""
+
+    name: str
+    work: str
+    measure: Callable[[], float]
+    limit: float
+    unit: str
+
+
+MILLION = 1_000_000
+
+HEADLINES = [
+    Race("fit-small", lambda: fitting.fit(200, 5, 5), 10, 5),
+    Race("fit-tall", lambda: fitting.fit(MILLION, 16, 16), 15, 15),
+    Race("fit-tall-f32", lambda: fitting.fit(MILLION, 16, 16, "float32"), 15, 10),
+    Race("fit-medium", lambda: fitting.fit(100_000, 128, 128), 4, 3),
+    Race("fit-large", lambda: fitting.fit(10_000, 1024, 1024), 10, 1.7),
+    Race("fit-wide", lambda: fitting.fit_shrunk(200, 20_000, 5000, k=10), 10),
+    Race("cov-4", lambda: fitting.from_covariance(4, 4), 15, 8),
+    Race("cov-32", lambda: fitting.from_covariance(32, 32), 4, 2),
+    Race("cov-256", lambda: fitting.from_covariance(256, 256), 30, 2),
+    Race("cov-1024", lambda: fitting.from_covariance(1024, 1024), 50, 1.7),
+    Race("encode", lambda: using.encode(500_000, 64, 64, k=8), 6, 5),
+    Race("lagged", lambda: processes.lagged(MILLION, 32, lag=10), 50, 15),
+    Race("lyapunov-20", lambda: processes.lyapunov(20), 4, 3),
+    Race("lyapunov-200", lambda: processes.lyapunov(200), 2, 1.5),
+    Race("lyapunov-1000", lambda: processes.lyapunov(1000), 2, 2),
+    Race("simulate", lambda: processes.simulate(MILLION, 20), 8),
+    Race("stream-1", lambda: streams.plain(1, 16, 16), 200, 25),
+    Race("stream-64", lambda: streams.plain(64, 16, 16), 25, 8),
+    Race("stream-4096", lambda: streams.plain(4096, 16, 16), 7, 5),
+    Race("stack-4", lambda: fitting.covariance_stack(100_000, 4, 4), 500, 25),
+    Race("stack-16", lambda: fitting.covariance_stack(10_000, 16, 16), 20, 10),
+    Race("rolling", lambda: streams.rolling(100_000, 4, 4, window=250), 40, 25),
+    Race("permutation", lambda: inference.permutation(2000, 20, 20), 200, 4),
+    Race("shrinkage-grid", lambda: inference.shrinkage_grid(2000, 50, 50, k=5), 20),
+    Race("bootstrap", lambda: inference.bootstrap(2000, 20, 20), None, 10),
+]
+
+# A target also holds near its case: with unequal sides, odd widths and other layouts.
+NEARBY = [
+    Race("fit-small-odd", lambda: fitting.fit(173, 7, 3), 10, 5),
+    Race("fit-tall-fortran", lambda: fitting.fit(MILLION, 16, 16, "Fortran order"), 15, 15),
+    Race("fit-tall-odd", lambda: fitting.fit(999_983, 17, 13), 15, 15),
+    Race("fit-tall-lopsided", lambda: fitting.fit(MILLION, 29, 3), 15, 15),
+    Race("fit-medium-odd", lambda: fitting.fit(100_003, 149, 101), 4, 3),
+    Race("fit-wide-odd", lambda: fitting.fit_shrunk(187, 15_001, 7003, k=7), 10),
+    Race("cov-4-odd", lambda: fitting.from_covariance(5, 3), 15, 8),
+    Race("cov-32-odd", lambda: fitting.from_covariance(37, 27), 4, 2),
+    Race("cov-256-odd", lambda: fitting.from_covariance(283, 229), 30, 2),
+    Race("encode-odd", lambda: using.encode(500_009, 71, 53, k=7), 6, 5),
+    Race("lagged-odd", lambda: processes.lagged(999_983, 29, lag=7), 50, 15),
+    Race("lyapunov-20-odd", lambda: processes.lyapunov(23), 4, 3),
+    Race("lyapunov-200-odd", lambda: processes.lyapunov(187), 2, 1.5),
+    Race("simulate-odd", lambda: processes.simulate(999_983, 17), 8),
+    Race("stream-1-odd", lambda: streams.plain(1, 17, 13), 200, 25),
+    Race("stream-64-odd", lambda: streams.plain(61, 17, 13), 25, 8),
+    Race("stream-4096-odd", lambda: streams.plain(4001, 17, 13), 7, 5),
+    Race("stack-4-odd", lambda: fitting.covariance_stack(99_991, 5, 3), 500, 25),
+    Race("stack-16-odd", lambda: fitting.covariance_stack(9973, 17, 13), 20, 10),
+    Race("rolling-odd", lambda: streams.rolling(100_003, 5, 3, window=237), 40, 25),
+    Race("permutation-odd", lambda: inference.permutation(1987, 23, 17), 200, 4),
+]
+
+UNTARGETED = [
+    Race("lagged-trajectories", lambda: processes.lagged(200, 32, lag=10, trajectories=1000)),
+    Race("lagged-reversible", lambda: processes.lagged(200_000, 32, lag=10, reversible=True)),
+    Race("stream-window-1", lambda: streams.windowed(1, 16, 16)),
+    Race("stream-window-64", lambda: streams.windowed(64, 16, 16)),
+    Race("stream-halflife-1", lambda: streams.fading(1, 16, 16)),
+    Race("stream-halflife-64", lambda: streams.fading(64, 16, 16)),
+    Race("stream-read", lambda: streams.update_and_read(1, 16, 16)),
+]
+
+RACES = HEADLINES + NEARBY + UNTARGETED
+
+
+def ratio(name: str, work: str, measure: Callable[[], float], limit: float) -> Cost:
+    return Cost(f"cost-{name}", work, measure, limit, "x")
+
+
+def peak_memory(name: str, job: str, n: int, p: int, q: int) -> Cost:
+    """The limit is the same at any number of rows, and well under any copy of them."""
+    shape = f"{n:,} × {p}" if job == "lagged" else f"{n:,} × ({p:,}+{q:,})"
+    work = f"peak beyond the input: {job}, {shape}"
+    return Cost(f"memory-{name}", work, lambda: memory.megabytes(job, n, p, q), 16, " MB")
+
+
+COSTS = [
+    ratio(
+        "ill-tall",
+        "fit-tall at condition 1e7, over the same at 3",
+        lambda: costs.ill_conditioned(*costs.TALL),
+        4,
+    ),
+    ratio(
+        "ill-medium",
+        "fit-medium at condition 1e7, over the same at 3",
+        lambda: costs.ill_conditioned(100_000, 128, 128),
+        4,
+    ),
+    ratio("pandas", "fit-tall from pandas, over arrays", lambda: costs.container("pandas"), 1.3),
+    ratio("polars", "fit-tall from Polars, over arrays", lambda: costs.container("Polars"), 1.3),
+    ratio("arrow", "fit-tall from Arrow, over arrays", lambda: costs.container("Arrow"), 1.3),
+    ratio("sklearn", "fit-tall through PPA, over fit", costs.estimator, 1.3),
+    ratio("rows", "fit-tall with ten times the rows, over fit-tall", costs.ten_times_the_rows, 11),
+    ratio(
+        "few-pairs", "cov-1024 with k = 10, over all pairs", lambda: costs.few_pairs(1024, 10), 1
+    ),
+    ratio("window", "rolling bits with window 10,000, over 100", costs.longer_window, 1.3),
+    Cost("import", "import ppa_rs, after NumPy", costs.import_milliseconds, 20, " ms"),
+    peak_memory("fit", "fit", MILLION, 16, 16),
+    peak_memory("fit-10x", "fit", 10 * MILLION, 16, 16),
+    peak_memory("f32", "float32", MILLION, 16, 16),
+    peak_memory("fortran", "Fortran", MILLION, 16, 16),
+    peak_memory("lagged", "lagged", MILLION, 32, 1),
+    peak_memory("stream", "stream", MILLION, 16, 16),
+    peak_memory("wide", "wide", 200, 20_000, 5000),
+]

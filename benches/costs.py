@@ -1,0 +1,62 @@
+"""Costs that are held to a limit, not raced: overheads, growth with rows, and the import."""
+
+import subprocess
+import sys
+
+import numpy as np
+import ppa_rs as ppa
+
+from . import data
+from .harness import relative_cost
+
+TALL = 1_000_000, 16, 16
+
+
+def ill_conditioned(n: int, p: int, q: int) -> float:
+    plain, awkward = data.two_views(n, p, q), data.two_views(n, p, q, condition=1e7)
+    return relative_cost(lambda: ppa.fit(*awkward).x_map, lambda: ppa.fit(*plain).x_map)
+
+
+def container(kind: str) -> float:
+    arrays = data.two_views(*TALL)
+    wrapped = [data.CONTAINERS[kind](rows) for rows in arrays]
+    return relative_cost(lambda: ppa.fit(*wrapped).x_map, lambda: ppa.fit(*arrays).x_map)
+
+
+def estimator() -> float:
+    from ppa_rs.sklearn import PPA
+
+    arrays = data.two_views(*TALL)
+    return relative_cost(lambda: PPA().fit(*arrays), lambda: ppa.fit(*arrays).x_map)
+
+
+def few_pairs(d: int, k: int) -> float:
+    matrix = data.covariance(d, d)
+    return relative_cost(
+        lambda: ppa.from_covariance(matrix, split=d, k=k).x_map,
+        lambda: ppa.from_covariance(matrix, split=d).x_map,
+    )
+
+
+def ten_times_the_rows() -> float:
+    """Both inputs are far larger than a cache, so only the method's growth shows."""
+    small = data.two_views(*TALL)
+    large = [np.tile(rows, (10, 1)) for rows in small]
+    return relative_cost(lambda: ppa.fit(*large).x_map, lambda: ppa.fit(*small).x_map)
+
+
+def longer_window() -> float:
+    x, y = data.two_views(200_000, 4, 4)
+    return relative_cost(
+        lambda: ppa.rolling_information(x, y, window=10_000),
+        lambda: ppa.rolling_information(x, y, window=100),
+    )
+
+
+def import_milliseconds() -> float:
+    program = (
+        "import time, numpy; start = time.perf_counter(); import ppa_rs; "
+        "print(time.perf_counter() - start)"
+    )
+    command = [sys.executable, "-c", program]
+    return 1e3 * min(float(subprocess.check_output(command)) for _ in range(7))
