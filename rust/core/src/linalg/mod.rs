@@ -1,0 +1,81 @@
+//! Dense linear algebra on `ndarray` types. No other module names faer or nalgebra.
+//!
+//! Sets of vectors (eigenvectors, singular vectors) are the *rows* of their matrix, as maps are.
+
+mod eigen;
+mod product;
+mod svd;
+mod triangular;
+
+pub use eigen::{Eigen, symmetric_eigen};
+use faer::{MatMut, MatRef, Par};
+use ndarray::{ArrayRef2, ArrayView2, ArrayViewMut2};
+pub use product::{Shape, gram, mirror_lower, multiply_into, product, shaped_product};
+pub use svd::{Svd, select_rows, svd};
+pub use triangular::{cholesky, invert_lower, solve_lower};
+
+use crate::threads;
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    ndarray::aview1(a).dot(&ndarray::aview1(b))
+}
+
+/// The sum of the squared entries.
+pub fn squared_norm(matrix: &ArrayRef2<f64>) -> f64 {
+    match matrix.as_slice_memory_order() {
+        Some(entries) => dot(entries, entries),
+        None => matrix.rows().into_iter().map(|row| row.dot(&row)).sum(),
+    }
+}
+
+/// The power of two that brings `size` near 1. Scaling by it is exact.
+pub fn unit_scale(size: f64) -> f64 {
+    let exponent = (size.to_bits() >> 52 & 0x7ff).clamp(1, 2045);
+    if size == 0.0 { 1.0 } else { f64::from_bits((2046 - exponent) << 52) }
+}
+
+/// A fixed, patternless number in (−1, 1), for probes and starting vectors.
+pub fn scatter(index: usize) -> f64 {
+    let mixed = (index as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let mixed = (mixed ^ mixed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    (mixed ^ mixed >> 32) as i64 as f64 / i64::MAX as f64
+}
+
+fn to_faer(matrix: ArrayView2<'_, f64>) -> MatRef<'_, f64> {
+    let ((rows, columns), strides) = (matrix.dim(), matrix.strides());
+    // SAFETY: both types describe the same borrowed entries by a pointer, a shape and strides.
+    unsafe { MatRef::from_raw_parts(matrix.as_ptr(), rows, columns, strides[0], strides[1]) }
+}
+
+fn to_faer_mut(mut matrix: ArrayViewMut2<'_, f64>) -> MatMut<'_, f64> {
+    let ((rows, columns), down, across) = (matrix.dim(), matrix.strides()[0], matrix.strides()[1]);
+    // SAFETY: as in `to_faer`; the exclusive borrow moves into the result.
+    unsafe { MatMut::from_raw_parts_mut(matrix.as_mut_ptr(), rows, columns, down, across) }
+}
+
+/// Runs a faer routine with as many threads as `flops` pays for.
+fn with_par<T: Send>(flops: f64, routine: impl FnOnce(Par) -> T + Send) -> T {
+    threads::with_pool(flops, |threads| {
+        routine(if threads > 1 { Par::rayon(threads) } else { Par::Seq })
+    })
+}
+
+#[cfg(test)]
+pub(crate) mod testing {
+    use ndarray::{Array2, ArrayRef, Dimension};
+
+    /// A reproducible matrix with entries spread over (−1, 1).
+    pub fn scattered(rows: usize, columns: usize, seed: usize) -> Array2<f64> {
+        Array2::from_shape_fn((rows, columns), |(i, j)| {
+            super::scatter((seed << 32) + i * columns + j)
+        })
+    }
+
+    #[track_caller]
+    pub fn assert_close<D: Dimension>(a: &ArrayRef<f64, D>, b: &ArrayRef<f64, D>, tolerance: f64) {
+        assert_eq!(a.shape(), b.shape());
+        for (a, b) in a.iter().zip(b.iter()) {
+            assert!((a - b).abs() <= tolerance, "{a} differs from {b} by {:e}", a - b);
+        }
+    }
+}

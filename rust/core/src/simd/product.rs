@@ -1,0 +1,202 @@
+//! The product kernel for operands that are already in cache.
+//!
+//! A library product packs its operands first, which costs as much as the arithmetic when they are
+//! a few dozen columns wide. This one reads them where they lie.
+
+use std::ops::Range;
+
+use ndarray::ArrayView2;
+use pulp::{Simd, WithSimd};
+
+use super::Padded;
+
+/// Memory that will be read next. The kernel requests it a little at a time, so that waiting for
+/// it overlaps the arithmetic.
+#[derive(Default)]
+pub struct Lookahead {
+    spans: Vec<Range<usize>>,
+}
+
+impl Lookahead {
+    pub fn clear(&mut self) {
+        self.spans.clear();
+    }
+
+    /// Adds a range of addresses. They are only hinted at, never read.
+    pub fn push(&mut self, addresses: Range<usize>) {
+        self.spans.push(addresses);
+    }
+
+    fn lines(&self) -> usize {
+        self.spans.iter().map(|span| span.len().div_ceil(64)).sum()
+    }
+
+    /// Takes up to `lines` cache lines that follow each other.
+    #[inline(always)]
+    fn take(&mut self, lines: usize) -> Range<usize> {
+        let Some(span) = self.spans.last_mut() else { return 0..0 };
+        let taken = span.start..span.end.min(span.start + 64 * lines);
+        span.start = taken.end;
+        if span.start == span.end {
+            self.spans.pop();
+        }
+        taken
+    }
+}
+
+#[inline(always)]
+fn prefetch(_address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, which cannot fault at any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(_address));
+    }
+}
+
+/// `out += a · b`, where `b` is the first `a.ncols()` rows of `right`.
+///
+/// Row `i` of the result is needed only in its first `needed(i)` columns, which is how a triangle
+/// costs half; entries beyond may or may not be added to. `a` may have any strides.
+///
+/// # Panics
+/// If the shapes do not agree.
+pub fn add_product(
+    out: &mut Padded,
+    a: ArrayView2<f64>,
+    right: &Padded,
+    needed: impl Fn(usize) -> usize,
+    lookahead: &mut Lookahead,
+) {
+    super::arch().dispatch(Product { out, a, right, needed: &needed, lookahead });
+}
+
+struct Product<'a, 'view> {
+    out: &'a mut Padded,
+    a: ArrayView2<'view, f64>,
+    right: &'a Padded,
+    needed: &'a dyn Fn(usize) -> usize,
+    lookahead: &'a mut Lookahead,
+}
+
+impl WithSimd for Product<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let (rows, depth) = self.a.dim();
+        assert!(rows <= self.out.rows() && depth <= self.right.rows());
+        assert!(self.out.columns() == self.right.columns());
+        if S::REGISTER_COUNT >= 32 { self.tiles::<S, 8>(simd) } else { self.tiles::<S, 4>(simd) }
+    }
+}
+
+impl Product<'_, '_> {
+    /// Covers the result with tiles of `ROWS` rows by up to three vectors, which fill the registers.
+    #[inline(always)]
+    fn tiles<S: Simd, const ROWS: usize>(mut self, simd: S) {
+        let rows = self.a.nrows();
+        let (needed, columns) = (self.needed, self.out.columns());
+        let vectors_from = |row: usize| {
+            let widest = needed(row).max(needed((row + ROWS).min(rows) - 1));
+            widest.min(columns).div_ceil(S::F64_LANES)
+        };
+        let lines_per_vector = match self.lookahead.lines() {
+            0 => 0,
+            lines => {
+                lines.div_ceil((0..rows).step_by(ROWS).map(vectors_from).sum::<usize>().max(1))
+            }
+        };
+        for row in (0..rows).step_by(ROWS) {
+            let (mut vector, vectors) = (0, vectors_from(row));
+            while vector < vectors {
+                // A tile one vector wide waits on its own sums, so four go as two and two.
+                let width = if vectors - vector == 4 { 2 } else { (vectors - vector).min(3) };
+                let mut lines = lines_per_vector * width;
+                while lines > 0 && !self.lookahead.spans.is_empty() {
+                    let span = self.lookahead.take(lines);
+                    lines -= span.len().div_ceil(64);
+                    span.step_by(64).for_each(prefetch);
+                }
+                let column = vector * S::F64_LANES;
+                match width {
+                    3 => self.tile::<S, ROWS, 3>(simd, row, column),
+                    2 => self.tile::<S, ROWS, 2>(simd, row, column),
+                    _ => self.tile::<S, ROWS, 1>(simd, row, column),
+                }
+                vector += width;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        row: usize,
+        column: usize,
+    ) {
+        let (rows, depth) = self.a.dim();
+        let (row_step, depth_step) = (self.a.strides()[0], self.a.strides()[1]);
+        // Past the last row of `a`, repeat it; those sums are not stored.
+        let offsets: [isize; ROWS] =
+            std::array::from_fn(|i| (row + i).min(rows - 1) as isize * row_step);
+        let mut a = self.a.as_ptr();
+        let mut b = self.right.as_slice().as_ptr().wrapping_add(column);
+        let mut sums = [[simd.splat_f64s(0.0); VECTORS]; ROWS];
+        for _ in 0..depth {
+            // SAFETY: `a` moves within the view, by its own strides. `b` moves over `depth` rows of
+            // `right`, checked on entry, and reads no further than the row's padding. Bounds checks
+            // would outnumber the loads in this, the innermost loop of the crate.
+            unsafe {
+                let across = b.cast::<[S::f64s; VECTORS]>().read_unaligned();
+                for i in 0..ROWS {
+                    let down = simd.splat_f64s(*a.offset(offsets[i]));
+                    for j in 0..VECTORS {
+                        sums[i][j] = simd.mul_add_e_f64s(down, across[j], sums[i][j]);
+                    }
+                }
+            }
+            a = a.wrapping_offset(depth_step);
+            b = b.wrapping_add(self.right.stride());
+        }
+        let stride = self.out.stride();
+        for (i, sums) in sums.into_iter().enumerate() {
+            if row + i < rows {
+                let out = &mut self.out.as_mut_slice()[(row + i) * stride + column..];
+                let (out, _) = S::as_mut_simd_f64s(&mut out[..VECTORS * S::F64_LANES]);
+                for j in 0..VECTORS {
+                    out[j] = simd.add_f64s(out[j], sums[j]);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+
+    #[test]
+    fn every_instruction_set_matches_the_plain_product() {
+        let integers = |shape| Array2::from_shape_fn(shape, |(i, j)| ((7 * i + 3 * j) % 11) as f64);
+        for (name, arch) in crate::simd::available() {
+            for (m, k, n) in
+                [(1, 1, 1), (3, 5, 2), (9, 4, 17), (16, 33, 32), (21, 0, 5), (7, 9, 64)]
+            {
+                let (a, b) = (integers((k, m)).reversed_axes(), integers((k, n)));
+                let mut out = Padded::zeros(m, n);
+                arch.dispatch(Product {
+                    out: &mut out,
+                    a: a.view(),
+                    right: &Padded::from_view(b.view()),
+                    needed: &|_| n,
+                    lookahead: &mut Lookahead::default(),
+                });
+                assert_eq!(out.view(), a.dot(&b), "{name} at {m} × {k} × {n}");
+            }
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! The thread pool, and stopping long work on request.
+//!
+//! The calling thread takes part in the work, so it starts at once and can poll for Ctrl-C.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, Result};
+
+/// Below this many floating-point operations, waking a thread costs more than it saves.
+const PARALLEL_FLOPS: f64 = 4e6;
+/// Work of more operations than this may outlast a user's patience after Ctrl-C.
+const PATIENT_FLOPS: f64 = 1e10;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+static CHOSEN_THREADS: AtomicUsize = AtomicUsize::new(0);
+static INTERRUPT_CHECK: OnceLock<fn() -> bool> = OnceLock::new();
+/// The pool, with the process that owns its threads.
+static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+
+thread_local! {
+    static IN_PARALLEL_LOOP: Cell<bool> = const { Cell::new(false) };
+    static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
+    static CORES: Cell<Option<(Instant, u32, usize)>> = const { Cell::new(None) };
+}
+
+/// Sets the thread count; `None` returns to the default.
+pub fn set_threads(count: Option<usize>) {
+    CHOSEN_THREADS.store(count.unwrap_or(0), Relaxed);
+}
+
+/// The thread count: what was set, or else the cores allowed, capped by `OMP_NUM_THREADS`.
+pub fn thread_count() -> usize {
+    match CHOSEN_THREADS.load(Relaxed) {
+        0 => environment_limit().unwrap_or(usize::MAX).min(allowed_cores()),
+        chosen => chosen,
+    }
+}
+
+fn environment_limit() -> Option<usize> {
+    let limits = std::env::var("OMP_NUM_THREADS").ok()?;
+    limits.split(',').next()?.trim().parse().ok().filter(|&limit| limit > 0)
+}
+
+/// Affinity and cgroup quotas can change, but reading them opens files, so keep them for a moment.
+fn allowed_cores() -> usize {
+    let process = std::process::id();
+    match CORES.get() {
+        Some((read, owner, cores)) if owner == process && read.elapsed() < POLL_INTERVAL => cores,
+        _ => {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            CORES.set(Some((Instant::now(), process, cores)));
+            cores
+        }
+    }
+}
+
+/// Installs the host's test for "stop now". It is called only on threads that entered this crate.
+pub fn set_interrupt_check(check: fn() -> bool) {
+    INTERRUPT_CHECK.get_or_init(|| check);
+}
+
+/// Fails if the host wants the work stopped. Costs a clock read, so call it every few microseconds
+/// at most.
+pub fn check_interrupt() -> Result<()> {
+    let Some(interrupted) = INTERRUPT_CHECK.get() else { return Ok(()) };
+    let due = LAST_POLL.get().is_none_or(|last| last.elapsed() > POLL_INTERVAL);
+    if due && rayon::current_thread_index().is_none() {
+        LAST_POLL.set(Some(Instant::now()));
+        if interrupted() {
+            return Err(Error::Interrupted);
+        }
+    }
+    Ok(())
+}
+
+/// Locks a mutex whose contents stay valid even if a holder panicked.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// This process's pool, or `None` if the system has no threads to give.
+fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
+    let process = std::process::id();
+    if let Some((owner, pool)) = &*lock(&POOL)
+        && *owner == process
+        && pool.current_num_threads() == threads
+    {
+        return Some(pool.clone());
+    }
+    let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("ppa-{i}"));
+    let fresh = Arc::new(builder.build().ok()?);
+    let previous = lock(&POOL).replace((process, fresh.clone()));
+    if previous.as_ref().is_some_and(|(owner, _)| *owner != process) {
+        // A pool inherited through fork has no threads, and its locks may be held for ever.
+        std::mem::forget(previous);
+    }
+    Some(fresh)
+}
+
+/// The pool, if work of this many operations gains from it.
+fn pool_for(flops: f64) -> Option<Arc<ThreadPool>> {
+    if flops < PARALLEL_FLOPS || IN_PARALLEL_LOOP.get() {
+        return None;
+    }
+    Some(thread_count()).filter(|&threads| threads > 1).and_then(pool)
+}
+
+/// Marks this thread as busy in a parallel loop, so that nested work stays on it.
+struct LoopGuard(bool);
+
+impl LoopGuard {
+    fn enter() -> Self {
+        Self(IN_PARALLEL_LOOP.replace(true))
+    }
+}
+
+impl Drop for LoopGuard {
+    fn drop(&mut self) {
+        IN_PARALLEL_LOOP.set(self.0);
+    }
+}
+
+/// Runs `task` on every item, on all threads if `flops`, the work of the whole loop, pays for it.
+///
+/// Items start in order. After an error or an interrupt no more start, and the error of the
+/// earliest item is returned. Keep an item under a tenth of a second or so.
+pub fn for_each<T: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    flops: f64,
+    task: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    let mut items = items.into_iter();
+    let several = items.size_hint().1.is_none_or(|most| most > 1);
+    let Some(pool) = several.then(|| pool_for(flops)).flatten() else {
+        let long = flops >= PARALLEL_FLOPS;
+        return items.try_for_each(|item| {
+            task(item)?;
+            if long { check_interrupt() } else { Ok(()) }
+        });
+    };
+    let helpers = items.size_hint().1.unwrap_or(usize::MAX).min(pool.current_num_threads()) - 1;
+    let queue = Mutex::new(items.enumerate());
+    let failures = Mutex::new(Vec::new());
+    let stop = AtomicBool::new(false);
+    let work = || {
+        let _guard = LoopGuard::enter();
+        while !stop.load(Relaxed) {
+            let Some((index, item)) = lock(&queue).next() else { break };
+            if let Err(error) = task(item).and_then(|()| check_interrupt()) {
+                stop.store(true, Relaxed);
+                lock(&failures).push((index, error));
+            }
+        }
+    };
+    pool.in_place_scope(|scope| {
+        (0..helpers).for_each(|_| scope.spawn(|_| work()));
+        work();
+    });
+    let failures = std::mem::take(&mut *lock(&failures));
+    let first = failures.into_iter().min_by_key(|(i, error)| (*error != Error::Interrupted, *i));
+    first.map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// `task(0), task(1), …` in order, computed as in [`for_each`].
+pub fn map<T: Send>(
+    count: usize,
+    flops: f64,
+    task: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut results: Vec<Option<T>> = (0..count).map(|_| None).collect();
+    for_each(results.iter_mut().enumerate(), flops, |(index, slot)| {
+        *slot = Some(task(index)?);
+        Ok(())
+    })?;
+    Ok(results.into_iter().flatten().collect())
+}
+
+/// Merges `task(0), task(1), …` along a fixed binary tree, so the result is the same on any thread
+/// count, rounding grows only with the depth, and few partial results exist at once.
+pub fn reduce<T: Send>(
+    count: usize,
+    flops: f64,
+    task: impl Fn(usize) -> Result<T> + Sync,
+    merge: impl Fn(&mut T, T) + Sync,
+) -> Result<Option<T>> {
+    if count == 1 {
+        return task(0).map(Some);
+    }
+    let waiting = Mutex::new(HashMap::new());
+    for_each(0..count, flops, |mut node| {
+        let mut value = task(node)?;
+        let mut level_size = count;
+        loop {
+            if (node ^ 1) < level_size || level_size == 1 {
+                let mut waiting = lock(&waiting);
+                let Some(mut sibling) = waiting.remove(&(level_size, node ^ 1)) else {
+                    waiting.insert((level_size, node), value);
+                    return Ok(());
+                };
+                drop(waiting);
+                if node % 2 == 1 {
+                    std::mem::swap(&mut value, &mut sibling);
+                }
+                merge(&mut value, sibling);
+            }
+            (node, level_size) = (node / 2, level_size.div_ceil(2));
+        }
+    })?;
+    Ok(lock(&waiting).remove(&(1, 0)))
+}
+
+/// Runs two jobs of about equal size, side by side if `flops` pays for it.
+pub fn join<A: Send, B: Send>(
+    flops: f64,
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    let Some(pool) = pool_for(flops) else { return (first(), second()) };
+    // With only two threads each job has one, and splitting it further would be wasted effort.
+    let saturated = pool.current_num_threads() == 2;
+    pool.join(
+        || (saturated.then(LoopGuard::enter), first()).1,
+        || (saturated.then(LoopGuard::enter), second()).1,
+    )
+}
+
+/// Runs library code that spreads itself over the current pool; it is told how many threads to use.
+pub fn with_pool<T: Send>(flops: f64, job: impl FnOnce(usize) -> T + Send) -> T {
+    match pool_for(flops) {
+        Some(pool) => pool.install(|| job(pool.current_num_threads())),
+        None => job(1),
+    }
+}
+
+/// Runs a job that cannot poll for interrupts, such as a large decomposition.
+///
+/// A long one runs on the pool while the caller polls. If interrupted it is left to finish unseen,
+/// which is why it must own its data, and later work gets a fresh pool.
+pub fn abandonable<T: Send + 'static>(
+    flops: f64,
+    job: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if flops < PATIENT_FLOPS || IN_PARALLEL_LOOP.get() || rayon::current_thread_index().is_some() {
+        return job();
+    }
+    let Some(pool) = pool(thread_count()) else { return job() };
+    let (sender, receiver) = mpsc::channel();
+    pool.spawn(move || drop(sender.send(catch_unwind(AssertUnwindSafe(job)))));
+    loop {
+        if let Ok(outcome) = receiver.recv_timeout(POLL_INTERVAL) {
+            return outcome.unwrap_or_else(|panic| resume_unwind(panic));
+        }
+        check_interrupt().inspect_err(|_| *lock(&POOL) = None)?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::invalid;
+
+    #[test]
+    fn reduce_merges_in_order_along_one_tree() {
+        let tree = |count, flops| {
+            let leaf = |i: usize| Ok(i.to_string());
+            reduce(count, flops, leaf, |a, b| *a = format!("({a} {b})")).unwrap()
+        };
+        assert_eq!(tree(0, 1e9), None);
+        assert_eq!(tree(5, 1e9).unwrap(), "(((0 1) (2 3)) 4)");
+        for count in 1..70 {
+            assert_eq!(tree(count, 1e9), tree(count, 0.0));
+        }
+    }
+
+    #[test]
+    fn the_earliest_error_wins() {
+        let outcome = for_each(0..1000, 1e9, |i| if i < 7 { Ok(()) } else { Err(invalid!("{i}")) });
+        assert_eq!(outcome, Err(invalid!("7")));
+    }
+}
