@@ -87,31 +87,49 @@ impl WithSimd for Product<'_, '_> {
         let (rows, depth) = self.a.dim();
         assert!(rows <= self.out.rows() && depth <= self.right.rows());
         assert!(self.out.columns() == self.right.columns());
-        if S::REGISTER_COUNT >= 32 { self.tiles::<S, 8>(simd) } else { self.tiles::<S, 4>(simd) }
+        self.tiles(simd);
     }
 }
 
+/// The rows of each band of tiles. With 16 registers, six rows by two vectors is the largest tile
+/// that the compiler keeps in them: at four by three it spills a sum, which halves the speed.
+#[inline(always)]
+fn bands<S: Simd>(rows: usize) -> impl Iterator<Item = Range<usize>> {
+    let band_from = move |row: usize| {
+        let height = match rows - row {
+            0 => return None,
+            _ if S::REGISTER_COUNT >= 32 => 8,
+            1..=4 | 7 | 8 => 4,
+            _ => 6,
+        };
+        Some(row..rows.min(row + height))
+    };
+    std::iter::successors(band_from(0), move |band| band_from(band.end))
+}
+
 impl Product<'_, '_> {
-    /// Covers the result with tiles of `ROWS` rows by up to three vectors, which fill the registers.
+    /// Covers the result with tiles of a few rows by up to three vectors, which fill the registers.
     #[inline(always)]
-    fn tiles<S: Simd, const ROWS: usize>(mut self, simd: S) {
-        let rows = self.a.nrows();
+    fn tiles<S: Simd>(mut self, simd: S) {
+        let (rows, roomy) = (self.a.nrows(), S::REGISTER_COUNT >= 32);
         let (needed, columns) = (self.needed, self.out.columns());
-        let vectors_from = |row: usize| {
-            let widest = needed(row).max(needed((row + ROWS).min(rows) - 1));
-            widest.min(columns).div_ceil(S::F64_LANES)
+        let vectors_in = |band: Range<usize>| {
+            needed(band.start).max(needed(band.end - 1)).min(columns).div_ceil(S::F64_LANES)
         };
         let lines_per_vector = match self.lookahead.lines() {
             0 => 0,
-            lines => {
-                lines.div_ceil((0..rows).step_by(ROWS).map(vectors_from).sum::<usize>().max(1))
-            }
+            lines => lines.div_ceil(bands::<S>(rows).map(vectors_in).sum::<usize>().max(1)),
         };
-        for row in (0..rows).step_by(ROWS) {
-            let (mut vector, vectors) = (0, vectors_from(row));
+        for band in bands::<S>(rows) {
+            let (row, tall) = (band.start, band.len() > 4);
+            let (mut vector, vectors) = (0, vectors_in(band));
             while vector < vectors {
-                // A tile one vector wide waits on its own sums, so four go as two and two.
-                let width = if vectors - vector == 4 { 2 } else { (vectors - vector).min(3) };
+                // A tile one vector wide waits on its own sums, so none is left over if possible.
+                let width = match vectors - vector {
+                    left @ ..=3 => left,
+                    5.. if roomy => 3,
+                    _ => 2,
+                };
                 let mut lines = lines_per_vector * width;
                 while lines > 0 && !self.lookahead.spans.is_empty() {
                     let span = self.lookahead.take(lines);
@@ -119,10 +137,22 @@ impl Product<'_, '_> {
                     span.step_by(64).for_each(prefetch);
                 }
                 let column = vector * S::F64_LANES;
-                match width {
-                    3 => self.tile::<S, ROWS, 3>(simd, row, column),
-                    2 => self.tile::<S, ROWS, 2>(simd, row, column),
-                    _ => self.tile::<S, ROWS, 1>(simd, row, column),
+                match (width, tall) {
+                    (3, _) if roomy => self.tile::<S, 8, 3>(simd, row, column),
+                    (2, _) if roomy => self.tile::<S, 8, 2>(simd, row, column),
+                    _ if roomy => self.tile::<S, 8, 1>(simd, row, column),
+                    (3, true) => {
+                        self.tile::<S, 3, 3>(simd, row, column);
+                        self.tile::<S, 3, 3>(simd, row + 3, column);
+                    }
+                    (3, false) => {
+                        self.tile::<S, 2, 3>(simd, row, column);
+                        self.tile::<S, 2, 3>(simd, row + 2, column);
+                    }
+                    (2, true) => self.tile::<S, 6, 2>(simd, row, column),
+                    (2, false) => self.tile::<S, 4, 2>(simd, row, column),
+                    (_, true) => self.tile::<S, 6, 1>(simd, row, column),
+                    (_, false) => self.tile::<S, 4, 1>(simd, row, column),
                 }
                 vector += width;
             }
@@ -184,7 +214,7 @@ mod tests {
         let integers = |shape| Array2::from_shape_fn(shape, |(i, j)| ((7 * i + 3 * j) % 11) as f64);
         for (name, arch) in crate::simd::available() {
             for (m, k, n) in
-                [(1, 1, 1), (3, 5, 2), (9, 4, 17), (16, 33, 32), (21, 0, 5), (7, 9, 64)]
+                (1..=21).flat_map(|m| [(m, 1, 1), (m, 0, 5), (m, 4, 17), (m, 33, 32), (m, 9, 64)])
             {
                 let (a, b) = (integers((k, m)).reversed_axes(), integers((k, n)));
                 let mut out = Padded::zeros(m, n);
