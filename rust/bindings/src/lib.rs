@@ -1,1 +1,19 @@
+//! The extension module: converts arrays and errors and releases the GIL. It holds no mathematics.
 
+mod arrays;
+mod call;
+mod fitting;
+mod results;
+mod rows;
+mod runtime;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    ppa_core::threads::set_interrupt_check(call::signal_raised);
+    fitting::register(module)?;
+    rows::register(module)?;
+    runtime::register(module)?;
+    Ok(())
+}

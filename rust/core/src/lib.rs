@@ -6,6 +6,9 @@
 pub mod error;
 pub mod linalg;
 pub mod memory;
+pub mod moments;
+pub mod pairs;
+pub mod rows;
 pub mod simd;
 pub mod threads;
 

@@ -1,0 +1,40 @@
+# Each target sets up what it needs in .venv. Only Python (3.10 or later) and Rust are assumed.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: demo test lint bench sweep build
+
+demo: .venv/.demo build
+	$(BIN)/python examples/digits.py
+
+test: .venv/.test build lint
+	cargo test --release --locked -p ppa-core
+	$(BIN)/python -m pytest -q -n 2
+
+lint: .venv/.test
+	cargo fmt --all --check
+	PYO3_PYTHON=$(BIN)/python cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+# Where these two are set, NumPy's BLAS runs handicapped and the ratios would flatter us.
+FAIR_PYTHON := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+
+bench: .venv/.bench build
+	set -f; $(FAIR_PYTHON) -m benches $(CASES)
+
+sweep: .venv/.bench build
+	$(FAIR_PYTHON) -m benches.sweep $(if $(SEED),--seed $(SEED))
+
+build: .venv/.demo
+	env -u CONDA_PREFIX VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --locked --quiet
+
+# .venv/.GROUP records that a dependency group of pyproject.toml is installed.
+.venv/.%: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"

@@ -1,0 +1,34 @@
+"""Principal Pair Analysis: the few numbers from x and from y that keep the most mutual information.
+
+Also known as canonical correlation analysis (CCA), and as VAMP or TICA when lagged.
+
+Examples
+--------
+>>> import ppa_rs as ppa
+>>> pairs = ppa.fit([1, 2, 3, 4, 5], [1, 3, 2, 5, 4])
+>>> print(pairs.correlations.round(3), round(pairs.mutual_information, 3))
+[0.8] 0.737
+"""
+
+from ._decompositions import PrincipalComponents, SignalNoise, principal_components, signal_noise
+from ._fit import fit, fit_lagged, from_covariance, mutual_information
+from ._load import load
+from ._pairs import Pairs
+from ._runtime import build_info, set_threads
+
+__version__ = build_info()["version"]
+
+__all__ = [
+    "Pairs",
+    "PrincipalComponents",
+    "SignalNoise",
+    "build_info",
+    "fit",
+    "fit_lagged",
+    "from_covariance",
+    "load",
+    "mutual_information",
+    "principal_components",
+    "set_threads",
+    "signal_noise",
+]

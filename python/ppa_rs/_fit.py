@@ -1,0 +1,266 @@
+"""Principal pairs from rows, from a time series, or from a covariance."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _ppa_core as core
+from ._input import (
+    Data,
+    Floats,
+    Table,
+    as_matrix,
+    as_table,
+    as_trajectories,
+    as_vector,
+    names_of,
+)
+from ._options import (
+    Missing,
+    Pca,
+    Shrinkage,
+    Solver,
+    as_count,
+    as_real,
+    drops_missing,
+    solver_options,
+)
+from ._pairs import Pairs
+
+
+def fit(
+    x: Data,
+    y: Data,
+    *,
+    k: int | None = None,
+    epsilon: float | None = None,
+    shrinkage: Shrinkage = None,
+    pca: Pca = None,
+    weights: ArrayLike | None = None,
+    confounds: Data | None = None,
+    missing: Missing = None,
+) -> Pairs:
+    """Find the principal pairs of two sets of variables (canonical correlation analysis).
+
+    Parameters
+    ----------
+    x : array of shape (n, p)
+    y : array of shape (n, q)
+        Rows are samples. A 1-D array is one column. Neither is changed or copied.
+    k : int, optional
+        Keep only the leading pairs. By default there are min(rank x, rank y).
+    epsilon : float, optional
+        Drop each side's directions whose standardised eigenvalue is below this share of the
+        largest. By default only rounding noise is dropped.
+    shrinkage : float or (float, float), optional
+        Use ``(1 - s) T + s diag(T)`` for the covariance ``T`` (ridge CCA), with ``s`` in [0, 1).
+        Needed when there are about as many columns as rows, or more.
+    pca : int, float or a pair of them, optional
+        First cut each side to this many principal components, or to this share of its variance
+        (SVCCA). Maps and loadings stay in the original variables.
+    weights : array of shape (n,), optional
+        Count each row this many times.
+    confounds : array of shape (n, c), optional
+        Regress these out of both sides. The result's methods on rows then need them too.
+    missing : {"raise", "drop"}, optional
+        Refuse rows that hold a NaN (the default), or skip them.
+
+    Returns
+    -------
+    Pairs
+
+    Examples
+    --------
+    >>> import numpy as np, ppa_rs as ppa
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(100_000, 3))
+    >>> y = x[:, :2] * [1.0, 0.5] + rng.normal(size=(100_000, 2))
+    >>> ppa.fit(x, y).correlations.round(2)
+    array([0.71, 0.45])
+    """
+    solver = solver_options(k, epsilon, shrinkage, pca)
+    return Pairs(_fit_rows(x, y, weights, confounds, missing, solver, bits_only=False))
+
+
+def _fit_rows(
+    x: Data,
+    y: Data,
+    weights: ArrayLike | None,
+    confounds: Data | None,
+    missing: Missing,
+    solver: Solver,
+    bits_only: bool,
+) -> Any:
+    tables = [as_table(x, "x"), as_table(y, "y")]
+    if confounds is not None:
+        tables.append(as_table(confounds, "confounds"))
+    counts = None if weights is None else as_vector(weights, "weights")
+    result = core.fit(tables, counts, drops_missing(missing), solver, bits_only)
+    if not bits_only:
+        for field, table in zip(("x_names", "y_names", "confound_names"), tables, strict=False):
+            result[field] = names_of(table)
+    return result
+
+
+def fit_lagged(
+    z: Data,
+    *,
+    lag: int,
+    reversible: bool = False,
+    k: int | None = None,
+    epsilon: float | None = None,
+    shrinkage: Shrinkage = None,
+    pca: Pca = None,
+    weights: Data | None = None,
+    missing: Missing = None,
+) -> Pairs:
+    """Pair a series with its own future (VAMP, or TICA if reversible).
+
+    Parameters
+    ----------
+    z : array of shape (n, d), or a list or 3-D array of trajectories
+        x is ``z[:-lag]`` and y is ``z[lag:]``. Trajectories are pooled, never joined end to start.
+    lag : int
+        In rows.
+    reversible : bool
+        Use one map for both sides, with signed correlations.
+    weights : array of shape (n,), or one per trajectory, optional
+        A pair of rows counts as many times as the weight of its earlier row.
+    k, epsilon, shrinkage, pca, missing
+        As in `fit`. Dropping a row drops the pairs that touch it; its neighbours keep their times.
+
+    Returns
+    -------
+    Pairs
+        With `lag` and `timescales`.
+
+    Examples
+    --------
+    >>> import numpy as np, ppa_rs as ppa
+    >>> noise = np.random.default_rng(0).normal(size=200_000)
+    >>> z = np.convolve(noise, 0.9 ** np.arange(200), "valid")
+    >>> ppa.fit_lagged(z, lag=2).correlations.round(2)
+    array([0.81])
+    """
+    solver = solver_options(k, epsilon, shrinkage, pca, reversible)
+    lag, trajectories = as_count(lag, "lag"), as_trajectories(z, "z")
+    longest = max(map(len, trajectories), default=lag + 1)
+    if lag >= longest:
+        raise ValueError(
+            f"lag is {lag}, but the longest trajectory in z has only {longest} rows, so no rows "
+            "pair up; use a shorter lag, and check that time runs down the rows"
+        )
+    counts = None if weights is None else _pair_weights(weights, trajectories, lag)
+    fields = core.fit_lagged(trajectories, lag, counts, drops_missing(missing), solver)
+    names = names_of(trajectories[0])
+    return Pairs(fields | {"lag": lag, "x_names": names, "y_names": names})
+
+
+def _pair_weights(weights: Data, trajectories: list[Table], lag: int) -> Floats:
+    if len(trajectories) == 1 and np.ndim(weights) == 1:
+        weights = [weights]
+    vectors = [as_vector(part, "weights") for part in weights] if np.iterable(weights) else []
+    if list(map(len, vectors)) != list(map(len, trajectories)):
+        raise ValueError("weights does not match z; give one weight per row of each trajectory")
+    return np.concatenate([vector[:-lag] for vector in vectors])
+
+
+def from_covariance(
+    matrix: ArrayLike,
+    *,
+    split: int,
+    k: int | None = None,
+    epsilon: float | None = None,
+    shrinkage: Shrinkage = None,
+    pca: Pca = None,
+    reversible: bool = False,
+    mean: ArrayLike | None = None,
+    n_samples: float | None = None,
+) -> Pairs:
+    """Find the principal pairs of a joint covariance.
+
+    Parameters
+    ----------
+    matrix : array of shape (p + q, p + q)
+        ``[[Cx, B], [B.T, Cy]]``. It is judged at the precision of its dtype.
+    split : int
+        p: the first `split` columns are x.
+    k, epsilon, shrinkage, pca
+        As in `fit`.
+    reversible : bool
+        Use one map for both sides, with signed correlations. Needs p = q.
+    mean : array of shape (p + q,), optional
+        What encoding subtracts; zero by default.
+    n_samples : float, optional
+        The rows behind the matrix, for `Pairs.unbiased_information` and to refuse too few.
+
+    Returns
+    -------
+    Pairs
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> ppa.from_covariance([[4.0, 1.2], [1.2, 1.0]], split=1).correlations
+    array([0.6])
+    """
+    solver = solver_options(k, epsilon, shrinkage, pca, reversible)
+    return Pairs(_fit_covariance(matrix, split, mean, n_samples, solver, bits_only=False))
+
+
+def _fit_covariance(
+    matrix: ArrayLike,
+    split: int,
+    mean: ArrayLike | None,
+    n_samples: float | None,
+    solver: Solver,
+    bits_only: bool,
+) -> Any:
+    matrix, precision = as_matrix(matrix, "matrix")
+    centre = None if mean is None else as_vector(mean, "mean")
+    n = None if n_samples is None else as_real(n_samples, "n_samples")
+    split = as_count(split, "split")
+    return core.from_covariance(matrix, precision, split, centre, n, solver, bits_only)
+
+
+def mutual_information(
+    x: Data,
+    y: Data | None = None,
+    *,
+    split: int | None = None,
+    k: int | None = None,
+    epsilon: float | None = None,
+    shrinkage: Shrinkage = None,
+    pca: Pca = None,
+    weights: ArrayLike | None = None,
+    confounds: Data | None = None,
+    missing: Missing = None,
+) -> Any:
+    """The bits that x and y share, without the cost of the maps.
+
+    Call it as ``mutual_information(x, y)`` on rows, with the options of `fit`, or as
+    ``mutual_information(matrix, split=p)`` on a joint covariance.
+
+    Returns
+    -------
+    float
+        Exact for Gaussian data; otherwise the bits in the linear dependence. ``inf`` if some
+        combination of y is exactly a combination of x.
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> round(ppa.mutual_information([[1.0, 0.6], [0.6, 1.0]], split=1), 4)
+    0.3219
+    """
+    solver = solver_options(k, epsilon, shrinkage, pca)
+    if y is not None and split is None:
+        return _fit_rows(x, y, weights, confounds, missing, solver, bits_only=True)
+    if y is not None or split is None:
+        raise TypeError("give rows as (x, y), or a covariance as (matrix, split=p), and not both")
+    if weights is not None or confounds is not None or missing is not None:
+        raise TypeError("weights, confounds and missing apply to rows; give x and y to use them")
+    return _fit_covariance(x, split, None, None, solver, bits_only=True)

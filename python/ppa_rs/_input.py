@@ -1,0 +1,200 @@
+"""Turns whatever users hold into arrays that the core reads in place, or refuses it by name."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._ppa_core import is_plain
+
+Floats: TypeAlias = NDArray[np.float64]
+Data: TypeAlias = Any
+"""An array, a nested list, a data frame, or anything else that holds numbers."""
+
+EPSILON = float(np.finfo(np.float64).eps)
+_FLOAT64 = np.dtype(np.float64)
+_READ_IN_PLACE = tuple(map(np.dtype, ("bool", "uint8", "int16", "int32", "float32", "int64")))
+_NOT_NUMBERS = {
+    "c": "complex numbers; give the real and imaginary parts as separate columns",
+    "M": "dates; convert them to numbers, such as days since a start",
+    "m": "durations; convert them to numbers, such as seconds",
+    "V": "records; select the fields, as numpy.lib.recfunctions.structured_to_unstructured does",
+}
+
+
+class Columns:
+    """Rows that one plain array does not describe: several panels side by side, or with names."""
+
+    def __init__(
+        self,
+        panels: tuple[NDArray[Any], ...],
+        precisions: tuple[float, ...],
+        names: tuple[str, ...] | None = None,
+    ) -> None:
+        self.panels = panels
+        self.precisions = precisions
+        self.names = names
+        self.shape = (len(panels[0]) if panels else 0, sum(panel.shape[1] for panel in panels))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | NDArray[np.intp]) -> Columns:
+        return Columns(tuple(panel[rows] for panel in self.panels), self.precisions, self.names)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.concatenate(self.panels, axis=1, dtype=dtype)
+
+
+Table: TypeAlias = NDArray[Any] | Columns
+"""Rows ready for the core. Either kind has `shape` and `len`, and can be indexed by rows."""
+
+
+def as_numbers(values: ArrayLike, name: str) -> tuple[NDArray[Any], float]:
+    """An array of a type that the core reads, copied only if need be, and its machine epsilon."""
+    if hasattr(values, "tocsr"):
+        raise TypeError(
+            f"{name} is a sparse matrix, and centring would make it dense; pass {name}.toarray(), "
+            "or feed dense chunks of rows to ppa.Covariance"
+        )
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged; give every row the same length") from error
+    hidden = _masked_entries(values)
+    if array.dtype.kind in "OSTU":
+        array = _numbers_from_objects(array, name, hidden)
+    if array.dtype.kind not in "biuf":
+        what = _NOT_NUMBERS.get(array.dtype.kind, f"{array.dtype} values; convert them to floats")
+        raise TypeError(f"{name} holds {what}")
+    precision = (
+        max(float(np.finfo(array.dtype).eps), EPSILON) if array.dtype.kind == "f" else EPSILON
+    )
+    if hidden is not None:
+        array = np.where(hidden, np.nan, array)
+    exact = (dtype for dtype in _READ_IN_PLACE if np.can_cast(array.dtype, dtype))
+    return np.require(array, next(exact, _FLOAT64), "A"), precision
+
+
+def _masked_entries(values: object) -> NDArray[np.bool_] | None:
+    """The mask of a masked array, or of a list of masked rows, which `np.asarray` would lose."""
+    first = values[0] if isinstance(values, list | tuple) and values else values
+    if isinstance(first, np.ndarray) and hasattr(first, "mask") and first.dtype.names is None:
+        mask = np.ma.getmaskarray(np.ma.asarray(values))
+        return mask if mask.any() else None
+    return None
+
+
+def _numbers_from_objects(
+    array: NDArray[Any], name: str, hidden: NDArray[np.bool_] | None
+) -> Floats:
+    converted = np.empty(array.shape)
+    for place, value in np.ndenumerate(array):
+        if (
+            value is None
+            or type(value).__name__ == "NAType"
+            or (hidden is not None and hidden[place])
+        ):
+            converted[place] = np.nan
+        elif isinstance(value, numbers.Real | np.bool_) or type(value).__name__ == "Decimal":
+            try:
+                converted[place] = value
+            except OverflowError:
+                converted[place] = np.inf
+        elif array.dtype.kind == "O" or not _reads_as_number(value):
+            raise _not_a_number(name, value, place)
+    if array.dtype.kind != "O":
+        raise TypeError(f"{name} holds text; convert it to numbers, as astype(float) does")
+    return converted
+
+
+def _reads_as_number(text: str) -> bool:
+    """NumPy turns a list with one word in it wholly to text; the word is the one to report."""
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _not_a_number(name: str, value: object, place: tuple[int, ...]) -> TypeError:
+    what = (
+        f"the text {str(value)[:40]!r}"
+        if isinstance(value, str | bytes)
+        else f"a {type(value).__name__}"
+    )
+    where = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), place, strict=False))
+    return TypeError(f"{name} holds {what}{' at ' + where if where else ''}; give real numbers")
+
+
+def as_table(values: Data, name: str, width: int | None = None) -> Table:
+    """Rows for the core. A known `width` is checked, and above 1 makes a 1-D array one row."""
+    table = cast(Table, values) if is_plain(values) else _converted_table(values, name, width)
+    if width is not None and table.shape[1] != width:
+        raise ValueError(
+            f"{name} has {table.shape[1]} columns, but {width} are expected; "
+            "give the same variables as before, with samples as rows"
+        )
+    return table
+
+
+def _converted_table(values: Data, name: str, width: int | None) -> Table:
+    if isinstance(values, Columns):
+        return values
+    array, precision = as_numbers(values, name)
+    if array.ndim == 1 or (array.ndim == 0 and width == 1):
+        array = array.reshape((1, array.size) if width and width > 1 else (array.size, 1))
+    if array.ndim == 0:
+        raise ValueError(f"{name} is a single number; give an array with one row per sample")
+    if array.ndim > 2:
+        raise ValueError(
+            f"{name} has {array.ndim} axes, shape {array.shape}, but rows have two. To pool the "
+            f"leading axes use {name}.reshape(-1, {array.shape[-1]}); to flatten each sample use "
+            f"{name}.reshape({len(array)}, -1); for separate fits pass stack=True"
+        )
+    coarser_than_its_type = precision > np.finfo(np.float32).eps
+    return Columns((array,), (precision,)) if coarser_than_its_type else array
+
+
+def as_floats(values: ArrayLike, name: str) -> tuple[Floats, float]:
+    """A plain float64 array of any shape, and the machine epsilon of what it was made from."""
+    if is_plain(values) and cast(Floats, values).dtype is _FLOAT64:
+        return cast(Floats, values), EPSILON
+    array, precision = as_numbers(values, name)
+    return array.astype(np.float64, copy=False), precision
+
+
+def as_vector(values: ArrayLike, name: str) -> Floats:
+    """A 1-D float64 array; a single column counts as one."""
+    vector, _ = as_floats(values, name)
+    if vector.ndim > 2 or vector.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} has shape {vector.shape}; give a 1-D array")
+    return vector.reshape(-1)
+
+
+def as_matrix(values: ArrayLike, name: str) -> tuple[Floats, float]:
+    """A 2-D float64 array and its machine epsilon."""
+    matrix, precision = as_floats(values, name)
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} has shape {matrix.shape}; give a matrix, with two axes")
+    return matrix, precision
+
+
+def as_trajectories(values: Data, name: str) -> list[Table]:
+    """A table per trajectory: a list of arrays or a 3-D array is several, a list of rows one."""
+    if isinstance(values, list | tuple) and values:
+        first = values[0]
+        is_array = len(getattr(first, "shape", ())) > 0
+        several = is_array or (isinstance(first, list | tuple) and np.ndim(first[:1]) > 1)
+    else:
+        several = len(getattr(values, "shape", ())) == 3
+    if several:
+        return [as_table(part, f"{name}[{i}]") for i, part in enumerate(values)]
+    return [as_table(values, name)]
+
+
+def names_of(table: Table) -> tuple[str, ...] | None:
+    return table.names if isinstance(table, Columns) else None

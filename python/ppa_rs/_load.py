@@ -1,0 +1,30 @@
+"""Opening whatever was saved."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import Any
+
+from ._pairs import Pairs
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a file written by a ``save`` method. It runs no code from the file.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, foreign, or from a newer version.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, ppa_rs as ppa
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "pairs.npz")
+    ...     ppa.fit([1, 2, 3], [1, 3, 2]).save(path)
+    ...     ppa.load(path).correlations
+    array([0.5])
+    """
+    from ._storage import read
+
+    return read(path, {"pairs": Pairs._restore})

@@ -1,0 +1,91 @@
+"""Checks the types of options. The core checks their ranges, where it knows the data's shape."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+Missing: TypeAlias = Literal["raise", "drop"] | None
+Shrinkage: TypeAlias = float | tuple[float, float] | None
+Cut: TypeAlias = int | float | None
+Pca: TypeAlias = Cut | tuple[Cut, Cut]
+Solver: TypeAlias = (
+    tuple[int | None, float | None, tuple[float, float], tuple[Cut, Cut], bool] | None
+)
+"""k, epsilon, shrinkage, pca and reversible, or None for the defaults."""
+
+_LARGEST_COUNT = 2**62
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A whole number, at least `least`."""
+    if type(value) is not int:
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise TypeError(f"{name} is {value!r}; give a whole number")
+        value = operator.index(value)
+    if not least <= value <= _LARGEST_COUNT:
+        raise ValueError(f"{name} is {value}; give a whole number from {least} to 2**62")
+    return int(value)
+
+
+def as_real(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, float | numbers.Real):
+        raise TypeError(f"{name} is {value!r}; give a number")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for float64; give a smaller number") from None
+
+
+def as_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r}; give True or False")
+    return bool(value)
+
+
+def drops_missing(missing: Missing) -> bool:
+    if missing is None:
+        return False
+    if not isinstance(missing, str) or missing not in ("raise", "drop"):
+        raise ValueError(
+            f'missing is {missing!r}; give "drop" to skip incomplete rows, or leave it out'
+        )
+    return missing == "drop"
+
+
+def per_side(value: Any, name: str) -> tuple[Any, Any]:
+    """One value for both sides, or one each."""
+    if not isinstance(value, tuple | list) and not getattr(value, "shape", ()):
+        return value, value
+    if len(value) != 2:
+        raise ValueError(f"{name} has {len(value)} values; give one, or one for x and one for y")
+    return value[0], value[1]
+
+
+def shrinkage_per_side(shrinkage: Shrinkage) -> tuple[float, float]:
+    x, y = (0.0 if s is None else as_real(s, "shrinkage") for s in per_side(shrinkage, "shrinkage"))
+    return x, y
+
+
+def _as_cut(cut: Any) -> Cut:
+    if cut is None:
+        return None
+    return as_count(cut, "pca") if isinstance(cut, numbers.Integral) else as_real(cut, "pca")
+
+
+def solver_options(
+    k: int | None, epsilon: float | None, shrinkage: Shrinkage, pca: Pca, reversible: bool = False
+) -> Solver:
+    if k is None and epsilon is None and shrinkage is None and pca is None and reversible is False:
+        return None
+    x_cut, y_cut = (None, None) if pca is None else map(_as_cut, per_side(pca, "pca"))
+    return (
+        None if k is None else as_count(k, "k"),
+        None if epsilon is None else as_real(epsilon, "epsilon"),
+        (0.0, 0.0) if shrinkage is None else shrinkage_per_side(shrinkage),
+        (x_cut, y_cut),
+        as_flag(reversible, "reversible"),
+    )

@@ -1,0 +1,47 @@
+"""Threads, and what this build is."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from . import _ppa_core as core
+from ._options import as_count
+
+_MOST_THREADS = 1024
+
+
+class BuildInfo(TypedDict):
+    version: str
+    simd: str
+    threads: int
+
+
+def set_threads(n: int | None) -> None:
+    """Use `n` threads from now on. Results do not depend on it beyond rounding.
+
+    None restores the default: the cores that this process may use, capped by ``OMP_NUM_THREADS``.
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> ppa.set_threads(1)
+    >>> ppa.build_info()["threads"]
+    1
+    >>> ppa.set_threads(None)
+    """
+    if n is not None and (n := as_count(n, "the thread count n")) > _MOST_THREADS:
+        raise ValueError(f"the thread count n is {n}; give at most {_MOST_THREADS}")
+    core.set_threads(n)
+
+
+def build_info() -> BuildInfo:
+    """The ``version``, the ``simd`` instruction set in use, and the number of ``threads``.
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> sorted(ppa.build_info())
+    ['simd', 'threads', 'version']
+    """
+    version, simd, threads = core.build_info()
+    return {"version": version, "simd": simd, "threads": threads}

@@ -1,0 +1,132 @@
+//! NumPy arrays in, NumPy arrays out.
+
+use std::borrow::Cow;
+
+use ndarray::{Array, ArrayView, Dimension, Ix2};
+use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
+use numpy::prelude::*;
+use numpy::{Element, PyArray, PyUntypedArray};
+use ppa_core::rows::{Panel, Table, Values};
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::call::to_python;
+
+/// The kind and size of the elements, if this is a plain array that Rust may read as it lies:
+/// no subclass, aligned, and in this machine's byte order.
+fn element_type(object: &Bound<'_, PyAny>, dimensions: usize) -> Option<(u8, usize)> {
+    let array = object.cast_exact::<PyUntypedArray>().ok()?;
+    let dtype = array.dtype();
+    let plain = array.is_aligned()
+        && array.ndim() == dimensions
+        && dtype.is_native_byteorder() != Some(false);
+    plain.then(|| (dtype.kind(), dtype.itemsize()))
+}
+
+/// Borrows an array without rust-numpy's borrow tracking, which costs more than a small update.
+///
+/// # Safety
+/// [`element_type`] must have found `D`'s dimensions and `T`'s layout. Nothing here writes to a
+/// user's array; as with any NumPy function, another thread that does so gets a mixed result.
+unsafe fn view<'a, T: Element, D: Dimension>(object: &'a Bound<'_, PyAny>) -> ArrayView<'a, T, D> {
+    unsafe { object.cast_unchecked::<PyArray<T, D>>().as_raw_array().deref_into_view() }
+}
+
+/// The array in place, if it has `D`'s dimensions and a type that the core reads.
+/// A 1-D array is one row.
+pub fn values<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> Option<Values<'a>> {
+    fn matrix<T, D: Dimension>(view: ArrayView<'_, T, D>) -> Option<ArrayView<'_, T, Ix2>> {
+        match view.ndim() {
+            1 => view.insert_axis(ndarray::Axis(0)).into_dimensionality().ok(),
+            _ => view.into_dimensionality().ok(),
+        }
+    }
+    // SAFETY: each arm names the type that was just found. NumPy's booleans are bytes.
+    unsafe {
+        match element_type(object, D::NDIM?)? {
+            (b'f', 8) => matrix(view::<f64, D>(object)).map(Values::from),
+            (b'f', 4) => matrix(view::<f32, D>(object)).map(Values::from),
+            (b'i', 8) => matrix(view::<i64, D>(object)).map(Values::from),
+            (b'i', 4) => matrix(view::<i32, D>(object)).map(Values::from),
+            (b'i', 2) => matrix(view::<i16, D>(object)).map(Values::from),
+            (b'u' | b'b', 1) => matrix(view::<u8, D>(object)).map(Values::from),
+            _ => None,
+        }
+    }
+}
+
+fn unprepared() -> PyErr {
+    PyTypeError::new_err("an array reached the core unprepared; call it through ppa_rs")
+}
+
+/// A plain float64 array, as `_input.as_floats` makes it.
+pub fn floats<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> PyResult<ArrayView<'a, f64, D>> {
+    match D::NDIM.and_then(|dimensions| element_type(object, dimensions)) {
+        // SAFETY: the type and the dimensions were just checked.
+        Some((b'f', 8)) => Ok(unsafe { view(object) }),
+        _ => Err(unprepared()),
+    }
+}
+
+/// One argument's rows, as `_input.as_table` makes them: a plain array or an `_input.Columns`.
+pub struct Input<'py> {
+    panels: Vec<Bound<'py, PyAny>>,
+    /// Each panel's machine epsilon; empty where its type tells.
+    precisions: Vec<f64>,
+    names: Option<Vec<String>>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Input<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if object.is_exact_instance_of::<PyUntypedArray>() {
+            return Ok(Self {
+                panels: vec![object.to_owned()],
+                precisions: Vec::new(),
+                names: None,
+            });
+        }
+        let py = object.py();
+        Ok(Self {
+            panels: object.getattr(intern!(py, "panels"))?.cast::<PyTuple>()?.iter().collect(),
+            precisions: object.getattr(intern!(py, "precisions"))?.extract()?,
+            names: object.getattr(intern!(py, "names"))?.extract()?,
+        })
+    }
+}
+
+impl Input<'_> {
+    /// `label` is the argument's name in error messages.
+    pub fn table(&self, label: impl Into<Cow<'static, str>>) -> PyResult<Table<'_>> {
+        let mut panels = Vec::with_capacity(self.panels.len());
+        for (index, array) in self.panels.iter().enumerate() {
+            let mut panel = Panel::new(values::<Ix2>(array).ok_or_else(unprepared)?);
+            panel.precision = self.precisions.get(index).copied().unwrap_or(panel.precision);
+            panels.push(panel);
+        }
+        Table::from_panels(label, panels, self.names.clone()).map_err(to_python)
+    }
+}
+
+/// A read-only NumPy array, for the members of an immutable result.
+pub fn frozen<D: Dimension>(py: Python<'_>, array: Array<f64, D>) -> Bound<'_, PyArray<f64, D>> {
+    // Handing over the allocation needs a second Python object, which costs more than a short copy.
+    let array = if array.len() <= 512 { array.to_pyarray(py) } else { array.into_pyarray(py) };
+    // SAFETY: the pointer is that of a live array, which nothing else has seen yet.
+    unsafe { (*_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags &= !NPY_ARRAY_WRITEABLE };
+    array
+}
+
+/// An uninitialised float64 array from NumPy's allocator, which raises `MemoryError` where Rust's
+/// would abort, and asks for huge pages, which makes large results several times quicker to fill.
+pub fn allocate<'py, D: Dimension>(
+    py: Python<'py>,
+    shape: D,
+) -> PyResult<Bound<'py, PyArray<f64, D>>> {
+    static EMPTY: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
+    let shape = PyTuple::new(py, shape.slice())?;
+    Ok(EMPTY.import(py, "numpy", "empty")?.call1((shape,))?.cast_into()?)
+}

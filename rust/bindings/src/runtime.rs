@@ -1,0 +1,20 @@
+//! The thread count, and what this build is.
+
+use ppa_core::{simd, threads};
+use pyo3::prelude::*;
+
+#[pyfunction]
+fn set_threads(count: Option<usize>) {
+    threads::set_threads(count);
+}
+
+/// The version, the instruction set in use and the thread count.
+#[pyfunction]
+fn build_info() -> (&'static str, &'static str, usize) {
+    (env!("CARGO_PKG_VERSION"), simd::level_name(), threads::thread_count())
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(set_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(build_info, module)?)
+}

@@ -1,0 +1,189 @@
+//! Means and covariances: all that the solver needs to know about the rows.
+
+mod accumulator;
+mod columnwise;
+mod source;
+
+pub use accumulator::Accumulator;
+pub use columnwise::column_correlations;
+use ndarray::{Array1, Array2};
+pub use source::{Source, Transform};
+
+use crate::linalg::mirror_lower;
+use crate::rows::all_finite;
+use crate::simd::vectorised;
+
+/// The first two moments of some rows. Moments are only ever merged, never subtracted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Moments {
+    /// Rows of positive weight.
+    pub rows: u64,
+    /// Incomplete rows left out.
+    pub dropped: u64,
+    pub weight: f64,
+    pub squared_weight: f64,
+    /// The mean is `origin + offset`. In one float64, a mean of 1e9 would be known to 1e-7, and
+    /// every merge would put that error into the covariance.
+    pub origin: Vec<f64>,
+    pub offset: Vec<f64>,
+    /// The weighted average of the centred products, row-major; only the lower triangle counts.
+    /// An average, unlike a sum, cannot overflow as rows are added.
+    pub products: Vec<f64>,
+}
+
+impl Moments {
+    pub fn empty(width: usize) -> Self {
+        Self {
+            rows: 0,
+            dropped: 0,
+            weight: 0.0,
+            squared_weight: 0.0,
+            origin: vec![0.0; width],
+            offset: vec![0.0; width],
+            products: vec![0.0; width * width],
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.origin.len()
+    }
+
+    pub fn mean(&self) -> Array1<f64> {
+        self.origin.iter().zip(&self.offset).map(|(origin, offset)| origin + offset).collect()
+    }
+
+    /// The mean squared deviation of a column.
+    pub fn variance(&self, column: usize) -> f64 {
+        self.products[column * (self.width() + 1)]
+    }
+
+    /// The covariance as `np.cov` has it, counting each row as often as its weight.
+    pub fn covariance(&self) -> Array2<f64> {
+        self.scaled_products(self.weight / (self.weight - 1.0))
+    }
+
+    /// The full symmetric matrix of average centred products, times `factor`.
+    pub fn scaled_products(&self, factor: f64) -> Array2<f64> {
+        let entries = self.products.iter().map(|product| product * factor).collect();
+        let mut matrix = Array2::from_shape_vec((self.width(), self.width()), entries)
+            .expect("the products are square");
+        mirror_lower(&mut matrix);
+        matrix
+    }
+
+    /// False after a NaN, an infinity or an overflow, all of which reach the diagonal.
+    pub fn is_finite(&self) -> bool {
+        let variances_finite = (0..self.width()).all(|column| self.variance(column).is_finite());
+        variances_finite && all_finite(&self.offset) && self.weight.is_finite()
+    }
+
+    /// Adds the rows of `other` (the update of Chan, Golub and LeVeque).
+    pub fn merge(&mut self, other: &Self) {
+        let (own_weight, weight) = (self.weight, self.weight + other.weight);
+        self.rows += other.rows;
+        self.dropped += other.dropped;
+        self.squared_weight += other.squared_weight;
+        self.weight = weight;
+        if other.weight == 0.0 {
+            return;
+        }
+        if own_weight == 0.0 {
+            self.origin.copy_from_slice(&other.origin);
+            self.offset.copy_from_slice(&other.offset);
+            self.products.copy_from_slice(&other.products);
+            return;
+        }
+        let (width, own_share, share) = (self.width(), own_weight / weight, other.weight / weight);
+        let gap =
+            |j: usize| (other.origin[j] - self.origin[j]) + (other.offset[j] - self.offset[j]);
+        let gaps: Vec<f64> = (0..width).map(gap).collect();
+        vectorised(
+            #[inline(always)]
+            || {
+                let rows =
+                    self.products.chunks_exact_mut(width).zip(other.products.chunks_exact(width));
+                for (i, (own, theirs)) in rows.enumerate() {
+                    let between = own_share * share * gaps[i];
+                    let end = (i + 1).next_multiple_of(4).min(width);
+                    for ((own, theirs), gap) in own[..end].iter_mut().zip(theirs).zip(&gaps) {
+                        *own = own_share * *own + share * theirs + between * gap;
+                    }
+                }
+            },
+        );
+        for (j, gap) in gaps.into_iter().enumerate() {
+            // Step from the heavier side, so that a far outlier of little weight costs no digits.
+            (self.origin[j], self.offset[j]) = if own_share >= share {
+                two_sum(self.origin[j], self.offset[j] + share * gap)
+            } else {
+                two_sum(other.origin[j], other.offset[j] - own_share * gap)
+            };
+        }
+    }
+
+    /// The moments of the same rows with the two halves of the columns exchanged.
+    pub fn with_sides_swapped(&self) -> Self {
+        let (width, mut swapped) = (self.width(), self.clone());
+        swapped.origin.rotate_left(width / 2);
+        swapped.offset.rotate_left(width / 2);
+        let source = |column: usize| (column + width / 2) % width;
+        for i in 0..width {
+            for j in 0..=i {
+                let (a, b) = (source(i), source(j));
+                swapped.products[i * width + j] = self.products[a.max(b) * width + a.min(b)];
+            }
+        }
+        swapped
+    }
+
+    /// Pools these rows with their time reversal, each at half its weight.
+    pub fn pooled_with(mut self, reversed: &Self) -> Self {
+        let Self { rows, dropped, weight, squared_weight, .. } = self;
+        self.merge(reversed);
+        Self { rows, dropped, weight, squared_weight, ..self }
+    }
+}
+
+/// `a + b` rounded, and the rounding error exactly (Knuth).
+fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let b_part = sum - a;
+    (sum, (a - (sum - b_part)) + (b - b_part))
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Axis, concatenate, s};
+
+    use super::*;
+    use crate::linalg::testing::{assert_close, scattered};
+    use crate::rows::{Rows, Table};
+
+    fn two_pass_covariance(z: &Array2<f64>) -> Array2<f64> {
+        let shifted = z - &z.row(0);
+        let centred = &shifted - &shifted.mean_axis(Axis(0)).unwrap();
+        centred.t().dot(&centred) / (z.nrows() - 1) as f64
+    }
+
+    #[test]
+    fn matches_two_passes_at_every_size_despite_a_large_mean() {
+        for (n, d) in [(2, 1), (70, 3), (9000, 13), (5000, 32), (700, 130), (90, 800)] {
+            let z = scattered(n, d, 1) + 1e9;
+            let rows = Rows::new(vec![Table::new("z", z.view())]).unwrap();
+            let moments = rows.moments(&Transform::default()).unwrap();
+            assert_close(&moments.covariance(), &two_pass_covariance(&z), 1e-13);
+        }
+    }
+
+    #[test]
+    fn lagged_sums_keep_an_outlier_to_its_own_side() {
+        let (mut z, lag) = (scattered(9000, 18, 2), 3);
+        z[[0, 0]] = 1e12;
+        let rows = Rows::lagged(&[Table::new("z", z.view())], lag).unwrap();
+        let covariance = rows.moments(&Transform::default()).unwrap().covariance();
+        let later = z.slice(s![lag.., ..]);
+        let joined = concatenate![Axis(1), z.slice(s![..9000 - lag, ..]), later];
+        let expected = two_pass_covariance(&joined);
+        assert_close(&covariance.slice(s![1.., 1..]), &expected.slice(s![1.., 1..]), 1e-13);
+    }
+}

@@ -1,0 +1,114 @@
+//! Rows that can be read again, wherever they live, and what a second reading does to them.
+
+use ndarray::{Array1, Array2};
+
+use super::accumulator::SHARED_PRODUCT_WIDTH;
+use super::{Accumulator, Moments};
+use crate::linalg::solve_lower;
+use crate::rows::{Block, Rows};
+use crate::simd::vectorised;
+use crate::{Result, memory, threads};
+
+/// A change made to each row before it is summed. The steps apply in this order.
+#[derive(Clone, Default, Debug)]
+pub struct Transform {
+    /// Exchange the two halves of the row.
+    pub swap_sides: bool,
+    /// Multiply by these powers of two, so that squares neither overflow nor vanish.
+    pub scale: Option<Array1<f64>>,
+    /// `(centre, lower)`: replace the row by `lower⁻¹ (row − centre)`.
+    pub whitening: Option<(Array1<f64>, Array2<f64>)>,
+}
+
+impl Transform {
+    pub fn is_identity(&self) -> bool {
+        !self.swap_sides && self.scale.is_none() && self.whitening.is_none()
+    }
+
+    pub(super) fn apply(&self, block: &mut Block) {
+        if self.is_identity() {
+            return;
+        }
+        let scale = self.scale.as_ref().map(|scale| scale.to_vec()).unwrap_or_default();
+        let centre = self.whitening.as_ref().map(|(centre, _)| centre.to_vec()).unwrap_or_default();
+        vectorised(
+            #[inline(always)]
+            || {
+                for row in 0..block.len {
+                    let row = block.values.row_mut(row);
+                    if self.swap_sides {
+                        row.rotate_left(row.len() / 2);
+                    }
+                    row.iter_mut().zip(&scale).for_each(|(value, scale)| *value *= scale);
+                    row.iter_mut().zip(&centre).for_each(|(value, centre)| *value -= centre);
+                }
+            },
+        );
+        if let Some((_, lower)) = &self.whitening {
+            solve_lower(lower, block.view_mut().reversed_axes());
+        }
+    }
+}
+
+/// Rows in memory, on a cluster or on a device. A fit asks for their moments once, and again only
+/// if that did not give the promised accuracy.
+pub trait Source {
+    /// The widths of x, y and, if there are any, the confounds.
+    fn widths(&self) -> &[usize];
+
+    /// Each column's machine epsilon.
+    fn precision(&self) -> Array1<f64>;
+
+    /// The moments of the transformed rows. A NaN or an overflow need only make them not finite.
+    fn moments(&self, transform: &Transform) -> Result<Moments>;
+
+    /// The largest absolute value in each column. Must refuse a NaN or an infinity, by its place.
+    fn magnitudes(&self) -> Result<Array1<f64>>;
+
+    /// The rows themselves, if they are in this process's memory.
+    fn in_memory(&self) -> Option<&Rows<'_>> {
+        None
+    }
+}
+
+impl Source for Rows<'_> {
+    fn widths(&self) -> &[usize] {
+        Rows::widths(self)
+    }
+
+    fn precision(&self) -> Array1<f64> {
+        Rows::precision(self)
+    }
+
+    fn moments(&self, transform: &Transform) -> Result<Moments> {
+        let (len, width) = (self.len(), self.width());
+        memory::check_square(width, 3)?;
+        let runs = len.div_ceil(Accumulator::run_length(width));
+        // Equal runs, and an even number of them, so that no thread is left with a stub.
+        let runs = if runs > 1 { runs.next_multiple_of(2) } else { runs };
+        let sum = |run: usize| {
+            let run = len * run / runs..len * (run + 1) / runs;
+            Accumulator::new(width, run.len()).sum(self, run, transform)
+        };
+        let flops = len as f64 * (width * (width + 32)) as f64;
+        let flops = if width < SHARED_PRODUCT_WIDTH { flops } else { 0.0 };
+        let total = threads::reduce(runs, flops, sum, |total, next| total.merge(&next))?;
+        Ok(total.unwrap_or_else(|| Moments::empty(width)))
+    }
+
+    fn magnitudes(&self) -> Result<Array1<f64>> {
+        let mut largest = vec![0.0; self.width()];
+        self.usable(|block, _| {
+            for row in 0..block.len {
+                for (largest, value) in largest.iter_mut().zip(block.values.row(row)) {
+                    *largest = if value.abs() > *largest { value.abs() } else { *largest };
+                }
+            }
+        })?;
+        Ok(largest.into())
+    }
+
+    fn in_memory(&self) -> Option<&Rows<'_>> {
+        Some(self)
+    }
+}

@@ -1,0 +1,184 @@
+//! The entry points, and the choice of route.
+
+use ndarray::{Array1, Axis};
+
+use super::covariance::Whitened;
+use super::joint::{Covariance, Joint};
+use super::root::{Root, lifted_cholesky};
+use super::{Bits, Options, Pairs, wide};
+use crate::linalg::{Shape, shaped_product, unit_scale};
+use crate::moments::{Moments, Source, Transform};
+use crate::{Result, invalid, memory, require, threads};
+
+/// What a caller wants of the solver: [`Pairs`], or only their [`Bits`].
+pub trait Answer: Sized + Send + 'static {
+    fn from_pairs(pairs: Pairs) -> Self;
+
+    /// The answer, if the total bits alone make it.
+    fn from_bits(_bits: impl FnOnce() -> Option<f64>) -> Option<Self> {
+        None
+    }
+}
+
+impl Answer for Pairs {
+    fn from_pairs(pairs: Pairs) -> Self {
+        pairs
+    }
+}
+
+impl Answer for Bits {
+    fn from_pairs(pairs: Pairs) -> Self {
+        Self(pairs.mutual_information())
+    }
+
+    fn from_bits(bits: impl FnOnce() -> Option<f64>) -> Option<Self> {
+        bits().map(Self)
+    }
+}
+
+/// The pairs of a joint covariance.
+pub fn from_covariance<A: Answer>(given: &Covariance, options: &Options) -> Result<A> {
+    solve(Joint::from_covariance(given)?, options)
+}
+
+/// The pairs of rows known only by their moments; the first `split` columns are x.
+pub fn from_moments<A: Answer>(moments: &Moments, split: usize, options: &Options) -> Result<A> {
+    solve(Joint::from_moments(moments, split, |_| f64::EPSILON)?, options)
+}
+
+/// The pairs of a standardised covariance.
+pub fn solve<A: Answer>(mut joint: Joint, options: &Options) -> Result<A> {
+    options.check(joint.split, joint.width() - joint.split)?;
+    if options.reversible {
+        joint.check_definite()?;
+        joint = joint.pooled_with_reversal();
+    }
+    attempt(joint, *options, false)?.ok_or_else(|| invalid!("the covariance could not be resolved"))
+}
+
+fn solver_flops(width: usize) -> f64 {
+    3.0 * (width as f64).powi(3)
+}
+
+/// Solves from moments. Gives up only if `rows_at_hand` and they would do better.
+fn attempt<A: Answer>(joint: Joint, options: Options, rows_at_hand: bool) -> Result<Option<A>> {
+    threads::abandonable(solver_flops(joint.width()), move || {
+        let Some(whitened) = Whitened::new(joint, options, rows_at_hand)? else { return Ok(None) };
+        match A::from_bits(|| whitened.quick_bits()) {
+            Some(answer) => Ok(Some(answer)),
+            None => Ok(whitened.pairs()?.map(A::from_pairs)),
+        }
+    })
+}
+
+/// The pairs of some rows. Reads them once, or twice where that is needed for the promised accuracy.
+pub fn fit<A: Answer>(source: &impl Source, options: &Options) -> Result<A> {
+    let &[p, q, ..] = source.widths() else { return Err(invalid!("a fit needs both x and y")) };
+    let width: usize = source.widths().iter().sum();
+    options.check(p, q)?;
+    require!(
+        !options.reversible || width == p + q,
+        "a reversible fit takes no confounds; regress them out first"
+    );
+    if let Some(rows) =
+        source.in_memory().filter(|rows| p.max(q) > rows.len() && !options.reversible)
+    {
+        return wide::fit(rows, [p, q], options).map(A::from_pairs);
+    }
+    memory::check_square(width, 7)?;
+    let reading = FirstReading::new(source, options.reversible)?;
+    if width == p + q
+        && let Some(answer) = attempt(reading.joint(source)?, *options, true)?
+    {
+        return Ok(answer);
+    }
+    memory::check_square(width, 12)?;
+    let joint = reading.joint(source)?;
+    let (sample, options) = (joint.sample, *options);
+    let root = reading.read_again(source, joint, options.reversible)?;
+    let pairs = threads::abandonable(5.0 * solver_flops(width), move || {
+        root.pairs([p, q], sample, &options)
+    });
+    pairs.map(A::from_pairs)
+}
+
+/// The moments of the rows, each column multiplied by `scale` if its squares needed that.
+struct FirstReading {
+    moments: Moments,
+    scale: Option<Array1<f64>>,
+}
+
+impl FirstReading {
+    fn new(source: &impl Source, reversible: bool) -> Result<Self> {
+        let read = |scale: Option<Array1<f64>>| -> Result<Self> {
+            let transform = Transform { scale, ..Transform::default() };
+            let mut moments = source.moments(&transform)?;
+            if reversible {
+                let reversed = moments.with_sides_swapped();
+                moments = moments.pooled_with(&reversed);
+            }
+            Ok(Self { moments, scale: transform.scale })
+        };
+        let plain = read(None)?;
+        let Moments { origin, .. } = &plain.moments;
+        let in_range = |j: usize| {
+            let variance = plain.moments.variance(j);
+            variance < 1e250 && (variance > 1e-250 || origin[j].abs() > 1e-100)
+        };
+        if plain.moments.is_finite() && (0..origin.len()).all(in_range) {
+            return Ok(plain);
+        }
+        let mut sizes = source.magnitudes()?.to_vec();
+        if plain.moments.is_finite() && (0..origin.len()).all(|j| in_range(j) || sizes[j] == 0.0) {
+            return Ok(plain);
+        }
+        if reversible {
+            let (x, y) = sizes.split_at_mut(origin.len() / 2);
+            x.iter_mut().zip(y).for_each(|(x, y)| (*x, *y) = (x.max(*y), x.max(*y)));
+        }
+        let scaled = read(Some(sizes.into_iter().map(unit_scale).collect()))?;
+        require!(
+            scaled.moments.is_finite(),
+            "the weights are so large that their sums overflow; rescale them"
+        );
+        Ok(scaled)
+    }
+
+    fn joint(&self, source: &impl Source) -> Result<Joint> {
+        let precision = source.precision();
+        let mut joint = Joint::from_moments(&self.moments, source.widths()[0], |j| precision[j])?;
+        if let Some(scale) = &self.scale {
+            joint.columns.mean /= scale;
+            joint.columns.spread /= scale;
+        }
+        Ok(joint)
+    }
+
+    /// Sums the rows again, whitened by what the first reading found. Their moments are then well
+    /// conditioned, and undoing the whitening on their Cholesky factor gives a root as good as QR's.
+    fn read_again(self, source: &impl Source, joint: Joint, reversible: bool) -> Result<Root> {
+        let Joint { correlation, columns, .. } = joint;
+        let (width, flops) = (columns.spread.len(), solver_flops(columns.spread.len()));
+        let lift = 4.0 * width as f64 * f64::EPSILON;
+        let rough = threads::abandonable(flops, move || lifted_cholesky(&correlation, lift))?;
+        let spread = Array1::from_shape_fn(width, |j| match self.moments.variance(j) {
+            variance if columns.spread[j] > 0.0 => variance.sqrt(),
+            // Whatever a constant column holds is then too small to disturb the rest.
+            _ => self.moments.origin[j].abs().max(1.0),
+        });
+        let whitening = Some((self.moments.mean(), &rough * &spread.insert_axis(Axis(1))));
+        let mut transform = Transform { swap_sides: false, scale: self.scale, whitening };
+        let mut moments = source.moments(&transform)?;
+        if reversible {
+            transform.swap_sides = true;
+            moments = moments.pooled_with(&source.moments(&transform)?);
+        }
+        require!(moments.is_finite(), "the rows changed while they were being read; fit a copy");
+        threads::abandonable(flops, move || {
+            let fine = lifted_cholesky(&moments.scaled_products(1.0), 0.0)?;
+            let vectors = shaped_product((rough.view(), Shape::Lower), (fine.view(), Shape::Lower));
+            let varying = columns.spread.mapv(|spread| f64::from(spread > 0.0));
+            Ok(Root { vectors: vectors * varying.insert_axis(Axis(1)), columns })
+        })
+    }
+}

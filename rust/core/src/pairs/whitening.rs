@@ -1,0 +1,171 @@
+//! Prewhitening one side from its correlation matrix.
+
+use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, s};
+
+use super::joint::{Columns, reciprocal};
+use super::options::SideOptions;
+use super::rules;
+use crate::Result;
+use crate::linalg::{
+    Eigen, Shape, cholesky, invert_lower, scatter, select_rows, squared_norm, symmetric_eigen,
+};
+
+/// A map from standardised variables to uncorrelated ones of unit variance.
+#[derive(Clone)]
+pub(super) struct Whitening {
+    /// One row per direction kept.
+    pub map: Array2<f64>,
+    /// One row per direction kept: its correlation with each variable.
+    pub mixing: Array2<f64>,
+    /// The shape of `map`; `mixing` has the transposed one.
+    pub shape: Shape,
+    /// By how much it magnifies errors in the correlations: about 1 / the smallest eigenvalue kept.
+    pub amplification: f64,
+    /// Whether a direction was dropped that the rows might resolve.
+    pub met_floor: bool,
+}
+
+/// What is known about the rounding of a correlation matrix.
+#[derive(Clone, Copy)]
+pub(super) struct Rounding {
+    /// Eigenvalues below this share of the largest are noise.
+    pub floor: f64,
+    /// The same for our own arithmetic, which no `epsilon` can go below.
+    pub least_floor: f64,
+}
+
+impl Rounding {
+    pub fn new(precision: f64, width: usize) -> Self {
+        let [floor, least_floor] =
+            [precision, f64::EPSILON].map(|p| rules::eigenvalue_floor(p, width));
+        Self { floor, least_floor }
+    }
+
+    pub fn floor(&self, epsilon: Option<f64>) -> f64 {
+        epsilon.map_or(self.floor, |epsilon| epsilon.max(self.least_floor))
+    }
+
+    /// How many of these descending eigenvalues to keep, and whether rounding decided that.
+    pub fn count(&self, values: &[f64], options: &SideOptions) -> (usize, bool) {
+        let (largest, smallest) = (values.first().unwrap_or(&0.0), values.last().unwrap_or(&0.0));
+        // Principal components are uncorrelated, so `epsilon` has nothing to drop after them.
+        let floor = self.floor(options.epsilon.filter(|_| options.pca.is_none()));
+        // A negative eigenvalue shows how large the noise really is.
+        let threshold = (floor * largest).max(-2.0 * smallest);
+        let above = values.iter().take_while(|&&value| value > threshold).count();
+        match options.pca {
+            Some(cut) => (above.min(cut.count(values)), above < cut.count(values)),
+            None => (above, above < values.len() && floor < 1e3 * self.floor),
+        }
+    }
+}
+
+impl Whitening {
+    pub fn rank(&self) -> usize {
+        self.map.nrows()
+    }
+
+    /// The short cut: if no eigenvalue can be under the floor, any whitening gives the same pairs.
+    pub fn by_cholesky(
+        correlation: ArrayView2<f64>,
+        columns: &Columns,
+        options: &SideOptions,
+        rounding: Rounding,
+    ) -> Option<Self> {
+        if options.pca.is_some() {
+            return None;
+        }
+        let shrunk = shrunk(correlation, options.shrinkage);
+        let lower = cholesky(&shrunk)?;
+        let map = invert_lower(&lower);
+        // These norms bound 1 / the smallest eigenvalue, and the largest, from above.
+        let bound = squared_norm(&map);
+        let certified =
+            bound * squared_norm(&shrunk).sqrt() * rounding.floor(options.epsilon) < 1.0;
+        if !certified {
+            return None;
+        }
+        let loose = bound > rules::ONE_PASS_AMPLIFICATION / 50.0;
+        let amplification =
+            if loose { bound.min(2.0 * squared_operator_norm(&map)) } else { bound };
+        let mixing = lower.reversed_axes();
+        let mut whitening =
+            Self { map, mixing, shape: Shape::Lower, amplification, met_floor: false };
+        if columns.spread.iter().any(|&spread| spread == 0.0) {
+            // A constant column is a direction of its own, uncorrelated with all the others.
+            let varying = columns.varying();
+            whitening.map = select_rows(&whitening.map, &varying);
+            whitening.mixing = select_rows(&whitening.mixing, &varying);
+            whitening.shape = Shape::Full;
+        }
+        Some(whitening)
+    }
+
+    /// The thresholded eigendecomposition.
+    pub fn by_eigen(
+        correlation: ArrayView2<f64>,
+        columns: &Columns,
+        options: &SideOptions,
+        rounding: Rounding,
+    ) -> Result<Self> {
+        let (units, shrinkage) = match options.pca {
+            Some(_) => (columns.relative_spread(), 0.0),
+            None => (columns.spread.mapv(|spread| f64::from(spread > 0.0)), options.shrinkage),
+        };
+        let matrix = shrunk(correlation, shrinkage) * &units * units.view().insert_axis(Axis(1));
+        let Eigen { values, vectors } = symmetric_eigen(&matrix)?;
+        let values = values.to_vec();
+        let (rank, met_floor) = rounding.count(&values[..columns.varying().len()], options);
+        let mut whitening = Self::spectral(&values[..rank], &vectors, &units);
+        if let Some(smallest) = values[..rank].last() {
+            whitening.amplification = values[0].max(1.0) / smallest;
+        }
+        if options.pca.is_some() {
+            // Dividing by units would magnify the eigenvectors' errors in small columns.
+            whitening.mixing = crate::linalg::product(&whitening.map, &correlation);
+        }
+        Ok(Self { met_floor, ..whitening })
+    }
+
+    /// From the leading eigenpairs of the correlation matrix with its variables scaled by `units`.
+    pub fn spectral(variances: &[f64], vectors: &ArrayRef2<f64>, units: &Array1<f64>) -> Self {
+        let vectors = vectors.slice(s![..variances.len(), ..]);
+        let spreads =
+            variances.iter().map(|v| v.sqrt()).collect::<Array1<f64>>().insert_axis(Axis(1));
+        Self {
+            map: &vectors / &spreads * units,
+            mixing: &vectors * &spreads * units.mapv(reciprocal),
+            shape: Shape::Full,
+            amplification: variances.last().map_or(1.0, |smallest| 1.0 / smallest),
+            met_floor: false,
+        }
+    }
+}
+
+/// `(1 − s) C + s I`, for `C` of unit diagonal.
+fn shrunk(correlation: ArrayView2<f64>, shrinkage: f64) -> Array2<f64> {
+    let mut entries = Vec::with_capacity(correlation.len());
+    for (i, row) in correlation.outer_iter().enumerate() {
+        let (row, start) = (row.to_slice().unwrap_or_default(), entries.len());
+        entries.extend(row.iter().map(|entry| entry * (1.0 - shrinkage)));
+        entries[start + i] = 1.0;
+    }
+    Array2::from_shape_vec(correlation.dim(), entries).expect("a block of a row-major matrix")
+}
+
+/// An estimate, from below, of the largest eigenvalue of `mapᵗ map`, by the power method.
+fn squared_operator_norm(map: &Array2<f64>) -> f64 {
+    let mut vector = Array1::from_shape_fn(map.ncols(), scatter);
+    let mut estimate = 0.0;
+    for _ in 0..5 {
+        vector /= vector.dot(&vector).sqrt();
+        let mut image = Array1::zeros(map.nrows());
+        map.columns()
+            .into_iter()
+            .zip(&vector)
+            .for_each(|(column, &v)| image.scaled_add(v, &column));
+        vector = map.columns().into_iter().map(|column| column.dot(&image)).collect();
+        estimate = vector.dot(&vector).sqrt();
+    }
+    estimate
+}

@@ -1,0 +1,301 @@
+//! The user's rows, handed to the kernels a cache-sized block at a time and never copied whole.
+
+mod affine;
+mod table;
+
+use std::ops::Range;
+
+pub use affine::Affine;
+use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut2, Axis, Slice};
+pub use table::{Panel, Table, Values};
+
+use crate::simd::{Lookahead, Padded, vectorised};
+use crate::{Error, Result, invalid, require, threads};
+
+/// What to do with a row that holds a NaN. An infinity is always refused.
+#[derive(Clone, Copy, PartialEq, Debug, Default)]
+pub enum Missing {
+    #[default]
+    Refuse,
+    Drop,
+}
+
+/// Rows whose columns are those of several tables side by side: x, y and perhaps confounds.
+#[derive(Clone)]
+pub struct Rows<'a> {
+    /// Runs of rows, one per trajectory, each with the index of its first row.
+    pieces: Vec<(usize, Vec<Table<'a>>)>,
+    widths: Vec<usize>,
+    len: usize,
+    weights: Option<table::View<'a, f64, ndarray::Ix1>>,
+    missing: Missing,
+    lag: Option<usize>,
+}
+
+/// Scratch space for some rows as float64.
+pub struct Block {
+    pub values: Padded,
+    /// One per row held, or empty for unit weights.
+    pub weights: Vec<f64>,
+    /// Rows held.
+    pub len: usize,
+    /// Incomplete rows left out.
+    pub dropped: usize,
+    pub lookahead: Lookahead,
+}
+
+impl Block {
+    pub fn new(capacity: usize, width: usize) -> Self {
+        let values = Padded::zeros(capacity, width);
+        Self { values, weights: Vec::new(), len: 0, dropped: 0, lookahead: Lookahead::default() }
+    }
+
+    /// The number of rows that fill about half of a first-level cache, within useful bounds.
+    pub fn capacity_for(width: usize) -> usize {
+        (2048 / width.next_multiple_of(8).max(1)).max(48).next_multiple_of(8)
+    }
+
+    pub fn view(&self) -> ArrayView2<'_, f64> {
+        self.values.view().slice_axis_move(Axis(0), Slice::from(..self.len))
+    }
+
+    pub fn view_mut(&mut self) -> ArrayViewMut2<'_, f64> {
+        self.values.view_mut().slice_axis_move(Axis(0), Slice::from(..self.len))
+    }
+}
+
+/// `range` cut into consecutive parts of at most `size`.
+pub fn chunks(range: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(size).map(move |start| start..end.min(start + size))
+}
+
+impl<'a> Rows<'a> {
+    /// Tables of equal length, side by side.
+    pub fn new(tables: Vec<Table<'a>>) -> Result<Self> {
+        let len = tables.first().map_or(0, Table::len);
+        for table in &tables {
+            let label = table.label();
+            require!(table.width() > 0, "{label} has no columns; give at least one variable");
+            require!(
+                table.len() == len,
+                "{} has {len} rows but {label} has {}; rows are samples and must pair up \
+                 (transpose the arrays if the samples are in columns)",
+                tables[0].label(),
+                table.len()
+            );
+        }
+        let widths = tables.iter().map(Table::width).collect();
+        let pieces = vec![(0, tables)];
+        Ok(Self { pieces, widths, len, weights: None, missing: Missing::Refuse, lag: None })
+    }
+
+    /// Each row of each trajectory beside the row `lag` later in the same trajectory.
+    pub fn lagged(trajectories: &[Table<'a>], lag: usize) -> Result<Self> {
+        require!(lag > 0, "lag is 0; give a whole number of rows, at least 1");
+        let first =
+            trajectories.first().ok_or(invalid!("z has no trajectories; give one or more"))?;
+        let mut rows = Self::new(vec![first.slice_rows(0..0), first.slice_rows(0..0)])?;
+        for trajectory in trajectories {
+            require!(
+                trajectory.width() == first.width(),
+                "{} has {} columns but {} has {}; every trajectory needs the same variables",
+                trajectory.label(),
+                trajectory.width(),
+                first.label(),
+                first.width()
+            );
+            let pairs = trajectory.len().saturating_sub(lag);
+            if pairs > 0 {
+                let sides = [0, lag].map(|start| trajectory.slice_rows(start..start + pairs));
+                rows.pieces.push((rows.len, sides.into()));
+                rows.len += pairs;
+            }
+        }
+        Ok(Self { lag: Some(lag), ..rows })
+    }
+
+    /// Counts each row `weights[row]` times.
+    pub fn weighted(self, weights: Option<ArrayView1<'a, f64>>) -> Result<Self> {
+        if let Some(weights) = weights {
+            let (given, len) = (weights.len(), self.len);
+            require!(given == len, "weights has {given} entries for {len} rows; give one per row");
+            if let Some(row) = weights.iter().position(|&w| !(w >= 0.0 && w.is_finite())) {
+                return Err(invalid!(
+                    "weights has {} at row {row}; a weight counts its row, so make it finite and \
+                     not negative",
+                    weights[row]
+                ));
+            }
+        }
+        Ok(Self { weights, ..self })
+    }
+
+    pub fn with_missing(self, missing: Missing) -> Self {
+        Self { missing, ..self }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The width of each table.
+    pub fn widths(&self) -> &[usize] {
+        &self.widths
+    }
+
+    pub fn width(&self) -> usize {
+        self.widths.iter().sum()
+    }
+
+    /// Each column's machine epsilon; the coarsest, if trajectories differ.
+    pub fn precision(&self) -> Array1<f64> {
+        let mut coarsest = Array1::zeros(self.width());
+        for (_, tables) in &self.pieces {
+            let columns = coarsest.iter_mut().zip(tables.iter().flat_map(Table::precision));
+            columns.for_each(|(coarsest, precision)| *coarsest = precision.max(*coarsest));
+        }
+        coarsest
+    }
+
+    fn is_filtered(&self) -> bool {
+        self.weights.is_some() || self.missing == Missing::Drop
+    }
+
+    /// The lag, if within `range` every y row but the last few is also an x row of equal weight.
+    pub fn repeating_lag(&self, range: Range<usize>) -> Option<usize> {
+        self.lag.filter(|_| !self.is_filtered() && self.pieces_in(range).count() == 1)
+    }
+
+    /// The tables that hold `range`, each with its own row numbers and their place in `range`.
+    fn pieces_in(
+        &self,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = (&[Table<'a>], Range<usize>, usize)> {
+        let first = self.pieces.partition_point(|(start, _)| *start <= range.start) - 1;
+        let touched = self.pieces[first..].iter().take_while(move |(start, _)| *start < range.end);
+        touched.map(move |(start, tables)| {
+            let from = range.start.max(*start);
+            let to = range.end.min(start + tables[0].len());
+            (&tables[..], from - start..to - start, from - range.start)
+        })
+    }
+
+    /// Copies a rectangle into `out`, from its row `at` on, unchecked and unfiltered.
+    pub fn copy_to(&self, range: Range<usize>, columns: Range<usize>, out: &mut Padded, at: usize) {
+        for (tables, rows, row) in self.pieces_in(range) {
+            let mut first = 0;
+            for (table, width) in tables.iter().zip(&self.widths) {
+                let wanted = columns.start.max(first)..columns.end.min(first + width);
+                if !wanted.is_empty() {
+                    let corner = (at + row, wanted.start - columns.start);
+                    table.copy_to(
+                        rows.clone(),
+                        wanted.start - first..wanted.end - first,
+                        out,
+                        corner,
+                    );
+                }
+                first += width;
+            }
+        }
+    }
+
+    /// Fills `block` with the rows of `range` that count: not dropped, and of positive weight.
+    ///
+    /// With no weights and nothing to drop, values go unchecked: a NaN shows up in whatever is
+    /// computed from them, and [`Self::usable`] then finds its place.
+    pub fn load(&self, range: Range<usize>, block: &mut Block) -> Result<()> {
+        self.copy_to(range.clone(), 0..self.width(), &mut block.values, 0);
+        (block.len, block.dropped) = (range.len(), 0);
+        block.weights.clear();
+        block.lookahead.clear();
+        if range.end < self.len {
+            for (tables, rows, _) in
+                self.pieces_in(range.end..self.len.min(range.end + range.len()))
+            {
+                tables
+                    .iter()
+                    .for_each(|table| table.look_ahead(rows.clone(), &mut block.lookahead));
+            }
+        }
+        if self.is_filtered() { self.filter(range, block, |_| ()) } else { Ok(()) }
+    }
+
+    /// Closes up the rows of a freshly copied block that count, and tells `kept` their indices.
+    fn filter(
+        &self,
+        range: Range<usize>,
+        block: &mut Block,
+        mut kept: impl FnMut(usize),
+    ) -> Result<()> {
+        let stride = block.values.stride();
+        let clean = all_finite(&block.values.as_slice()[..range.len() * stride]);
+        block.len = 0;
+        for (place, row) in range.enumerate() {
+            let weight = self.weights.map(|weights| weights[row]);
+            if !clean && !all_finite(block.values.row(place)) {
+                self.excuse(row, block.values.row(place))?;
+                block.dropped += 1;
+            } else if weight != Some(0.0) {
+                if place != block.len {
+                    let values = block.values.as_mut_slice();
+                    values.copy_within(place * stride..(place + 1) * stride, block.len * stride);
+                }
+                block.weights.extend(weight);
+                block.len += 1;
+                kept(row);
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes if a row that is not all finite may be dropped.
+    fn excuse(&self, row: usize, values: &[f64]) -> Result<()> {
+        let refused = |v: &f64| v.is_infinite() || (v.is_nan() && self.missing == Missing::Refuse);
+        match values.iter().position(refused) {
+            Some(column) => Err(self.refuse(row, column, values[column])),
+            None => Ok(()),
+        }
+    }
+
+    /// The refusal of a NaN or an infinity, naming its place in the user's own arrays.
+    pub fn refuse(&self, row: usize, mut column: usize, value: f64) -> Error {
+        for (tables, rows, _) in self.pieces_in(row..row + 1) {
+            for table in tables {
+                if column < table.width() {
+                    return table.refuse(rows.start, column, value);
+                }
+                column -= table.width();
+            }
+        }
+        invalid!("row {row} holds {value}; correct it or remove the row")
+    }
+
+    /// Checks every value, and shows `visit` each block of rows that count, with their indices.
+    pub fn usable(&self, mut visit: impl FnMut(&Block, &[usize])) -> Result<()> {
+        let capacity = (32_768 / self.width()).clamp(1, self.len.max(1));
+        let (mut block, mut kept) = (Block::new(capacity, self.width()), Vec::new());
+        for range in chunks(0..self.len, capacity) {
+            self.copy_to(range.clone(), 0..self.width(), &mut block.values, 0);
+            block.dropped = 0;
+            block.weights.clear();
+            kept.clear();
+            self.filter(range, &mut block, |row| kept.push(row))?;
+            visit(&block, &kept);
+            threads::check_interrupt()?;
+        }
+        Ok(())
+    }
+}
+
+pub fn all_finite(values: &[f64]) -> bool {
+    vectorised(
+        #[inline(always)]
+        || values.iter().fold(true, |all, value| all & (value.abs() < f64::INFINITY)),
+    )
+}

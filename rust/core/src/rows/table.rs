@@ -1,0 +1,262 @@
+//! One argument's numbers, read where they lie, whatever their type and layout.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{ArrayBase, ArrayView2, Axis, Ix2, Slice, ViewRepr};
+
+use crate::simd::{Lookahead, Padded, vectorised};
+use crate::{Error, invalid};
+
+/// An `ArrayView`, spelled so that a struct holding one stays covariant in its lifetime.
+pub(super) type View<'a, T, D> = ArrayBase<ViewRepr<&'a T>, D, T>;
+
+/// A borrowed matrix of one of the types that are read in place.
+#[derive(Clone, Copy)]
+pub enum Values<'a> {
+    F64(View<'a, f64, Ix2>),
+    F32(View<'a, f32, Ix2>),
+    I64(View<'a, i64, Ix2>),
+    I32(View<'a, i32, Ix2>),
+    I16(View<'a, i16, Ix2>),
+    U8(View<'a, u8, Ix2>),
+}
+
+/// Evaluates `$body` with `$view` bound to the matrix, whichever type it has.
+macro_rules! with_view {
+    ($values:expr, $view:pat => $body:expr) => {
+        match $values {
+            Values::F64($view) => $body,
+            Values::F32($view) => $body,
+            Values::I64($view) => $body,
+            Values::I32($view) => $body,
+            Values::I16($view) => $body,
+            Values::U8($view) => $body,
+        }
+    };
+}
+
+trait Number: Copy {
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! numbers {
+    ($($variant:ident: $type:ty),*) => {$(
+        impl Number for $type {
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+        }
+
+        impl<'a> From<View<'a, $type, Ix2>> for Values<'a> {
+            fn from(view: View<'a, $type, Ix2>) -> Self {
+                Self::$variant(view)
+            }
+        }
+    )*};
+}
+numbers!(F64: f64, F32: f32, I64: i64, I32: i32, I16: i16, U8: u8);
+
+impl Values<'_> {
+    #[inline(always)]
+    pub fn dim(&self) -> (usize, usize) {
+        with_view!(self, view => view.dim())
+    }
+
+    #[inline(always)]
+    fn sliced(mut self, axis: usize, range: Range<usize>) -> Self {
+        with_view!(&mut self, view => view.slice_axis_inplace(Axis(axis), Slice::from(range)));
+        self
+    }
+}
+
+/// Adjacent columns of one type. An array is one panel; a data frame may have one per column.
+#[derive(Clone, Copy)]
+pub struct Panel<'a> {
+    pub values: Values<'a>,
+    /// The machine epsilon of the type in which the user held these numbers.
+    pub precision: f64,
+}
+
+impl<'a> Panel<'a> {
+    pub fn new(values: impl Into<Values<'a>>) -> Self {
+        let values = values.into();
+        let single = matches!(values, Values::F32(_));
+        Self { values, precision: if single { f32::EPSILON.into() } else { f64::EPSILON } }
+    }
+}
+
+/// The columns of one argument, such as `x`.
+#[derive(Clone)]
+pub struct Table<'a> {
+    label: Cow<'static, str>,
+    names: Option<Arc<[String]>>,
+    panels: Vec<Panel<'a>>,
+    /// Where row 0 lies in the user's array, for messages.
+    first_row: usize,
+}
+
+impl<'a> Table<'a> {
+    /// `label` is the argument's name in error messages.
+    pub fn new(label: impl Into<Cow<'static, str>>, values: impl Into<Values<'a>>) -> Self {
+        Self { label: label.into(), names: None, panels: vec![Panel::new(values)], first_row: 0 }
+    }
+
+    pub fn from_panels(
+        label: impl Into<Cow<'static, str>>,
+        panels: Vec<Panel<'a>>,
+        names: Option<Vec<String>>,
+    ) -> crate::Result<Self> {
+        let table = Self { label: label.into(), names: names.map(Arc::from), panels, first_row: 0 };
+        let even = table.panels.iter().all(|panel| panel.values.dim().0 == table.len());
+        crate::require!(even, "the columns of {} differ in length; give whole rows", table.label);
+        Ok(table)
+    }
+
+    /// Counts rows from `first_row` in messages, for a table that is part of a longer one.
+    pub fn starting_at(self, first_row: usize) -> Self {
+        Self { first_row, ..self }
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.panels.first().map_or(0, |panel| panel.values.dim().0)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.panels.iter().map(|panel| panel.values.dim().1).sum()
+    }
+
+    /// Each column's machine epsilon.
+    pub fn precision(&self) -> impl Iterator<Item = f64> {
+        self.panels.iter().flat_map(|p| std::iter::repeat_n(p.precision, p.values.dim().1))
+    }
+
+    pub fn slice_rows(&self, rows: Range<usize>) -> Self {
+        let mut table = self.clone().starting_at(self.first_row + rows.start);
+        table
+            .panels
+            .iter_mut()
+            .for_each(|panel| panel.values = panel.values.sliced(0, rows.clone()));
+        table
+    }
+
+    /// Copies a rectangle into `block` as float64, with its corner at `(row, column)`.
+    pub fn copy_to(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        block: &mut Padded,
+        (row, column): (usize, usize),
+    ) {
+        let stride = block.stride();
+        let mut first = 0;
+        for panel in &self.panels {
+            let end = first + panel.values.dim().1;
+            let wanted = columns.start.max(first)..columns.end.min(end);
+            if !wanted.is_empty() {
+                let corner = row * stride + column + wanted.start - columns.start;
+                let out = &mut block.as_mut_slice()[corner..];
+                let within = wanted.start - first..wanted.end - first;
+                with_view!(&panel.values, view => copy(view, rows.clone(), within, out, stride));
+            }
+            first = end;
+        }
+    }
+
+    /// Notes the memory that holds these rows, where they are dense enough to be worth fetching.
+    pub fn look_ahead(&self, rows: Range<usize>, lookahead: &mut Lookahead) {
+        for panel in &self.panels {
+            with_view!(&panel.values, view => look_ahead(view, rows.clone(), lookahead));
+        }
+    }
+
+    /// The refusal of a NaN or an infinity at this place.
+    pub fn refuse(&self, row: usize, column: usize, value: f64) -> Error {
+        let name = self.names.as_ref().and_then(|names| names.get(column));
+        let name = name.map(|name| format!(" ({name:?})")).unwrap_or_default();
+        let (label, row) = (&self.label, self.first_row + row);
+        let (what, remedy) = if value.is_nan() {
+            ("a missing value (NaN)", "fill it in, or skip incomplete rows with missing=\"drop\"")
+        } else {
+            ("an infinite value", "it has no finite variance, so correct it or remove the row")
+        };
+        invalid!("{label} has {what} at row {row}, column {column}{name}; {remedy}")
+    }
+}
+
+/// Converts a rectangle to float64. Short rows make this as costly as the arithmetic that follows,
+/// so it walks by pointer: ndarray's row iterators and a `memcpy` per row were each twice as slow.
+fn copy<T: Number>(
+    view: &ArrayView2<T>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    out: &mut [f64],
+    stride: usize,
+) {
+    assert!(rows.end <= view.nrows() && columns.end <= view.ncols());
+    let (down, across, width) = (view.strides()[0], view.strides()[1], columns.len());
+    let corner = rows.start as isize * down + columns.start as isize * across;
+    let corner = view.as_ptr().wrapping_offset(corner);
+    // SAFETY: called only with places inside the rectangle, which was just checked to be in the view.
+    let entry = |offset: isize| unsafe { *corner.offset(offset) }.to_f64();
+    vectorised(
+        #[inline(always)]
+        || {
+            if across == 1 && width >= 4 {
+                for i in 0..rows.len() {
+                    let (row, start) = (&mut out[i * stride..][..width], i as isize * down);
+                    let mut four = |j: usize| {
+                        let values = [0, 1, 2, 3].map(|k| entry(start + j as isize + k));
+                        row[j..j + 4].copy_from_slice(&values);
+                    };
+                    (0..(width - 1) / 4).for_each(|j| four(4 * j));
+                    four(width - 4);
+                }
+                return;
+            }
+            // Four columns at a time, so that column-major input is read along few cache lines.
+            for j in (0..width - width % 4).step_by(4) {
+                for i in 0..rows.len() {
+                    let start = i as isize * down + j as isize * across;
+                    let values = [0, 1, 2, 3].map(|k| entry(start + k * across));
+                    out[i * stride + j..][..4].copy_from_slice(&values);
+                }
+            }
+            for j in width - width % 4..width {
+                for i in 0..rows.len() {
+                    out[i * stride + j] = entry(i as isize * down + j as isize * across);
+                }
+            }
+        },
+    );
+}
+
+fn look_ahead<T>(view: &ArrayView2<T>, rows: Range<usize>, lookahead: &mut Lookahead) {
+    let size = size_of::<T>() as isize;
+    let (down, across) = (view.strides()[0] * size, view.strides()[1] * size);
+    let (length, width) = (rows.len() as isize, view.ncols() as isize);
+    let corner = (view.as_ptr().addr() as isize).wrapping_add(rows.start as isize * down);
+    let mut span = |start: isize, bytes: isize| {
+        lookahead.push(start as usize..start.saturating_add(bytes) as usize);
+    };
+    if down > 0 && down <= 2 * width * size && (across == size || across == 2 * size || width == 1)
+    {
+        span(corner, length * down);
+    } else if down == size {
+        (0..width).for_each(|j| span(corner.wrapping_add(j * across), length * size));
+    } else if across == size {
+        (0..length).for_each(|i| span(corner.wrapping_add(i * down), width * size));
+    }
+}
