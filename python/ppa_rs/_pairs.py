@@ -320,7 +320,7 @@ class Pairs:
         return describe(self, most_rows=20).html()
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write an ``.npz`` file at exactly `path`, replacing any old one atomically. See `load`."""
+        """Write an ``.npz`` file for `load` at exactly `path`, replacing it atomically."""
         from ._storage import write
 
         write(path, "pairs", vars(self))

@@ -268,10 +268,13 @@ impl Whitened {
     fn side(self, reader: &Reader, directions: &Array2<f64>) -> Result<(Side, Vec<Array2<f64>>)> {
         match self {
             Self::Dual(dual) => dual.side(reader, directions),
-            Self::Narrow(columns, basis, coefficients) => Ok((
-                Side::along(directions, &basis.whitening, columns),
-                Vec::from_iter(coefficients),
-            )),
+            Self::Narrow(narrow) => {
+                let (columns, basis, coefficients) = *narrow;
+                Ok((
+                    Side::along(directions, &basis.whitening, columns),
+                    Vec::from_iter(coefficients),
+                ))
+            }
         }
     }
 }
