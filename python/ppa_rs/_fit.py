@@ -16,6 +16,7 @@ from ._input import (
     as_table,
     as_trajectories,
     as_vector,
+    check_indexes,
     names_of,
 )
 from ._options import (
@@ -97,6 +98,8 @@ def _fit_rows(
     tables = [as_table(x, "x"), as_table(y, "y")]
     if confounds is not None:
         tables.append(as_table(confounds, "confounds"))
+    if confounds is not None or not (tables[0] is x and tables[1] is y):
+        check_indexes(**dict(zip(("x", "y", "confounds"), tables, strict=False)), weights=weights)
     counts = None if weights is None else as_vector(weights, "weights")
     result = core.fit(tables, counts, drops_missing(missing), solver, bits_only)
     if not bits_only:
@@ -155,7 +158,7 @@ def fit_lagged(
         )
     counts = None if weights is None else _pair_weights(weights, trajectories, lag)
     fields = core.fit_lagged(trajectories, lag, counts, drops_missing(missing), solver)
-    names = names_of(trajectories[0])
+    names = next(filter(None, map(names_of, trajectories)), None)
     return Pairs(fields | {"lag": lag, "x_names": names, "y_names": names})
 
 
@@ -165,6 +168,8 @@ def _pair_weights(weights: Data, trajectories: list[Table], lag: int) -> Floats:
     vectors = [as_vector(part, "weights") for part in weights] if np.iterable(weights) else []
     if list(map(len, vectors)) != list(map(len, trajectories)):
         raise ValueError("weights does not match z; give one weight per row of each trajectory")
+    for trajectory, part in zip(trajectories, weights, strict=True):
+        check_indexes(z=trajectory, weights=part)
     return np.concatenate([vector[:-lag] for vector in vectors])
 
 

@@ -8,11 +8,13 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._extras import packages_of
 from ._ppa_core import is_plain
 
 Floats: TypeAlias = NDArray[np.float64]
 Data: TypeAlias = Any
 """An array, a nested list, a data frame, or anything else that holds numbers."""
+Names: TypeAlias = tuple[str, ...] | None
 
 EPSILON = float(np.finfo(np.float64).eps)
 _FLOAT64 = np.dtype(np.float64)
@@ -26,17 +28,22 @@ _NOT_NUMBERS = {
 
 
 class Columns:
-    """Rows that one plain array does not describe: several panels side by side, or with names."""
+    """Rows that one plain array does not describe: several panels side by side, or with names.
+
+    `index` is the row labels of a pandas frame, for `check_indexes`.
+    """
 
     def __init__(
         self,
         panels: tuple[NDArray[Any], ...],
         precisions: tuple[float, ...],
-        names: tuple[str, ...] | None = None,
+        names: Names = None,
+        index: Any = None,
     ) -> None:
         self.panels = panels
         self.precisions = precisions
         self.names = names
+        self.index = index
         self.shape = (len(panels[0]) if panels else 0, sum(panel.shape[1] for panel in panels))
 
     def __len__(self) -> int:
@@ -104,14 +111,14 @@ def _numbers_from_objects(
                 converted[place] = value
             except OverflowError:
                 converted[place] = np.inf
-        elif array.dtype.kind == "O" or not _reads_as_number(value):
+        elif array.dtype.kind == "O" or not reads_as_number(value):
             raise _not_a_number(name, value, place)
     if array.dtype.kind != "O":
         raise TypeError(f"{name} holds text; convert it to numbers, as astype(float) does")
     return converted
 
 
-def _reads_as_number(text: str) -> bool:
+def reads_as_number(text: str) -> bool:
     """NumPy turns a list with one word in it wholly to text; the word is the one to report."""
     try:
         float(text)
@@ -130,9 +137,12 @@ def _not_a_number(name: str, value: object, place: tuple[int, ...]) -> TypeError
     return TypeError(f"{name} holds {what}{' at ' + where if where else ''}; give real numbers")
 
 
-def as_table(values: Data, name: str, width: int | None = None) -> Table:
-    """Rows for the core. A known `width` is checked, and above 1 makes a 1-D array one row."""
-    table = cast(Table, values) if is_plain(values) else _converted_table(values, name, width)
+def as_table(values: Data, name: str, width: int | None = None, names: Names = None) -> Table:
+    """Rows for the core. A known `width` is checked, and above 1 makes a 1-D array one row.
+
+    With known `names`, a data frame gives those columns in that order, and its others are ignored.
+    """
+    table: Table = values if is_plain(values) else _converted_table(values, name, width, names)
     if width is not None and table.shape[1] != width:
         raise ValueError(
             f"{name} has {table.shape[1]} columns, but {width} are expected; "
@@ -141,9 +151,13 @@ def as_table(values: Data, name: str, width: int | None = None) -> Table:
     return table
 
 
-def _converted_table(values: Data, name: str, width: int | None) -> Table:
+def _converted_table(values: Data, name: str, width: int | None, names: Names) -> Table:
     if isinstance(values, Columns):
         return values
+    if is_frame(values):
+        from ._frames import read_frame
+
+        return read_frame(values, name, width, names)
     array, precision = as_numbers(values, name)
     if array.ndim == 1 or (array.ndim == 0 and width == 1):
         array = array.reshape((1, array.size) if width and width > 1 else (array.size, 1))
@@ -157,6 +171,46 @@ def _converted_table(values: Data, name: str, width: int | None) -> Table:
         )
     coarser_than_its_type = precision > np.finfo(np.float32).eps
     return Columns((array,), (precision,)) if coarser_than_its_type else array
+
+
+def is_frame(values: object) -> bool:
+    """Whether this is a table or a series of pandas, Polars or Arrow."""
+    kind = type(values)
+    if kind is np.ndarray:
+        return False
+    packages = packages_of(values)
+    if "pandas" in packages:
+        return hasattr(kind, "iloc")
+    if "pyarrow" in packages:
+        return hasattr(kind, "column_names") or hasattr(kind, "chunks")
+    return "polars" in packages or "narwhals" in packages
+
+
+def check_indexes(**arguments: Any) -> None:
+    """Refuse pandas arguments whose rows are labelled differently; position would mispair them.
+
+    Give tables as `as_table` made them, and the rest (weights, groups, None) as the user gave them.
+    """
+    first_name, first = "", None
+    for name, values in arguments.items():
+        if values is None or type(values) is np.ndarray:
+            continue
+        index = values.index if isinstance(values, Columns) or hasattr(values, "iloc") else None
+        if first is None:
+            first_name, first = name, index
+        elif index is not None and len(index) == len(first) and not first.equals(index):
+            _compare_labels(first_name, first, name, index)
+
+
+def _compare_labels(first_name: str, first: Any, name: str, index: Any) -> None:
+    """Indexes of different types, such as Int64 and int64, may still hold the same labels."""
+    for row, (ours, theirs) in enumerate(zip(first, index, strict=True)):
+        if not (ours is theirs or (ours == theirs) is True or (ours == theirs) is np.True_):
+            raise ValueError(
+                f"{first_name} and {name} have different indexes: row {row} is labelled {ours} in "
+                f"{first_name} and {theirs} in {name}. Line them up, as {name}.loc[{first_name}"
+                f".index] does, or pass {name}.to_numpy() to pair the rows by position"
+            )
 
 
 def as_floats(values: ArrayLike, name: str) -> tuple[Floats, float]:
@@ -191,10 +245,17 @@ def as_trajectories(values: Data, name: str) -> list[Table]:
         several = is_array or (isinstance(first, list | tuple) and np.ndim(first[:1]) > 1)
     else:
         several = len(getattr(values, "shape", ())) == 3
-    if several:
-        return [as_table(part, f"{name}[{i}]") for i, part in enumerate(values)]
-    return [as_table(values, name)]
+    if not several:
+        return [as_table(values, name)]
+    tables: list[Table] = []
+    names = None
+    for i, part in enumerate(values):
+        # Frames follow the first one's order. One of another width is left for the core to refuse.
+        same_width = names is not None and getattr(part, "shape", ())[1:] == (len(names),)
+        tables.append(as_table(part, f"{name}[{i}]", names=names if same_width else None))
+        names = names or names_of(tables[-1])
+    return tables
 
 
-def names_of(table: Table) -> tuple[str, ...] | None:
+def names_of(table: Table) -> Names:
     return table.names if isinstance(table, Columns) else None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from . import _ppa_core as core
-from ._input import Data, Floats, Table, as_table
+from ._input import Data, Floats, Table, as_table, check_indexes
 from ._options import Missing, as_count, as_real, drops_missing
 
 if TYPE_CHECKING:
@@ -279,7 +279,10 @@ class Pairs:
             sides["confounds"], widths["confounds"] = confounds, len(self.confound_mean)
         elif confounds is not None:
             raise ValueError("confounds were given, but the fit had none; leave them out")
-        tables = {name: as_table(rows, name, widths[name]) for name, rows in sides.items()}
+        names = {"x": self.x_names, "y": self.y_names, "confounds": self.confound_names}
+        tables = {side: as_table(v, side, widths[side], names[side]) for side, v in sides.items()}
+        if len(tables) > 1:
+            check_indexes(**tables)
         if drops_missing(missing):
             complete = core.complete_rows(list(tables.values()), list(tables), True)
             return {name: table[complete] for name, table in tables.items()}
@@ -308,6 +311,26 @@ class Pairs:
         from ._summary import describe
 
         return describe(self).text()
+
+    def to_frame(self, of: str = "pairs", *, backend: str = "pandas") -> Any:
+        """The table of `summary` as a data frame, or the loadings or maps by variable.
+
+        Parameters
+        ----------
+        of : {"pairs", "x_loadings", "y_loadings", "x_map", "y_map"}
+            ``"pairs"`` has a row per pair; the others a row per variable and a column per pair.
+        backend : {"pandas", "polars", "pyarrow"}
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> ppa.fit([1, 2, 3], [1, 3, 2]).to_frame().round(3)
+           pair    r   bits  running share  x variance  y variance
+        0     1  0.5  0.208            1.0         1.0         1.0
+        """
+        from ._summary import as_frame
+
+        return as_frame(self, of, backend)
 
     def __repr__(self) -> str:
         from ._summary import describe

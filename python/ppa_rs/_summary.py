@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._extras import require
 from ._input import Floats
 from ._report import Report
 
@@ -36,15 +37,41 @@ def describe(pairs: Pairs, most_rows: int | None = None) -> Report:
         columns[heading] = [format(value, _FORMATS.get(heading, ".1%")) for value in values[shown]]
     exact = np.isinf(pairs.information[shown])
     columns["running share"] = np.where(exact, "-", columns["running share"]).tolist()
-    for side, loadings, _, names, _ in _sides(pairs):
-        if names is not None:
-            columns[f"strongest {side}"] = [
-                names[i] for i in np.abs(loadings[shown]).argmax(axis=1)
-            ]
+    columns |= _strongest(pairs, shown)
     notes = list(_notes(pairs))
     if most_rows is not None and count > most_rows:
         notes.insert(0, f"{count - most_rows} more pairs are in summary().")
     return Report(_title(pairs), columns, notes)
+
+
+def as_frame(pairs: Pairs, of: str, backend: str) -> Any:
+    tables = ("pairs", "x_loadings", "y_loadings", "x_map", "y_map")
+    if of not in tables:
+        raise ValueError(f"of is {of!r}; give one of {', '.join(map(repr, tables))}")
+    if backend not in ("pandas", "polars", "pyarrow"):
+        raise ValueError(f"backend is {backend!r}; give 'pandas', 'polars' or 'pyarrow'")
+    if pairs.correlations.ndim > 1:
+        raise ValueError("a stack has a table for each problem; use pairs[i].to_frame()")
+    columns: dict[str, Any]
+    if of == "pairs":
+        numbers = np.arange(1, len(pairs.correlations) + 1)
+        columns = {"pair": numbers, **statistics(pairs), **_strongest(pairs, slice(None))}
+    else:
+        matrix, names = getattr(pairs, of), getattr(pairs, f"{of[0]}_names")
+        columns = {"variable": list(names or map(str, range(matrix.shape[1])))}
+        columns |= {f"pair {i + 1}": row for i, row in enumerate(matrix)}
+    narwhals = require("narwhals.stable.v2", "frames", "to_frame")
+    library = require(backend, "frames", "to_frame")
+    return narwhals.from_dict(columns, backend=library).to_native()
+
+
+def _strongest(pairs: Pairs, shown: slice) -> dict[str, list[str]]:
+    """The named variable that is most correlated with each pair."""
+    return {
+        f"strongest {side}": [names[i] for i in np.abs(loadings[shown]).argmax(axis=1)]
+        for side, loadings, _, names, _ in _sides(pairs)
+        if names is not None
+    }
 
 
 def _sides(pairs: Pairs) -> Iterator[tuple[str, Floats, Floats, tuple[str, ...] | None, int]]:

@@ -1,0 +1,196 @@
+"""Data frames as named columns, read in place where their memory allows it.
+
+Polars and Arrow go through narwhals. pandas is read directly: narwhals scans each of its columns
+for NaN, which takes longer than the fit, and refuses the repeated names that pandas allows.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._extras import packages_of, require
+from ._input import EPSILON, Columns, Names, as_numbers, reads_as_number
+
+# With fewer rows than this, copying a column is quicker than asking pandas for it.
+_SHORT = 4096
+
+
+def read_frame(frame: Any, name: str, width: int | None, wanted: Names) -> Columns:
+    """A frame or a series as `Columns`: those that are `wanted`, in that order, or else all."""
+    if "pandas" in packages_of(frame):
+        return _read_pandas(frame, name, width, wanted)
+    narwhals = require("narwhals.stable.v2", "frames", f"reading {name}, a Polars or Arrow frame,")
+    if type(frame).__name__ == "RecordBatch":
+        frame = require("pyarrow", "frames", "an Arrow batch").table(frame)
+    frame = narwhals.from_native(frame, allow_series=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame; pass {name}.collect()")
+    if isinstance(frame, narwhals.Series):
+        label = frame.name or None
+        return _read_series(_narwhals_column(frame, _place(name, label)), label, width, None)
+    names = tuple(frame.columns)
+    places = places_of(wanted, names, name)
+    names = names if places is None else tuple(names[place] for place in places)
+    columns = [_narwhals_column(frame.get_column(label), _place(name, label)) for label in names]
+    return _side_by_side(columns, names, None)
+
+
+def places_of(wanted: Names, names: Names, name: str) -> list[int] | None:
+    """Where each wanted column is, or None if the columns are to be taken as they stand."""
+    if wanted is None or names is None or wanted == names:
+        return None
+    counts = Counter(names)
+    if absent := [label for label in wanted if label not in counts]:
+        raise ValueError(
+            f"{name} has no column {_listed(absent)}; its columns are {_listed(names)}. Columns "
+            "are matched by name, so rename them, or pass a plain array to match by position"
+        )
+    repeated = [label for label, times in Counter(wanted).items() if max(times, counts[label]) > 1]
+    if repeated:
+        raise ValueError(
+            f"{name} cannot be matched by name, as more than one column is called "
+            f"{_listed(repeated)}; give the same columns in the same order as before"
+        )
+    place = {label: i for i, label in enumerate(names)}
+    return [place[label] for label in wanted]
+
+
+def _listed(labels: Sequence[str]) -> str:
+    more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
+    return ", ".join(map(repr, labels[:5])) + more
+
+
+def _place(name: str, label: str | None) -> str:
+    return name if label is None else f"column {label!r} of {name}"
+
+
+def _read_pandas(frame: Any, name: str, width: int | None, wanted: Names) -> Columns:
+    index = frame.index
+    if frame.ndim == 1:
+        # A series can be one row of a frame, labelled with the frame's column names.
+        if (width or 1) == 1 and not (len(frame) == 1 and wanted == (str(index[0]),)):
+            label = None if frame.name is None else str(frame.name)
+            return _read_series(_pandas_column(frame, _place(name, label)), label, width, index)
+        frame, index = frame.to_frame().T, None
+    names = tuple(map(str, frame.columns.tolist()))
+    if (places := places_of(wanted, names, name)) is not None:
+        frame, names = frame.iloc[:, places], tuple(names[place] for place in places)
+    if len(frame) < _SHORT and _has_one_numpy_type(frame):
+        array, precision = as_numbers(frame.to_numpy(), name)
+        return Columns((array,), (precision,), names, index)
+    columns = [_pandas_column(series, _place(name, str(label))) for label, series in frame.items()]
+    return _side_by_side(columns, names, index)
+
+
+def _has_one_numpy_type(frame: Any) -> bool:
+    types = set(frame.dtypes.tolist())
+    return len(types) == 1 and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in types)
+
+
+Column = tuple[NDArray[Any], float]
+"""One column's numbers and their machine epsilon."""
+
+
+def _read_series(column: Column, label: str | None, width: int | None, index: Any) -> Columns:
+    values, precision = column
+    if (width or 1) > 1:
+        return Columns((values[None, :],), (precision,))
+    return Columns((values[:, None],), (precision,), None if label is None else (label,), index)
+
+
+def _pandas_column(series: Any, place: str) -> Column:
+    dtype = series.dtype
+    if dtype.name == "category" or dtype.name.startswith("dictionary"):
+        raise _categories(place)
+    if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
+        floats = dtype.numpy_dtype if dtype.kind == "f" else np.float64
+        return as_numbers(series.to_numpy(dtype=floats, na_value=np.nan), place)
+    if dtype.kind in "mM":
+        return as_numbers(np.empty(0, f"{dtype.kind}8[s]"), place)
+    return _numbers(series.to_numpy(), place)
+
+
+def _narwhals_column(series: Any, place: str) -> Column:
+    import narwhals.stable.v2 as narwhals
+
+    dtype = series.dtype
+    if dtype in (narwhals.Categorical, narwhals.Enum):
+        raise _categories(place)
+    if dtype.is_nested():
+        raise TypeError(f"{place} holds {dtype} values; give each number a column of its own")
+    if dtype.is_numeric() or dtype == narwhals.Boolean:
+        # Left to themselves, these would become Python objects, or be rounded to float32.
+        awkward = series.null_count() or dtype in (narwhals.Int128, narwhals.UInt128)
+        if dtype.is_decimal() or (awkward and not dtype.is_float()):
+            series = series.cast(narwhals.Float64)
+    values, precision = _numbers(np.asarray(series.to_native()), place)
+    return values, precision if dtype.is_float() or dtype == narwhals.Unknown else EPSILON
+
+
+def _categories(place: str) -> TypeError:
+    return TypeError(
+        f"{place} holds categories; leave it out, or make a 0/1 column of each category, "
+        "as pandas.get_dummies does"
+    )
+
+
+def _numbers(values: NDArray[Any], place: str) -> Column:
+    if values.dtype.kind in "OU":
+        _refuse_text(values, place)
+    return as_numbers(values, place)
+
+
+def _refuse_text(values: Iterable[object], place: str) -> None:
+    """One stray entry makes a reader take a whole column for text; that is the one to show."""
+    shown = None
+    for row, value in enumerate(values):
+        if isinstance(value, str):
+            shown = shown or (row, value)
+            if not reads_as_number(value):
+                shown = (row, value)
+                break
+    if shown is not None:
+        raise TypeError(
+            f"{place} holds the text {str(shown[1])[:40]!r} at row {shown[0]}; leave the column "
+            "out, or convert it to numbers (look for decimal commas, units and marks for missing "
+            "values)"
+        )
+
+
+def _side_by_side(columns: list[Column], names: Names, index: Any) -> Columns:
+    """Columns that are evenly spaced in one allocation become one panel, which is read faster."""
+    runs: list[list[Column]] = []
+    for column in columns:
+        if runs and _continues(runs[-1], column):
+            runs[-1].append(column)
+        else:
+            runs.append([column])
+    panels = tuple(_panel([values for values, _ in run]) for run in runs)
+    return Columns(panels, tuple(run[0][1] for run in runs), names, index)
+
+
+def _gap(first: NDArray[Any], second: NDArray[Any]) -> int:
+    return second.ctypes.data - first.ctypes.data
+
+
+def _continues(run: list[Column], column: Column) -> bool:
+    (last, last_precision), (values, precision) = run[-1], column
+    return (
+        isinstance(values.base, np.ndarray)
+        and values.base is last.base
+        and (values.dtype, values.strides, precision) == (last.dtype, last.strides, last_precision)
+        and (len(run) == 1 or _gap(last, values) == _gap(run[-2][0], last))
+    )
+
+
+def _panel(columns: list[NDArray[Any]]) -> NDArray[Any]:
+    first = columns[0]
+    if len(columns) == 1:
+        return first[:, None]
+    shape, strides = (len(first), len(columns)), (first.strides[0], _gap(first, columns[1]))
+    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)

@@ -1,0 +1,239 @@
+"""pandas, Polars and Arrow frames: names, indexes, types and reading in place."""
+
+import datetime
+import decimal
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ppa_rs as ppa
+from ppa_rs._input import as_table
+
+MAKERS = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
+READERS = {
+    "pandas": lambda path, columns: pd.read_csv(path)[columns],
+    "nullable": lambda path, columns: pd.read_csv(path, dtype_backend="numpy_nullable")[columns],
+    "arrow-backed": lambda path, columns: pd.read_csv(path, dtype_backend="pyarrow")[columns],
+    "polars": lambda path, columns: pl.read_csv(path, null_values="NA")[columns],
+    "arrow": lambda path, columns: pyarrow.csv.read_csv(path).select(columns),
+}
+
+
+@pytest.fixture(params=[*MAKERS, "batch"])
+def make(request):
+    return MAKERS.get(request.param, pa.record_batch)
+
+
+def named(array, names):
+    return dict(zip(names, np.ascontiguousarray(array.T), strict=True))
+
+
+@pytest.fixture(params=[60, 5000])
+def views(request, rng):
+    x = rng.normal(size=(request.param, 3))
+    return x, x[:, :2] + rng.normal(size=(request.param, 2))
+
+
+def test_a_frame_gives_the_arrays_answer_with_names(make, views, tmp_path):
+    x, y = views
+    pairs = ppa.fit(make(named(x, "abc")), make(named(y, "uv")))
+    assert_allclose(pairs.x_map, ppa.fit(x, y).x_map, atol=1e-12)
+    assert (pairs.x_names, pairs.y_names) == (("a", "b", "c"), ("u", "v"))
+    assert "strongest x" in pairs.summary()
+    pairs.save(tmp_path / "pairs")
+    assert ppa.load(tmp_path / "pairs").y_names == ("u", "v")
+
+
+def test_columns_are_matched_by_name_and_others_ignored(make, views, rng):
+    x, y = views
+    c = rng.normal(size=(len(x), 2))
+    pairs = ppa.fit(make(named(x, "abc")), make(named(y, "uv")), confounds=make(named(c, "gh")))
+    columns = named(np.hstack([x, y, c]), "abcuvgh") | {"note": ["text"] * len(x)}
+    whole = make(dict(reversed(columns.items())))
+    for method, arrays in [("encode_x", [x]), ("encode_y", [y]), ("predict", [x])] + [
+        (method, [x, y]) for method in ("score", "signal")
+    ]:
+        call = getattr(pairs, method)
+        by_name = call(*[whole] * len(arrays), confounds=whole)
+        assert_allclose(by_name, call(*arrays, confounds=c), atol=1e-12)
+
+
+def test_a_missing_column_is_named(make, views):
+    x, y = views
+    with pytest.raises(ValueError, match="x has no column 'c'"):
+        ppa.fit(make(named(x, "abc")), y).encode_x(make(named(x, "abd")))
+
+
+def test_trajectories_are_matched_by_name(make, rng):
+    first, second = rng.normal(size=(2, 80, 3))
+    parts = [make(named(first, "abc")), make(named(second[:, ::-1], "cba"))]
+    pairs = ppa.fit_lagged(parts, lag=2)
+    assert_allclose(pairs.x_map, ppa.fit_lagged([first, second], lag=2).x_map, atol=1e-12)
+    assert pairs.x_names == pairs.y_names == ("a", "b", "c")
+
+
+def test_one_row_of_a_pandas_frame_is_matched_by_name(views):
+    x, y = pd.DataFrame(named(views[0], "abc")), pd.DataFrame(named(views[1][:, :1], "u"))
+    pairs = ppa.fit(x, y)
+    assert_allclose(pairs.signal(x.iloc[4][::-1], y.iloc[4]), pairs.signal(x, y)[4:5])
+
+
+def test_integer_and_repeated_labels(views):
+    x, y = views
+    frame = pd.DataFrame(x)
+    pairs = ppa.fit(frame, y)
+    assert_allclose(pairs.encode_x(frame[[2, 0, 1]]), pairs.encode_x(x), atol=1e-12)
+    repeated = pd.DataFrame(x, columns=["a", "a", "b"])
+    pairs = ppa.fit(repeated, y)
+    assert_allclose(pairs.encode_x(repeated), pairs.encode_x(x), atol=1e-12)
+    with pytest.raises(ValueError, match="more than one column is called 'a'"):
+        pairs.encode_x(repeated.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("argument", ["y", "weights", "confounds"])
+def test_differing_indexes_are_refused(argument, views, rng):
+    x, y = map(pd.DataFrame, views)
+    extras = pd.DataFrame(rng.uniform(1, 2, size=(len(x), 2)))
+    given = {"y": y, "weights": extras[0], "confounds": extras[[1]]}
+    ppa.fit(x, **given)
+    given[argument] = given[argument][::-1]
+    for function in (ppa.fit, ppa.mutual_information):
+        with pytest.raises(ValueError, match=f"x and {argument} have different indexes: row 0"):
+            function(x, **given)
+
+
+def test_differing_indexes_are_refused_on_new_rows_and_lagged_weights(views):
+    x, y = map(pd.DataFrame, views)
+    with pytest.raises(ValueError, match="different indexes"):
+        ppa.fit(x, y).score(x, y[::-1])
+    with pytest.raises(ValueError, match="different indexes"):
+        ppa.fit_lagged(x, lag=1, weights=y[0].abs()[::-1])
+
+
+def test_equal_labels_of_another_type_are_the_same_index(views):
+    x, y = map(pd.DataFrame, views)
+    pairs = ppa.fit(x, y.set_axis(y.index.astype("Int64")))
+    assert_allclose(pairs.correlations, ppa.fit(*views).correlations)
+
+
+def test_text_is_refused_by_column_and_value(make):
+    frame = make({"a": [1.0, 2.0, 4.0], "mass": ["1.5", "2,5", "3"]})
+    with pytest.raises(TypeError, match="column 'mass' of x holds the text '2,5' at row 1"):
+        ppa.fit(frame, [1, 2, 3])
+
+
+def test_dates_are_refused_by_column(make):
+    days = [datetime.datetime(2020, 1, day, tzinfo=datetime.timezone.utc) for day in (1, 2, 3)]
+    with pytest.raises(TypeError, match="column 'day' of y holds dates"):
+        ppa.fit([1, 2, 3], make({"day": days}))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"site": pd.Categorical([1, 2, 3])}),
+        pl.DataFrame({"site": ["a", "b", "c"]}, schema={"site": pl.Categorical}),
+        pa.table({"site": pa.array([1, 2, 3]).dictionary_encode()}),
+    ],
+)
+def test_categories_are_not_taken_for_numbers(frame):
+    with pytest.raises(TypeError, match="column 'site' of x holds categories"):
+        ppa.fit(frame, [1, 2, 3])
+
+
+def test_what_is_no_table_of_numbers_is_refused(make):
+    with pytest.raises(TypeError, match="column 'a' of x holds"):
+        ppa.fit(make({"a": [[1.0], [2.0], [3.0]]}), [1, 2, 3])
+    with pytest.raises(ValueError, match="x has no columns"):
+        ppa.fit(make({}), [1, 2, 3])
+
+
+def test_lazy_and_sparse_input_is_refused():
+    with pytest.raises(TypeError, match="collect"):
+        ppa.fit(pl.LazyFrame({"a": [1.0, 2.0, 3.0]}), [1, 2, 3])
+    with pytest.raises(TypeError, match="x is a sparse matrix"):
+        ppa.fit(scipy.sparse.csr_array(np.eye(3)), [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda t: t, pl.from_arrow, lambda t: t.to_pandas(types_mapper=pd.ArrowDtype)]
+)
+def test_nullable_types_keep_their_values_and_precision(convert):
+    table = pa.table(
+        {
+            "flag": [True, None, False],
+            "small": pa.array([30001, 2, None], pa.int16()),
+            "single": pa.array([None, 0.5, 2], pa.float32()),
+            "money": [decimal.Decimal("1.25"), None, decimal.Decimal("3.50")],
+        }
+    )
+    read = as_table(convert(table), "x")
+    values = [[1, 30001, np.nan, 1.25], [np.nan, 2, 0.5, np.nan], [0, np.nan, 2, 3.5]]
+    assert_array_equal(np.asarray(read), values)
+    assert read.precisions == (2**-52, 2**-52, 2**-23, 2**-52)
+
+
+def test_a_redundant_float32_column_is_dropped_beside_float64_ones(make, views):
+    x, y = views
+    a, b = np.float32(x[:, 0]), np.float32(x[:, 1])
+    assert ppa.fit(make({"a": a, "b": b, "sum": a + b, "c": x[:, 2].copy()}), y).rank == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "series", [pd.Series, pl.Series, pa.array, lambda v: pa.chunked_array([v])]
+)
+def test_a_series_is_one_column(series, views):
+    x, y = views
+    pairs = ppa.fit(x, series(y[:, 0].copy()))
+    assert_allclose(pairs.correlations, ppa.fit(x, y[:, 0]).correlations)
+
+
+def test_float_columns_are_read_in_place(make, rng):
+    frame = make(named(rng.normal(size=(5000, 3)), "abc"))
+    panels = as_table(frame, "x").panels
+    for label in "abc":
+        assert any(np.shares_memory(panel, np.asarray(frame[label])) for panel in panels)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_scattered_columns_of_one_block_are_read_rightly(order, rng):
+    array = np.asarray(rng.normal(size=(10_000, 9)), order=order)
+    places = [0, 1, 2, 8, 6, 4, 3, 3]
+    columns = {f"c{i}": array[::2, place] for i, place in enumerate(places)}
+    read = as_table(pd.DataFrame(columns, copy=False), "x")
+    assert_array_equal(np.asarray(read), array[::2, places])
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_penguins(reader, data_dir, expected):
+    case = next(case for case in expected.values() if "penguins" in case["file"])
+    x, y = (READERS[reader](data_dir / case["file"], case[side]) for side in "xy")
+    with pytest.raises(ValueError, match=r"missing value \(NaN\) at row \d+, column \d+ \(\""):
+        ppa.fit(x, y)
+    pairs = ppa.fit(x, y, missing="drop")
+    assert pairs.n_samples == case["rows"]
+    assert_allclose(pairs.correlations, case["correlations"], rtol=0, atol=case["tolerance"])
+
+
+@pytest.mark.parametrize("backend", ["pandas", "polars", "pyarrow"])
+def test_to_frame(backend, views):
+    pairs = ppa.fit(pd.DataFrame(named(views[0], "abc")), views[1])
+    table = pairs.to_frame(backend=backend)
+    assert type(table).__module__.startswith(backend)
+    assert_array_equal(table["bits"], pairs.information)
+    loadings = pairs.to_frame("x_loadings", backend=backend)
+    assert np.asarray(loadings["variable"]).tolist() == ["a", "b", "c"]
+    assert_array_equal(loadings["pair 2"], pairs.x_loadings[1])
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "narwhals.stable.v2", None)
+    with pytest.raises(ImportError, match=r"ppa-rs\[frames\]"):
+        ppa.fit(pl.DataFrame({"a": [1.0, 2.0, 4.0]}), [1, 2, 3])
