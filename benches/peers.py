@@ -15,8 +15,8 @@ from .harness import Entry
 Array = np.ndarray
 singular_values = attrgetter("singular_values")
 
-# deeptime's own eigensolver is unblocked: past this width the SVD-based libraries are far ahead.
-DEEPTIME_WIDEST = 400
+# deeptime's own eigensolver is unblocked: past this width the other libraries are ahead.
+DEEPTIME_WIDEST = 700
 # Up to this width it is several times quicker than they are on many rows.
 DEEPTIME_UNRIVALLED = 150
 MANY_VALUES = 5_000_000
