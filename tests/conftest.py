@@ -4,6 +4,9 @@ import json
 import os
 from pathlib import Path
 
+# Set before NumPy loads: on a busy machine its spinning threads slow the oracles tenfold.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
