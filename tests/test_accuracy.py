@@ -5,6 +5,8 @@ Each correlation is within 1e-10, or 1e-15 times the condition number of the sta
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import oracle
 import ppa_rs as ppa
@@ -31,6 +33,26 @@ def test_ordinary_data_come_out_near_rounding_error(rng):
 def test_the_promise_at_every_condition_number(decades, weighted, rng):
     x, y = oracle.planted(rng, 150, 5, 4, [0.95, 0.6, 0.3, 0.01], condition=10.0**decades)
     assert_promise_kept(x, y, rng.uniform(0.5, 2, 150) if weighted else None)
+
+
+@given(st.data(), st.integers(0, 2**32))
+def test_the_promise_with_every_difficulty_at_once(data, seed):
+    rng = np.random.default_rng(seed)
+    p, q = data.draw(st.integers(1, 6)), data.draw(st.integers(1, 6))
+    n = p + q + data.draw(st.sampled_from([1, 5, 60, 600]))
+    strengths = st.sampled_from([0, 1e-8, 0.3, 0.9, 1 - 1e-4, 1 - 1e-8])
+    r = [data.draw(strengths) for _ in range(min(p, q))]
+    sides = []
+    for white in oracle.white_views(rng, n, p, q, r):
+        # Conditioning and a large mean use up the same digits, so they share a budget.
+        d, lost = white.shape[1], data.draw(st.floats(0, 8))
+        mean = 10 ** data.draw(st.floats(-1, 8 - lost)) * rng.standard_normal(d)
+        units = 10 ** (data.draw(st.sampled_from([0, 3, 140])) * rng.uniform(-1, 1, d))
+        sides.append((white @ oracle.mixing(rng, d, d, 10**lost) + mean) * units)
+    weights = rng.uniform(0.5, 2, n) if data.draw(st.booleans()) else None
+    pairs, answer = assert_promise_kept(*sides, weights)
+    assert_close(pairs.information, answer.information, 1e-2)
+    assert_close(ppa.mutual_information(*sides, weights=weights), answer.bits, 1e-2)
 
 
 @pytest.mark.parametrize("condition", [3e2, 1e3, 3e3, 1e5, 1e8])

@@ -126,7 +126,7 @@ class TestTop:
 
     @pytest.mark.parametrize("options", [{}, {"k": 1, "fraction": 0.5}, {"k": -1}, {"k": 0.9}])
     def test_needs_one_count_or_one_fraction(self, options, pairs):
-        with refused("k", error=BAD_INPUT):
+        with refused("k|number of pairs", error=BAD_INPUT):
             pairs.top(**options)
 
 
@@ -236,7 +236,7 @@ class TestSummary:
         assert "drop" in str(ppa.fit(np.tile(x, 2), y).summary()).lower()
         assert re.search("shr[iu]nk", str(ppa.fit(x, y, shrinkage=0.1).summary()), re.IGNORECASE)
         x[:13, 0] = np.nan
-        assert re.search(r"\b13\b.*drop|drop.*\b13\b", str(ppa.fit(x, y, missing="drop").summary()))
+        assert re.search(r"drop.*\b13\b", str(ppa.fit(x, y, missing="drop").summary()).lower())
 
     @pytest.mark.parametrize("r", [[1, 0.5], [1, 1], [0, 0]])
     def test_has_no_nan_with_infinite_or_no_bits(self, r):

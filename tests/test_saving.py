@@ -1,6 +1,7 @@
 """Saving, loading and pickling `Pairs`."""
 
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -153,15 +154,22 @@ def test_a_foreign_file_is_refused(write, path):
 
 def test_a_newer_format_is_refused(path):
     arrays = contents(path)
-    (key,) = (name for name in arrays if "version" in name)
-    np.savez(path, **{**arrays, key: arrays[key] + 1000})
+    manifest = json.loads(arrays["manifest"].item())
+    manifest["version"] += 1
+    np.savez(path, **{**arrays, "manifest": json.dumps(manifest)})
     with refused("newer|upgrade"):
         ppa.load(path)
 
 
 @pytest.mark.parametrize(
     "spoil",
-    [lambda a: a[..., :-1], lambda a: a[None], lambda a: a * np.nan, lambda a: a.astype(str), None],
+    [
+        lambda a: a[..., :-1],
+        lambda a: a[None],
+        lambda a: a * np.nan,
+        lambda a: np.full(a.shape, "a"),
+        None,
+    ],
     ids=["shorter", "extra axis", "NaN", "text", "absent"],
 )
 def test_arrays_that_do_not_make_a_fit_are_refused(spoil, path):
