@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 PAUSE = 0.12  # Seconds for the last contestant's idle BLAS threads to stop spinning.
-SLOW = 1.5  # A rival that takes longer than this many seconds is timed once.
+# A first run can lose seconds to touching fresh memory, so it stands alone only when far longer.
+ONE_RUN = 12.0  # Seconds from which a rival's first run is its only one.
+TWO_RUNS = 1.0  # Seconds from which its second is its last.
 SHORTEST_SAMPLE = 1e-3  # Quicker calls are timed in batches, so the clock's cost vanishes.
 
 
@@ -54,7 +56,7 @@ class Effort:
     seconds: float
 
 
-THOROUGH = Effort(rounds=2, seconds=0.15)
+THOROUGH = Effort(rounds=3, seconds=0.1)
 QUICK = Effort(rounds=1, seconds=0.03)
 
 
@@ -133,13 +135,16 @@ def race(contest: Contest, effort: Effort, *, alone: bool = False) -> Outcome:
 
     libraries = [entry for entry in libraries if entry in best]
     by_hand = [entry for entry in by_hand if entry in best]
-    # A short first run may be mostly warm-up, so only a long one puts a library out of the race.
-    cutoff = 2 * min(map(whole, libraries), default=0) + 0.1
-    finalists = [entry for entry in libraries if whole(entry) <= cutoff] + by_hand
-    repeated = [contest.ours, *(entry for entry in finalists if best[entry] < SLOW)]
+    rivals = [entry for entry in libraries + by_hand if best[entry] < ONE_RUN]
     for _ in range(effort.rounds):
-        for entry in repeated:
+        for entry in (contest.ours, *rivals):
             best[entry] = min(best[entry], best_time(entry.run, effort.seconds))
+        hopeless = 1.5 * min(map(whole, libraries), default=0)
+        rivals = [
+            entry
+            for entry in rivals
+            if best[entry] < TWO_RUNS and (entry in by_hand or whole(entry) <= hopeless)
+        ]
 
     calls = contest.calls
     outcome = Outcome(contest.work, whole(contest.ours) / calls, contest.flops, contest.traffic)
