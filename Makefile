@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint bench sweep build
+.PHONY: demo test lint bench sweep calibrate build
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -26,6 +26,9 @@ bench: .venv/.bench build
 
 sweep: .venv/.bench build
 	$(FAIR_PYTHON) -m benches.sweep $(if $(SEED),--seed $(SEED))
+
+calibrate: .venv/.test build
+	$(BIN)/python benches/calibrate.py
 
 build: .venv/.demo
 	env -u CONDA_PREFIX VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --locked --quiet

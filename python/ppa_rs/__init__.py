@@ -12,6 +12,11 @@ Examples
 
 from ._decompositions import PrincipalComponents, SignalNoise, principal_components, signal_noise
 from ._fit import fit, fit_lagged, from_covariance, mutual_information
+from ._inference.copula import gaussianize
+from ._inference.folds import cross_validate
+from ._inference.intervals import bootstrap
+from ._inference.results import HeldOut, Intervals, Significance
+from ._inference.step_down import significance
 from ._load import load
 from ._pairs import Pairs
 from ._runtime import build_info, set_threads
@@ -19,16 +24,23 @@ from ._runtime import build_info, set_threads
 __version__ = build_info()["version"]
 
 __all__ = [
+    "HeldOut",
+    "Intervals",
     "Pairs",
     "PrincipalComponents",
     "SignalNoise",
+    "Significance",
+    "bootstrap",
     "build_info",
+    "cross_validate",
     "fit",
     "fit_lagged",
     "from_covariance",
+    "gaussianize",
     "load",
     "mutual_information",
     "principal_components",
     "set_threads",
     "signal_noise",
+    "significance",
 ]

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _ppa_core as core
+from ._inference.folds import chosen_shrinkage
+from ._inference.study import Study
 from ._input import (
     Data,
     Floats,
@@ -23,10 +25,12 @@ from ._options import (
     Missing,
     Pca,
     Shrinkage,
+    ShrinkageOrAuto,
     Solver,
     as_count,
     as_real,
     drops_missing,
+    is_auto,
     solver_options,
 )
 from ._pairs import Pairs
@@ -38,10 +42,11 @@ def fit(
     *,
     k: int | None = None,
     epsilon: float | None = None,
-    shrinkage: Shrinkage = None,
+    shrinkage: ShrinkageOrAuto = None,
     pca: Pca = None,
     weights: ArrayLike | None = None,
     confounds: Data | None = None,
+    groups: Data | None = None,
     missing: Missing = None,
 ) -> Pairs:
     """Find the principal pairs of two sets of variables (canonical correlation analysis).
@@ -56,9 +61,10 @@ def fit(
     epsilon : float, optional
         Drop each side's directions whose standardised eigenvalue is below this share of the
         largest. By default only rounding noise is dropped.
-    shrinkage : float or (float, float), optional
+    shrinkage : float, (float, float) or "auto", optional
         Use ``(1 - s) T + s diag(T)`` for the covariance ``T`` (ridge CCA), with ``s`` in [0, 1).
-        Needed when there are about as many columns as rows, or more.
+        Needed when there are about as many columns as rows, or more. "auto" takes the value that
+        `cross_validate` chooses.
     pca : int, float or a pair of them, optional
         First cut each side to this many principal components, or to this share of its variance
         (SVCCA). Maps and loadings stay in the original variables.
@@ -66,6 +72,8 @@ def fit(
         Count each row this many times.
     confounds : array of shape (n, c), optional
         Regress these out of both sides. The result's methods on rows then need them too.
+    groups : array of shape (n,), optional
+        A label per row, such as its subject. With ``shrinkage="auto"``, no fold splits a group.
     missing : {"raise", "drop"}, optional
         Refuse rows that hold a NaN (the default), or skip them.
 
@@ -82,6 +90,9 @@ def fit(
     >>> ppa.fit(x, y).correlations.round(2)
     array([0.71, 0.45])
     """
+    if is_auto(shrinkage):
+        study = Study.of(x, y, confounds, missing, weights)
+        shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = solver_options(k, epsilon, shrinkage, pca)
     return Pairs(_fit_rows(x, y, weights, confounds, missing, solver, bits_only=False))
 
@@ -115,9 +126,10 @@ def fit_lagged(
     reversible: bool = False,
     k: int | None = None,
     epsilon: float | None = None,
-    shrinkage: Shrinkage = None,
+    shrinkage: ShrinkageOrAuto = None,
     pca: Pca = None,
     weights: Data | None = None,
+    groups: Data | None = None,
     missing: Missing = None,
 ) -> Pairs:
     """Pair a series with its own future (VAMP, or TICA if reversible).
@@ -132,6 +144,8 @@ def fit_lagged(
         Use one map for both sides, with signed correlations.
     weights : array of shape (n,), or one per trajectory, optional
         A pair of rows counts as many times as the weight of its earlier row.
+    groups : array with one label per trajectory, or per row of a single one, optional
+        With ``shrinkage="auto"``, no fold splits a group.
     k, epsilon, shrinkage, pca, missing
         As in `fit`. Dropping a row drops the pairs that touch it; its neighbours keep their times.
 
@@ -148,7 +162,6 @@ def fit_lagged(
     >>> ppa.fit_lagged(z, lag=2).correlations.round(2)
     array([0.81])
     """
-    solver = solver_options(k, epsilon, shrinkage, pca, reversible)
     lag, trajectories = as_count(lag, "lag"), as_trajectories(z, "z")
     longest = max(map(len, trajectories), default=lag + 1)
     if lag >= longest:
@@ -157,6 +170,11 @@ def fit_lagged(
             "pair up; use a shorter lag, and check that time runs down the rows"
         )
     counts = None if weights is None else _pair_weights(weights, trajectories, lag)
+    if is_auto(shrinkage):
+        study = Study(trajectories, drops_missing(missing), counts, lag)
+        labels = None if groups is None else _pair_labels(groups, trajectories, lag)
+        shrinkage = chosen_shrinkage(study, labels, k=k, epsilon=epsilon, pca=pca)
+    solver = solver_options(k, epsilon, shrinkage, pca, reversible)
     fields = core.fit_lagged(trajectories, lag, counts, drops_missing(missing), solver)
     names = next(filter(None, map(names_of, trajectories)), None)
     return Pairs(fields | {"lag": lag, "x_names": names, "y_names": names})
@@ -171,6 +189,17 @@ def _pair_weights(weights: Data, trajectories: list[Table], lag: int) -> Floats:
     for trajectory, part in zip(trajectories, weights, strict=True):
         check_indexes(z=trajectory, weights=part)
     return np.concatenate([vector[:-lag] for vector in vectors])
+
+
+def _pair_labels(groups: Data, trajectories: list[Table], lag: int) -> Data:
+    labels = np.asarray(groups)
+    if labels.shape == (len(trajectories),):
+        return np.repeat(labels, [max(len(trajectory) - lag, 0) for trajectory in trajectories])
+    if len(trajectories) == 1 and labels.shape == (len(trajectories[0]),):
+        return labels[:-lag]
+    raise ValueError(
+        f"groups has shape {labels.shape}; give a label per trajectory, or per row of a single one"
+    )
 
 
 def from_covariance(
@@ -238,10 +267,11 @@ def mutual_information(
     split: int | None = None,
     k: int | None = None,
     epsilon: float | None = None,
-    shrinkage: Shrinkage = None,
+    shrinkage: ShrinkageOrAuto = None,
     pca: Pca = None,
     weights: ArrayLike | None = None,
     confounds: Data | None = None,
+    groups: Data | None = None,
     missing: Missing = None,
 ) -> Any:
     """The bits that x and y share, without the cost of the maps.
@@ -261,6 +291,9 @@ def mutual_information(
     >>> round(ppa.mutual_information([[1.0, 0.6], [0.6, 1.0]], split=1), 4)
     0.3219
     """
+    if is_auto(shrinkage) and y is not None:
+        study = Study.of(x, y, confounds, missing, weights)
+        shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = solver_options(k, epsilon, shrinkage, pca)
     if y is not None and split is None:
         return _fit_rows(x, y, weights, confounds, missing, solver, bits_only=True)

@@ -10,6 +10,8 @@ import numpy as np
 
 Missing: TypeAlias = Literal["raise", "drop"] | None
 Shrinkage: TypeAlias = float | tuple[float, float] | None
+ShrinkageOrAuto: TypeAlias = Shrinkage | Literal["auto"]
+Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 Cut: TypeAlias = int | float | None
 Pca: TypeAlias = Cut | tuple[Cut, Cut]
 Solver: TypeAlias = (
@@ -56,6 +58,19 @@ def drops_missing(missing: Missing) -> bool:
     return missing == "drop"
 
 
+def as_seed(seed: Seed) -> int:
+    """64 bits for the core's generators; fresh ones if there is no seed."""
+    try:
+        return int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
+    except (TypeError, ValueError) as error:
+        message = f"seed is {seed!r}; give a whole number from 0 up, or a numpy.random.Generator"
+        raise type(error)(message) from None
+
+
+def is_auto(shrinkage: object) -> bool:
+    return isinstance(shrinkage, str) and shrinkage == "auto"
+
+
 def per_side(value: Any, name: str) -> tuple[Any, Any]:
     """One value for both sides, or one each."""
     if not isinstance(value, tuple | list) and not getattr(value, "shape", ()):
@@ -65,7 +80,11 @@ def per_side(value: Any, name: str) -> tuple[Any, Any]:
     return value[0], value[1]
 
 
-def shrinkage_per_side(shrinkage: Shrinkage) -> tuple[float, float]:
+def shrinkage_per_side(shrinkage: ShrinkageOrAuto) -> tuple[float, float]:
+    if is_auto(shrinkage):
+        raise ValueError('shrinkage="auto" needs rows to hold out; here, give a number in [0, 1)')
+    if isinstance(shrinkage, str):
+        raise ValueError(f'shrinkage is {shrinkage!r}; give a number in [0, 1), or "auto"')
     x, y = (0.0 if s is None else as_real(s, "shrinkage") for s in per_side(shrinkage, "shrinkage"))
     return x, y
 
@@ -77,7 +96,11 @@ def _as_cut(cut: Any) -> Cut:
 
 
 def solver_options(
-    k: int | None, epsilon: float | None, shrinkage: Shrinkage, pca: Pca, reversible: bool = False
+    k: int | None,
+    epsilon: float | None,
+    shrinkage: ShrinkageOrAuto,
+    pca: Pca,
+    reversible: bool = False,
 ) -> Solver:
     if k is None and epsilon is None and shrinkage is None and pca is None and reversible is False:
         return None

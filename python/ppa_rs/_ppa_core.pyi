@@ -4,6 +4,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._inference.study import Study
 from ._input import Floats, Table
 from ._options import Solver
 
@@ -43,6 +44,37 @@ def affine(
     tables: Sequence[Table], labels: Sequence[str], centre: Floats, matrix: Floats, offset: Floats
 ) -> Floats: ...
 def column_correlations(u: Floats, v: Floats) -> Floats: ...
+
+# Inference
+class Progress:
+    def read(self) -> tuple[int, int]: ...
+
+def usable_rows(study: Study) -> NDArray[np.intp]: ...
+def scores(study: Study, solver: Solver) -> list[Floats]: ...
+def serial_evidence(table: Floats, removed: Floats, runs: Sequence[int]) -> float: ...
+def step_down(
+    scores: tuple[Floats, Floats, Floats],
+    shrunk: bool,
+    shuffles: tuple[Sequence[tuple[int, int, bool]], str],
+    draws: tuple[int, int],
+    progress: Progress,
+) -> tuple[Floats, Floats]: ...
+def wilks(information: Sequence[float], rank: tuple[int, int], freedom: float) -> Floats: ...
+def bootstrap(
+    study: Study,
+    solver: Solver,
+    groups: NDArray[np.uintp] | None,
+    plan: tuple[int | None, int, float, int],
+    progress: Progress,
+) -> tuple[Floats, Floats, Floats, Floats, int]: ...
+def cross_validate(
+    study: Study,
+    solver: Solver,
+    folds: NDArray[np.uintp],
+    grid: Sequence[tuple[float, float]],
+    progress: Progress,
+) -> list[Any]: ...
+def gaussianize(variables: Floats) -> None: ...
 
 # Runtime
 def set_threads(count: int | None) -> None: ...

@@ -38,7 +38,7 @@ def describe(pairs: Pairs, most_rows: int | None = None) -> Report:
     exact = np.isinf(pairs.information[shown])
     columns["running share"] = np.where(exact, "-", columns["running share"]).tolist()
     columns |= _strongest(pairs, shown)
-    notes = list(_notes(pairs))
+    notes = list(fit_notes(pairs))
     if most_rows is not None and count > most_rows:
         notes.insert(0, f"{count - most_rows} more pairs are in summary().")
     return Report(_title(pairs), columns, notes)
@@ -96,7 +96,7 @@ def _title(pairs: Pairs) -> str:
     return title if unbiased is None or np.isinf(unbiased) else f"{title} ({unbiased:.3f} unbiased)"
 
 
-def _notes(pairs: Pairs) -> Iterator[str]:
+def fit_notes(pairs: Pairs) -> Iterator[str]:
     for side, _, spread, names, rank in _sides(pairs):
         constant, width = np.flatnonzero(spread == 0), len(spread)
         if rank < width:

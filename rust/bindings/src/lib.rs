@@ -3,6 +3,7 @@
 mod arrays;
 mod call;
 mod fitting;
+mod resample;
 mod results;
 mod rows;
 mod runtime;
@@ -13,6 +14,7 @@ use pyo3::prelude::*;
 fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ppa_core::threads::set_interrupt_check(call::signal_raised);
     fitting::register(module)?;
+    resample::register(module)?;
     rows::register(module)?;
     runtime::register(module)?;
     Ok(())

@@ -77,6 +77,12 @@ impl Moments {
         variances_finite && all_finite(&self.offset) && self.weight.is_finite()
     }
 
+    /// Whether a column's squares were safely far from overflowing and from vanishing.
+    pub fn is_in_range(&self, column: usize) -> bool {
+        let variance = self.variance(column);
+        variance < 1e250 && (variance > 1e-250 || self.origin[column].abs() > 1e-100)
+    }
+
     /// Adds the rows of `other` (the update of Chan, Golub and LeVeque).
     pub fn merge(&mut self, other: &Self) {
         let (own_weight, weight) = (self.weight, self.weight + other.weight);

@@ -121,10 +121,7 @@ impl FirstReading {
         };
         let plain = read(None)?;
         let Moments { origin, .. } = &plain.moments;
-        let in_range = |j: usize| {
-            let variance = plain.moments.variance(j);
-            variance < 1e250 && (variance > 1e-250 || origin[j].abs() > 1e-100)
-        };
+        let in_range = |j: usize| plain.moments.is_in_range(j);
         if plain.moments.is_finite() && (0..origin.len()).all(in_range) {
             return Ok(plain);
         }

@@ -4,6 +4,7 @@
 //! `covariance` works on moments, `root` on a square root of them when squaring would lose digits,
 //! and `wide` on Gram matrices when there are more columns than rows. [`fit`] chooses among them.
 
+mod axes;
 mod components;
 mod covariance;
 mod fit;
@@ -16,6 +17,7 @@ pub mod rules;
 mod whitening;
 mod wide;
 
+pub use axes::{Axes, AxisPairs, Scores, row_products};
 pub use components::{PrincipalComponents, principal_components};
 pub use fit::{Answer, fit, from_covariance, from_moments, solve};
 pub use information::{Bits, bias_in_bits};

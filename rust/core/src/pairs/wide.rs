@@ -20,18 +20,18 @@ const BLOCK_COLUMNS: usize = 256;
 const BLOCKS_PER_TASK: usize = 8;
 
 /// Reads columns whole, as unit vectors over the rows that count.
-struct Reader<'a> {
+pub(super) struct Reader<'a> {
     rows: &'a Rows<'a>,
     precision: Array1<f64>,
     /// Runs of consecutive rows that count.
     runs: Vec<Range<usize>>,
     weights: Vec<f64>,
-    sample: Sample,
-    confounds: Option<(Columns, Basis)>,
+    pub sample: Sample,
+    pub confounds: Option<(Columns, Basis)>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(rows: &'a Rows<'a>) -> Result<Self> {
+    pub fn new(rows: &'a Rows<'a>) -> Result<Self> {
         let (mut runs, mut weights, mut dropped) = (Vec::<Range<usize>>::new(), Vec::new(), 0);
         rows.usable(|block, kept| {
             dropped += block.dropped as u64;
@@ -45,6 +45,17 @@ impl<'a> Reader<'a> {
         })?;
         let sample = Sample::counted(weights.len() as u64, weights.iter().sum(), dropped)?;
         Ok(Self { rows, precision: rows.precision(), runs, weights, sample, confounds: None })
+    }
+
+    /// From now on, regresses out any columns from `first` on.
+    pub fn remove_confounds(&mut self, first: usize) -> Result<()> {
+        if first < self.rows.width() {
+            let (root, _) = self.read(first..self.rows.width());
+            let basis = root.whiten(&SideOptions::default())?;
+            self.sample.confound_rank = basis.whitening.rank();
+            self.confounds = Some((root.columns, basis));
+        }
+        Ok(())
     }
 
     fn len(&self) -> usize {
@@ -114,7 +125,7 @@ fn standardise(block: &mut Padded, weights: &[f64], precision: &[f64]) -> Root {
 }
 
 /// A side with more columns than rows, known by the eigenvectors of its Gram matrix.
-struct Dual {
+pub(super) struct Dual {
     range: Range<usize>,
     /// One row per direction, one entry per row of data.
     vectors: Array2<f64>,
@@ -236,13 +247,13 @@ fn units(columns: &Columns, unit: Option<f64>) -> Array1<f64> {
     columns.spread.mapv(|spread| unit.map_or(1.0, |unit| spread / unit))
 }
 
-enum Whitened {
+pub(super) enum Whitened {
     Dual(Box<Dual>),
     Narrow(Box<(Columns, Basis, Option<Array2<f64>>)>),
 }
 
 impl Whitened {
-    fn new(reader: &Reader, range: Range<usize>, options: &SideOptions) -> Result<Self> {
+    pub fn new(reader: &Reader, range: Range<usize>, options: &SideOptions) -> Result<Self> {
         if range.len() > reader.len() {
             return Dual::new(reader, range, options).map(Box::new).map(Self::Dual);
         }
@@ -255,7 +266,7 @@ impl Whitened {
     }
 
     /// The rank, and the whitened variables as vectors over the rows, scaled for shrinkage.
-    fn vectors(&self, shrinkage: f64) -> (usize, Array2<f64>) {
+    pub fn vectors(&self, shrinkage: f64) -> (usize, Array2<f64>) {
         match self {
             Self::Narrow(narrow) => (narrow.1.whitening.rank(), narrow.1.vectors.clone()),
             Self::Dual(dual) => {
@@ -265,7 +276,11 @@ impl Whitened {
         }
     }
 
-    fn side(self, reader: &Reader, directions: &Array2<f64>) -> Result<(Side, Vec<Array2<f64>>)> {
+    pub fn side(
+        self,
+        reader: &Reader,
+        directions: &Array2<f64>,
+    ) -> Result<(Side, Vec<Array2<f64>>)> {
         match self {
             Self::Dual(dual) => dual.side(reader, directions),
             Self::Narrow(narrow) => {
@@ -287,12 +302,7 @@ pub(super) fn fit(rows: &Rows, [p, q]: [usize; 2], options: &Options) -> Result<
         (6 * options.k.unwrap_or(n).min(n) + 4 * (width - p - q)) as f64 * width as f64,
         "the maps",
     )?;
-    if width > p + q {
-        let (root, _) = reader.read(p + q..width);
-        let basis = root.whiten(&SideOptions::default())?;
-        reader.sample.confound_rank = basis.whitening.rank();
-        reader.confounds = Some((root.columns, basis));
-    }
+    reader.remove_confounds(p + q)?;
     let x = Whitened::new(&reader, 0..p, &options.side(0))?;
     let y = Whitened::new(&reader, p..p + q, &options.side(1))?;
     let ((x_rank, x_vectors), (y_rank, y_vectors)) =

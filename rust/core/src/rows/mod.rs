@@ -131,6 +131,11 @@ impl<'a> Rows<'a> {
         Ok(Self { weights, ..self })
     }
 
+    /// The same rows under other weights, which are known to be valid and one per row.
+    pub(crate) fn reweighted<'b>(&'b self, weights: ArrayView1<'b, f64>) -> Rows<'b> {
+        Rows { weights: Some(weights), ..self.clone() }
+    }
+
     pub fn with_missing(self, missing: Missing) -> Self {
         Self { missing, ..self }
     }

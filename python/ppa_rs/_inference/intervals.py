@@ -1,0 +1,87 @@
+"""Bootstrap intervals."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .. import _ppa_core as core
+from .._fit import fit
+from .._input import Data
+from .._options import (
+    Missing,
+    Pca,
+    Seed,
+    ShrinkageOrAuto,
+    as_count,
+    as_real,
+    as_seed,
+    solver_options,
+)
+from . import progress
+from .results import Intervals
+from .study import Study, as_labels
+
+
+def bootstrap(
+    x: Data,
+    y: Data,
+    *,
+    resamples: int = 1000,
+    level: float = 0.95,
+    block: int | None = None,
+    seed: Seed = None,
+    shrinkage: ShrinkageOrAuto = None,
+    pca: Pca = None,
+    confounds: Data | None = None,
+    groups: Data | None = None,
+    missing: Missing = None,
+) -> Intervals:
+    """Confidence intervals for the correlations, the total bits and the loadings.
+
+    Each resample is refitted, and its pairs are matched to the original ones in order and sign.
+    The intervals allow for bias, so they may lie wholly below the fitted value.
+
+    Parameters
+    ----------
+    x : array of shape (n, p)
+    y : array of shape (n, q)
+    resamples : int
+        At least 20.
+    level : float
+        The intended coverage. It holds for the total bits and for distinct, nonzero pairs.
+    block : int, optional
+        Draw this many consecutive rows (or groups) together. By default blocks are used when rows
+        depend on their neighbours, at a length chosen from the autocorrelation.
+    seed : int or numpy.random.Generator, optional
+        A seed gives the same result on any number of threads.
+    groups : array of shape (n,), optional
+        A label per row, such as its subject. Whole groups are drawn.
+    shrinkage, pca, confounds, missing
+        As in `fit`. With shrinkage, the intervals are for the shrunk population's values.
+
+    Returns
+    -------
+    Intervals
+
+    Examples
+    --------
+    >>> import numpy as np, ppa_rs as ppa
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 500, 3))
+    >>> low, high = ppa.bootstrap(x, x * [1, 0, 0] + noise, seed=0).correlations[0]
+    >>> print(low < np.sqrt(0.5) < high)
+    True
+    """
+    resamples, level = as_count(resamples, "resamples", least=20), as_real(level, "level")
+    plan = (None if block is None else as_count(block, "block"), resamples, level, as_seed(seed))
+    pairs = fit(
+        x, y, shrinkage=shrinkage, pca=pca, confounds=confounds, groups=groups, missing=missing
+    )
+    study, labels = Study.of(x, y, confounds, missing), None
+    if groups is not None:
+        labels = as_labels(groups, "groups", study.rows, core.usable_rows(study)).astype(np.uintp)
+    solver = solver_options(None, None, pairs.shrinkage, pca)
+    with progress.shown("bootstrap") as counter:
+        found = core.bootstrap(study, solver, labels, plan, counter)
+    return Intervals(
+        *found, level=level, resamples=resamples, grouped=groups is not None, pairs=pairs
+    )

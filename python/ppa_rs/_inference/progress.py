@@ -1,0 +1,47 @@
+"""A progress bar for long work, shown only when a person is watching."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from .._ppa_core import Progress
+
+PATIENCE = 1.0
+"""Seconds of work before a bar appears."""
+
+
+@contextmanager
+def shown(label: str) -> Iterator[Progress]:
+    """A counter for the core to advance. A thread draws it, so the workers never need the GIL."""
+    progress = Progress()
+    if not (_watched() and find_spec("tqdm")):
+        yield progress
+        return
+    finished = threading.Event()
+    painter = threading.Thread(target=_paint, args=(progress, label, finished), daemon=True)
+    painter.start()
+    try:
+        yield progress
+    finally:
+        finished.set()
+        painter.join()
+
+
+def _watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _paint(progress: Progress, label: str, finished: threading.Event) -> None:
+    if finished.wait(PATIENCE):
+        return
+    from tqdm import tqdm  # type: ignore[import-untyped]
+
+    done, planned = progress.read()
+    with tqdm(desc=label, initial=done, total=planned, leave=False) as bar:
+        while not finished.wait(0.1):
+            done, bar.total = progress.read()
+            bar.update(done - bar.n)

@@ -1,0 +1,67 @@
+"""Which rows may take each other's places."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._input import Data, Floats
+from .study import Indices, as_labels
+
+Class = tuple[int, int, bool]
+"""Consecutive interchangeable units: how many, the rows in each, and whether their signs flip."""
+
+
+class Layout(NamedTuple):
+    """An order of the rows in which interchangeable units stand together."""
+
+    order: Indices
+    classes: list[Class]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [units * size for units, size, _ in self.classes]
+
+    @property
+    def flips(self) -> bool:
+        return self.classes[0][2]
+
+    def centred(self, table: Floats) -> Floats:
+        """A table in this order, less the mean of each class."""
+        lengths = np.array(self.lengths)
+        means = np.add.reduceat(table, np.cumsum(lengths) - lengths) / lengths[:, None]
+        return np.asarray(table - np.repeat(means, lengths, axis=0))
+
+
+def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices) -> Layout:
+    """Units, which are groups or else rows, trade places if alike in size and `within` label."""
+    count = len(usable)
+    if groups is None and within is None:
+        return Layout(np.arange(count), [(count, 1, False)])
+    units = np.arange(count) if groups is None else as_labels(groups, "groups", rows, usable)
+    strata = np.zeros_like(units) if within is None else as_labels(within, "within", rows, usable)
+    sizes = np.bincount(units)
+    if len(sizes) < 2:
+        raise ValueError(
+            "groups has only one label, and a group is kept whole, so nothing can be shuffled; "
+            "give a label per independent subject or trial, or leave groups out"
+        )
+    homes = np.empty_like(sizes)
+    homes[units] = strata
+    if (strays := np.flatnonzero(homes[units] != strata)).size:
+        raise ValueError(
+            f"the group of row {usable[strays[0]]} has several within labels, but groups move "
+            "whole; give each group one within label, or use only one of the two options"
+        )
+    kinds, members = np.unique(np.column_stack([homes, sizes]), axis=0, return_counts=True)
+    # Groups of odd sizes have few others to trade with, but any group can change sign. That would
+    # also undo what whole strata share, which `within` is there to keep.
+    flip = len(kinds) > 1 and not strata.any()
+    if members.max() < 2 and not flip:
+        raise ValueError(
+            "within leaves nothing to shuffle: no label is shared by two rows, or by two groups of "
+            "one size; use coarser labels, or pass them as confounds"
+        )
+    classes = [(int(n), int(size), flip) for n, (_, size) in zip(members, kinds, strict=True)]
+    return Layout(np.lexsort((units, sizes[units], strata)), classes)

@@ -1,0 +1,148 @@
+"""Pictures of tests, intervals and held-out checks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from . import _style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .._inference.results import HeldOut, Intervals, Significance
+
+
+def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = None) -> Axes:
+    """The observed bits from one pair on, against what resampling gives by chance.
+
+    Parameters
+    ----------
+    test : Significance
+        The result of a permutation or shift test.
+    pair : int
+        Which pair, counted from 0.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np, ppa_rs as ppa, ppa_rs.plot
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 100, 3))
+    >>> ppa.plot.null_distribution(ppa.significance(x, x + noise, seed=0)).get_xlabel()
+    'bits from pair 1 on'
+    """
+    if test.method == "wilks":
+        raise ValueError('Wilks\'s test makes no resamples to draw; use method="permutation"')
+    _check_pair(pair, len(test.null), "resampled")
+    ax = _style.axes(ax)
+    null, observed = test.null[pair], test.statistic[pair]
+    ax.hist(null[np.isfinite(null)], bins=30, color=_style.SKY, label=f"by chance ({test.method})")
+    label = f"observed, p = {test.p_values[pair]:.2g}"
+    if np.isfinite(observed):
+        ax.axvline(observed, color=_style.VERMILION, label=label)
+    else:
+        ax.plot([], [], color=_style.VERMILION, label=f"{label}, at infinity")
+    ax.set(xlabel=f"bits from pair {pair + 1} on", ylabel="resamples")
+    ax.legend(frameon=False)
+    return ax
+
+
+def loading_intervals(
+    intervals: Intervals,
+    *,
+    pair: int = 0,
+    side: Literal["x", "y"] = "x",
+    top: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """One pair's largest loadings with their intervals, in grey where these include zero.
+
+    Parameters
+    ----------
+    intervals : Intervals
+        The result of `bootstrap`.
+    pair : int
+        Which pair, counted from 0.
+    side : {"x", "y"}
+        Whose variables to show.
+    top : int
+        The most variables to show.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np, ppa_rs as ppa, ppa_rs.plot
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 100, 3))
+    >>> intervals = ppa.bootstrap(x, x * [2, 0, 0] + noise, seed=0)
+    >>> ppa.plot.loading_intervals(intervals, side="y").get_xlabel()
+    'correlation with pair 1 (95% interval)'
+    """
+    largest = intervals.largest_loadings(pair=pair, side=side, top=top)
+    ax = _style.axes(ax)
+    for place, (_, loading, low, high) in enumerate(largest):
+        colour = _style.GREY if low <= 0 <= high else _style.BLUE
+        ax.plot([low, high], [place, place], color=colour)
+        ax.plot(loading, place, "o", color=colour)
+    ax.axvline(0, color=_style.GREY, linewidth=0.5)
+    ax.set_yticks(range(len(largest)), [_style.plain(name) for name, *_ in largest])
+    ax.set(xlim=(-1.02, 1.02), ylim=(len(largest) - 0.5, -0.5))
+    ax.set_xlabel(f"correlation with pair {pair + 1} ({100 * intervals.level:g}% interval)")
+    return ax
+
+
+def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
+    """Held-out correlations across the shrinkage grid, or pair by pair if there was no grid.
+
+    Parameters
+    ----------
+    check : HeldOut
+        The result of `cross_validate`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np, ppa_rs as ppa, ppa_rs.plot
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 100, 3))
+    >>> ppa.plot.held_out(ppa.cross_validate(x, x + noise, k=2)).get_xlabel()
+    'shrinkage'
+    """
+    ax = _style.axes(ax)
+    if len(check.grid) > 1:
+        grid = check.grid[:, 0]
+        order = np.argsort(grid)
+        for pair, (curve, colour) in enumerate(zip(check.curve.T, _style.COLOURS, strict=False)):
+            marker, label = _style.MARKERS[pair], f"pair {pair + 1}"
+            ax.plot(grid[order], curve[order], marker=marker, ms=4, color=colour, label=label)
+        ax.axvline(np.ravel(check.shrinkage)[0], color=_style.GREY, linestyle=":", label="best")
+        ax.set(xlabel="shrinkage", ylabel="held-out correlation")
+    else:
+        pairs = np.arange(1, len(check.correlations) + 1)
+        ax.plot(pairs, check.training_correlations, "s--", color=_style.GREY, label="fitted rows")
+        ax.plot(pairs, check.fold_correlations.T, ".", color=_style.SKY)
+        ax.plot(pairs, check.correlations, "o-", color=_style.BLUE, label="held-out rows")
+        ax.set_ylabel("correlation")
+        _style.count_along_x(ax, "pair")
+    ax.axhline(0, color=_style.GREY, linewidth=0.5)
+    ax.legend(frameon=False)
+    return ax
+
+
+def _check_pair(pair: int, count: int, state: str) -> None:
+    if not 0 <= pair < count:
+        raise ValueError(f"pair is {pair}, but {count} pairs were {state}, counted from 0")

@@ -1,0 +1,185 @@
+//! Tests, intervals and held-out checks.
+
+use ndarray::{Array2, Ix1, Ix2};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
+use ppa_core::memory::check_room;
+use ppa_core::resample::{self, Autocorrelation, Class, Movement, Plan, Scores, Shuffles};
+use ppa_core::rows::Rows;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::arrays::{Input, floats, frozen};
+use crate::call::{run, to_python};
+use crate::fitting::Solver;
+use crate::rows::{lagged, side_by_side, with_options};
+
+/// Resampling is long even on few numbers, so it always releases the GIL.
+const LONG: usize = usize::MAX;
+
+type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+
+#[pyclass(frozen)]
+#[derive(Default)]
+struct Progress(resample::Progress);
+
+#[pymethods]
+impl Progress {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn read(&self) -> (usize, usize) {
+        self.0.read()
+    }
+}
+
+/// An `_inference.study.Study`.
+#[derive(FromPyObject)]
+struct Study<'py> {
+    tables: Vec<Input<'py>>,
+    lag: Option<usize>,
+    weights: Option<Bound<'py, PyAny>>,
+    drop_missing: bool,
+}
+
+impl Study<'_> {
+    fn rows(&self) -> PyResult<Rows<'_>> {
+        let rows = match self.lag {
+            Some(lag) => lagged(&self.tables, lag)?,
+            None => side_by_side(&self.tables, ["x", "y", "confounds"])?,
+        };
+        with_options(rows, self.weights.as_ref(), self.drop_missing)
+    }
+}
+
+/// The indices of the rows that count.
+#[pyfunction]
+fn usable_rows<'py>(py: Python<'py>, study: Study<'py>) -> PyResult<Bound<'py, PyArray1<isize>>> {
+    let rows = study.rows()?;
+    let usable = run(py, LONG, || resample::usable_rows(&rows))?;
+    Ok(PyArray1::from_iter(py, usable.into_iter().map(|row| row as isize)))
+}
+
+/// The whitened x and y, and the directions removed from both.
+#[pyfunction]
+fn scores<'py>(py: Python<'py>, study: Study<'py>, solver: Solver) -> PyResult<[Matrix<'py>; 3]> {
+    let rows = study.rows()?;
+    let Scores { x, y, removed, .. } = run(py, LONG, || Scores::new(&rows, &solver.0))?;
+    Ok([x, y, removed].map(|table| table.into_pyarray(py)))
+}
+
+#[pyfunction]
+fn serial_evidence<'py>(
+    table: Bound<'py, PyAny>,
+    removed: Bound<'py, PyAny>,
+    runs: Vec<usize>,
+) -> PyResult<f64> {
+    let (py, table, removed) = (table.py(), floats::<Ix2>(&table)?, floats::<Ix2>(&removed)?);
+    run(py, LONG, || Ok(Autocorrelation::of(&table, &removed, &runs)?.evidence()))
+}
+
+/// The p-values, and the resamples' bits.
+#[pyfunction]
+fn step_down<'py>(
+    py: Python<'py>,
+    scores: (Bound<'py, PyAny>, Bound<'py, PyAny>, Bound<'py, PyAny>),
+    shrunk: bool,
+    shuffles: (Vec<(usize, usize, bool)>, String),
+    draws: (usize, u64),
+    progress: &Progress,
+) -> PyResult<(Bound<'py, PyArray1<f64>>, Matrix<'py>)> {
+    let ((x, y, removed), (classes, movement), (wanted, seed)) = (scores, shuffles, draws);
+    let (x, y, removed) = (floats::<Ix2>(&x)?, floats::<Ix2>(&y)?, floats::<Ix2>(&removed)?);
+    let movement = match movement.as_str() {
+        "permutation" => Movement::Permute,
+        "shift" => Movement::Shift,
+        _ => Movement::Stay,
+    };
+    let classes = classes.into_iter().map(|(units, size, flip)| Class { units, size, flip });
+    let shuffles = Shuffles { classes: classes.collect(), movement, wanted, seed };
+    let found = run(py, LONG, || {
+        check_room((x.len() + y.len() + removed.len()) as f64, "the test")?;
+        let [x, y, removed] = [x.to_owned(), y.to_owned(), removed.to_owned()];
+        resample::step_down(&Scores { x, y, removed, shrunk }, &shuffles, &progress.0)
+    })?;
+    Ok((frozen(py, found.p_values), frozen(py, found.null)))
+}
+
+/// A row for each pair: lambda, F, its two degrees of freedom, and the p-value.
+#[pyfunction]
+fn wilks(
+    py: Python<'_>,
+    information: Vec<f64>,
+    rank: (usize, usize),
+    freedom: f64,
+) -> PyResult<Matrix<'_>> {
+    let lines = resample::wilks(&information, rank, freedom).map_err(to_python)?;
+    let numbers = |line: resample::Wilks| {
+        [line.lambda, line.f, line.degrees_of_freedom.0, line.degrees_of_freedom.1, line.p_value]
+    };
+    Ok(frozen(py, Array2::from(lines.into_iter().map(numbers).collect::<Vec<_>>())))
+}
+
+/// The intervals of the correlations, the bits and each side's loadings, and the block length.
+#[pyfunction]
+fn bootstrap<'py>(
+    py: Python<'py>,
+    study: Study<'py>,
+    solver: Solver,
+    groups: Option<PyReadonlyArray1<'py, usize>>,
+    plan: (Option<usize>, usize, f64, u64),
+    progress: &Progress,
+) -> PyResult<Bound<'py, PyAny>> {
+    let rows = study.rows()?;
+    let groups = groups.as_ref().map(|groups| groups.as_slice()).transpose()?;
+    let (block, resamples, level, seed) = plan;
+    let plan = Plan { groups, block, resamples, level, seed };
+    let found = run(py, LONG, || resample::bootstrap(&rows, &solver.0, &plan, &progress.0))?;
+    let bits = frozen(py, ndarray::arr1(&found.mutual_information));
+    let (x, y) = (frozen(py, found.x_loadings), frozen(py, found.y_loadings));
+    (frozen(py, found.correlations), bits, x, y, found.block).into_bound_py_any(py)
+}
+
+/// For each shrinkage, the held-out and training correlations, or why it cannot be fitted.
+#[pyfunction]
+fn cross_validate<'py>(
+    py: Python<'py>,
+    study: Study<'py>,
+    solver: Solver,
+    folds: PyReadonlyArray1<'py, usize>,
+    grid: Vec<[f64; 2]>,
+    progress: &Progress,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let (rows, folds) = (study.rows()?, folds.as_slice()?);
+    let weights = study.weights.as_ref().map(floats::<Ix1>).transpose()?;
+    let trials = run(py, LONG, || {
+        resample::cross_validate(&rows, weights, folds, &solver.0, &grid, &progress.0)
+    })?;
+    let convert = |trial: ppa_core::Result<resample::Trial>| match trial {
+        Ok(trial) => (frozen(py, trial.held_out), frozen(py, trial.training)).into_bound_py_any(py),
+        Err(refusal) => refusal.to_string().into_bound_py_any(py),
+    };
+    trials.into_iter().map(convert).collect()
+}
+
+/// In place, with one row per variable.
+#[pyfunction]
+fn gaussianize<'py>(py: Python<'py>, variables: Matrix<'py>) -> PyResult<()> {
+    let mut variables = variables.try_readwrite()?;
+    let mut variables = variables.as_array_mut();
+    run(py, variables.len(), || resample::gaussianize_rows(&mut variables))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Progress>()?;
+    module.add_function(wrap_pyfunction!(usable_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(scores, module)?)?;
+    module.add_function(wrap_pyfunction!(serial_evidence, module)?)?;
+    module.add_function(wrap_pyfunction!(step_down, module)?)?;
+    module.add_function(wrap_pyfunction!(wilks, module)?)?;
+    module.add_function(wrap_pyfunction!(bootstrap, module)?)?;
+    module.add_function(wrap_pyfunction!(cross_validate, module)?)?;
+    module.add_function(wrap_pyfunction!(gaussianize, module)?)
+}

@@ -1,0 +1,63 @@
+//! Inference: is a pair real, how sure are its numbers, and does it hold on new rows?
+//!
+//! Resample number `i` depends only on the seed and on `i`, and results are merged in a fixed order,
+//! so a seed gives the same answer on any number of threads.
+
+mod bootstrap;
+mod cross_validate;
+mod gaussianize;
+mod held_out;
+mod intervals;
+mod progress;
+mod serial;
+mod shuffle;
+mod step_down;
+mod wilks;
+
+pub use bootstrap::{Plan, bootstrap};
+pub use cross_validate::{Trial, cross_validate};
+pub use gaussianize::gaussianize_rows;
+pub use intervals::Intervals;
+pub use progress::Progress;
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+pub use serial::Autocorrelation;
+pub use shuffle::{Class, Movement, Shuffles};
+pub use step_down::{StepDown, step_down};
+pub use wilks::{Wilks, wilks};
+
+use crate::Result;
+pub use crate::pairs::Scores;
+use crate::rows::Rows;
+use crate::simd::{Padded, vectorised};
+
+/// The indices of the rows that count, once every value has been checked.
+pub fn usable_rows(rows: &Rows) -> Result<Vec<usize>> {
+    let mut usable = Vec::new();
+    rows.usable(|_, kept| usable.extend_from_slice(kept))?;
+    Ok(usable)
+}
+
+/// The random numbers of one resample.
+fn generator(seed: u64, resample: usize) -> Xoshiro256PlusPlus {
+    // An odd multiplier, so that neighbouring seeds share no resamples.
+    Xoshiro256PlusPlus::seed_from_u64(seed ^ (resample as u64).wrapping_mul(0xD134_2543_DE82_EF95))
+}
+
+/// Sets row `i` of `block` to `factors[i]` times row `sources[i]` of `table`, of the same width.
+fn gather(block: &mut Padded, table: &Padded, sources: &[usize], factors: &[f64]) {
+    let (stride, table) = (block.stride(), table.as_slice());
+    let rows = block.as_mut_slice().chunks_exact_mut(stride);
+    vectorised(
+        #[inline(always)]
+        || {
+            for ((row, source), factor) in rows.zip(sources).zip(factors) {
+                // Whole cache lines, so that the loop has no remainder.
+                let from = table[source * stride..][..stride].as_chunks::<8>().0;
+                for (to, from) in row.as_chunks_mut::<8>().0.iter_mut().zip(from) {
+                    *to = from.map(|value| value * factor);
+                }
+            }
+        },
+    );
+}
