@@ -86,11 +86,18 @@ pub fn gram(a: &ArrayRef2<f64>) -> Array2<f64> {
 pub fn mirror_lower(matrix: &mut ArrayRef2<f64>) {
     const TILE: usize = 8;
     let size = matrix.nrows();
+    let Some(entries) = matrix.as_slice_mut() else {
+        return (0..size).for_each(|i| (0..i).for_each(|j| matrix[[j, i]] = matrix[[i, j]]));
+    };
     for first in (0..size).step_by(TILE) {
-        for i in first..size {
-            for j in first..i.min(first + TILE) {
-                matrix[[j, i]] = matrix[[i, j]];
-            }
+        let last = size.min(first + TILE);
+        for i in first..last {
+            (first..i).for_each(|j| entries[j * size + i] = entries[i * size + j]);
+        }
+        let (above, below) = entries.split_at_mut(last * size);
+        for (row, i) in below.chunks_exact(size).zip(last..) {
+            let strip = &row[first..first + TILE];
+            (0..TILE).for_each(|j| above[(first + j) * size + i] = strip[j]);
         }
     }
 }

@@ -3,16 +3,15 @@
 use std::ops::Range;
 
 use ndarray::{Axis, Slice};
-use pulp::{Simd, WithSimd};
 
 use super::{Moments, Transform};
 use crate::linalg::{Shape, multiply_into};
-use crate::rows::{Block, Rows, chunks};
+use crate::rows::{Block, Rows, Shift, chunks};
 use crate::simd::{self, Padded, add_product};
 use crate::{Result, threads};
 
 /// From this width on, a library product's packing pays for itself.
-const LIBRARY_WIDTH: usize = 200;
+const LIBRARY_WIDTH: usize = 320;
 /// From this width on, threads share each product, since a matrix for each would be large.
 pub(super) const SHARED_PRODUCT_WIDTH: usize = 768;
 /// Sums about a shift this many variances from the mean lose four bits; beyond it, sum again.
@@ -23,8 +22,7 @@ const SHARING_WIDTH: usize = 8;
 /// Reusable scratch space that turns a run of rows into their [`Moments`].
 pub struct Accumulator {
     block: Block,
-    /// Row 0 is the shift, row 1 the weighted sum of the shifted rows.
-    linear: Padded,
+    shift: Shift,
     products: Padded,
 }
 
@@ -33,7 +31,7 @@ impl Accumulator {
     pub fn new(width: usize, longest: usize) -> Self {
         Self {
             block: Block::new(Self::block_rows(width).min(longest.max(1)), width),
-            linear: Padded::zeros(2, width),
+            shift: Shift::new(vec![0.0; width]),
             products: Padded::zeros(width, width),
         }
     }
@@ -88,7 +86,7 @@ impl Accumulator {
     ) -> Result<Moments> {
         let width = rows.width();
         let (mut moments, side) = (Moments::empty(width), width / 2);
-        self.linear.clear();
+        self.shift.sums.fill(0.0);
         self.products.clear();
         // Lagged sides have the same rows but for `lag` at each end, so most are multiplied once.
         let shared = rows.repeating_lag(run.clone()).filter(|&lag| {
@@ -101,12 +99,18 @@ impl Accumulator {
         }
         let middle = run.start + shared.unwrap_or(0)..run.end;
         for range in chunks(middle, self.block.values.rows()) {
-            self.load(rows, range, transform)?;
-            if !shift_known && self.block.len > 0 {
-                self.guess_shift(shared.is_some());
-                shift_known = true;
+            if shift_known && !rows.is_filtered() && transform.is_identity() {
+                rows.load_every_row(range, &mut self.block, Some(&mut self.shift));
+            } else {
+                rows.load(range, &mut self.block)?;
+                transform.apply(&mut self.block);
+                if !shift_known && self.block.len > 0 {
+                    self.guess_shift(shared.is_some());
+                    shift_known = true;
+                }
+                self.shift_and_weigh();
             }
-            self.count_and_shift(&mut moments);
+            self.count(&mut moments);
             self.multiply(0..width, if shared.is_some() { side } else { width })?;
         }
         if let Some(lag) = shared {
@@ -131,29 +135,21 @@ impl Accumulator {
             later.row_mut(side + i)[side..].copy_from_slice(&self.products.row(i)[..side]);
         }
         for range in chunks(run.start..run.start + lag, self.block.values.rows()) {
-            rows.load(range, &mut self.block)?;
-            self.count_and_shift(moments);
+            rows.load_every_row(range, &mut self.block, Some(&mut self.shift));
+            self.count(moments);
             self.multiply(0..width, side)?;
         }
-        let sums = self.linear.clone();
+        let mut uncounted = self.shift.clone();
         std::mem::swap(&mut self.products, &mut later);
         for range in chunks(run.end - lag..run.end, self.block.values.rows()) {
-            rows.load(range, &mut self.block)?;
-            self.shift();
+            rows.load_every_row(range, &mut self.block, Some(&mut uncounted));
             self.multiply(side..width, width)?;
         }
         std::mem::swap(&mut self.products, &mut later);
-        self.linear = sums;
         for i in side..width {
             let part = i * stride + side..i * stride + width;
             self.products.as_mut_slice()[part.clone()].copy_from_slice(&later.as_slice()[part]);
         }
-        Ok(())
-    }
-
-    fn load(&mut self, rows: &Rows, range: Range<usize>, transform: &Transform) -> Result<()> {
-        rows.load(range, &mut self.block)?;
-        transform.apply(&mut self.block);
         Ok(())
     }
 
@@ -167,23 +163,52 @@ impl Accumulator {
     }
 
     fn set_shift(&mut self, value: impl Fn(usize) -> f64, same_for_both_sides: bool) {
-        let shift = self.linear.row_mut(0);
+        let shift = &mut self.shift.centre;
         let period = if same_for_both_sides { shift.len() / 2 } else { shift.len() };
         shift.iter_mut().zip((0..period).cycle()).for_each(|(shift, j)| *shift = value(j));
     }
 
-    fn count_and_shift(&mut self, moments: &mut Moments) {
+    fn count(&self, moments: &mut Moments) {
         let Block { len, dropped, ref weights, .. } = self.block;
         moments.rows += len as u64;
         moments.dropped += dropped as u64;
         let unit_weights = if weights.is_empty() { len as f64 } else { 0.0 };
         moments.weight += unit_weights + weights.iter().sum::<f64>();
         moments.squared_weight += unit_weights + weights.iter().map(|w| w * w).sum::<f64>();
-        self.shift();
     }
 
-    fn shift(&mut self) {
-        simd::arch().dispatch(Shift { block: &mut self.block, linear: &mut self.linear });
+    /// Shifts each row, adds it to the sums, and scales it by the root of its weight.
+    fn shift_and_weigh(&mut self) {
+        let (Block { values, weights, len, .. }, Shift { centre, sums }) =
+            (&mut self.block, &mut self.shift);
+        let stride = values.stride();
+        let values = &mut values.as_mut_slice()[..*len * stride];
+        let mut roots = [1.0; 32];
+        simd::vectorised(
+            #[inline(always)]
+            || {
+                for (group, rows) in values.chunks_mut(roots.len() * stride).enumerate() {
+                    let weights = weights.get(group * roots.len()..).unwrap_or_default();
+                    roots.iter_mut().zip(weights).for_each(|(root, weight)| *root = weight.sqrt());
+                    // A cache line of columns at a time, so that shifts and sums stay in registers.
+                    for (strip, (centre, totals)) in
+                        centre.chunks(8).zip(sums.chunks_mut(8)).enumerate()
+                    {
+                        let centre: [f64; 8] =
+                            std::array::from_fn(|j| centre.get(j).copied().unwrap_or(0.0));
+                        let mut sums = [0.0; 8];
+                        for (row, root) in rows.chunks_exact_mut(stride).zip(&roots) {
+                            let line = &mut row.as_chunks_mut::<8>().0[strip];
+                            for j in 0..8 {
+                                line[j] = (line[j] - centre[j]) * root;
+                                sums[j] += line[j] * root;
+                            }
+                        }
+                        totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+                    }
+                }
+            },
+        );
     }
 
     /// Adds the block's products to the lower triangle, for the given rows and first `columns`.
@@ -211,8 +236,8 @@ impl Accumulator {
             return;
         }
         let (width, weight) = (moments.width(), moments.weight);
-        moments.origin.copy_from_slice(self.linear.row(0));
-        moments.offset.iter_mut().zip(self.linear.row(1)).for_each(|(o, sum)| *o = sum / weight);
+        moments.origin.copy_from_slice(&self.shift.centre);
+        moments.offset.iter_mut().zip(&self.shift.sums).for_each(|(o, sum)| *o = sum / weight);
         // A reciprocal of a denormal weight would overflow.
         let (share, offset) = (1.0 / weight.max(f64::MIN_POSITIVE), &moments.offset);
         simd::vectorised(
@@ -227,49 +252,5 @@ impl Accumulator {
                 }
             },
         );
-    }
-}
-
-/// Subtracts the shift from each row, adds the row to the sums, and scales it by its root weight.
-struct Shift<'a> {
-    block: &'a mut Block,
-    linear: &'a mut Padded,
-}
-
-impl WithSimd for Shift<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let Block { values, weights, len, .. } = self.block;
-        let (stride, used) = (values.stride(), values.columns().div_ceil(S::F64_LANES));
-        let (shift, sums) = self.linear.as_mut_slice().split_at_mut(stride);
-        let (shift, sums) =
-            (&S::as_simd_f64s(shift).0[..used], &mut S::as_mut_simd_f64s(sums).0[..used]);
-        let vectors = S::as_mut_simd_f64s(&mut values.as_mut_slice()[..*len * stride]).0;
-        // Eight rows at a time, so that a column's shift and partial sum stay in registers.
-        let per_row = stride / S::F64_LANES;
-        for (group, rows) in vectors.chunks_mut(8 * per_row).enumerate() {
-            let weights = weights.get(8 * group..).unwrap_or_default();
-            if weights.is_empty() && rows.len() == 8 * per_row {
-                for j in 0..used {
-                    let mut sum = simd.splat_f64s(0.0);
-                    for i in 0..8 {
-                        let value = &mut rows[i * per_row + j];
-                        *value = simd.sub_f64s(*value, shift[j]);
-                        sum = simd.add_f64s(sum, *value);
-                    }
-                    sums[j] = simd.add_f64s(sums[j], sum);
-                }
-                continue;
-            }
-            for (i, row) in rows.chunks_exact_mut(per_row).enumerate() {
-                let root = simd.splat_f64s(weights.get(i).map_or(1.0, |weight| weight.sqrt()));
-                for ((value, &shift), sum) in row.iter_mut().zip(shift).zip(&mut *sums) {
-                    *value = simd.mul_f64s(simd.sub_f64s(*value, shift), root);
-                    *sum = simd.mul_add_e_f64s(*value, root, *sum);
-                }
-            }
-        }
     }
 }

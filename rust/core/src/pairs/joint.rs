@@ -248,18 +248,33 @@ fn standardised(mut entries: Vec<f64>, inverse_spread: &Array1<f64>) -> Array2<f
 /// The row-major lower triangle of `(matrix + matrixᵗ) / 2`, with each entry checked.
 fn symmetrised(matrix: ArrayView2<f64>, spread: &Array1<f64>, tolerance: f64) -> Result<Vec<f64>> {
     let width = matrix.nrows();
-    let mut entries = vec![0.0; width * width];
+    let (given, spread) = (matrix.as_standard_layout(), spread.as_slice().unwrap_or_default());
+    let given = given.as_slice().unwrap_or_default();
+    let mut entries = Vec::with_capacity(width * width);
+    // Columns are gathered a cache line at a time, so that the rest can run along rows.
+    let mut columns = vec![0.0; 8 * width];
     for first in (0..width).step_by(8) {
-        for i in first..width {
-            for j in first..(i + 1).min(first + 8) {
-                let (below, above, size) = (matrix[[i, j]], matrix[[j, i]], spread[i] * spread[j]);
-                let plausible = (below - above).abs() <= tolerance * size
-                    && below.abs() - size <= tolerance * size;
-                if !plausible {
-                    return Err(explain_entry(matrix, i, j, tolerance * size));
-                }
-                entries[i * width + j] = below + 0.5 * (above - below);
+        let last = width.min(first + 8);
+        for (j, row) in given.chunks_exact(width).take(last).enumerate() {
+            row[first..last]
+                .iter()
+                .enumerate()
+                .for_each(|(i, &entry)| columns[i * width + j] = entry);
+        }
+        for (i, column) in (first..last).zip(columns.chunks_exact(width)) {
+            let pairs = given[i * width..][..=i].iter().zip(column);
+            let plausible = |((below, above), other): ((&f64, &f64), &f64)| {
+                let size = spread[i] * other;
+                ((below - above).abs() <= tolerance * size)
+                    & (below.abs() - size <= tolerance * size)
+            };
+            let mut checks = pairs.clone().zip(spread).map(plausible);
+            if !checks.clone().fold(true, |all, passed| all & passed) {
+                let j = checks.position(|passed| !passed).unwrap_or(0);
+                return Err(explain_entry(matrix, i, j, tolerance * spread[i] * spread[j]));
             }
+            entries.extend(pairs.map(|(below, above)| below + 0.5 * (above - below)));
+            entries.resize((i + 1) * width, 0.0);
         }
     }
     Ok(entries)

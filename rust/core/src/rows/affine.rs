@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView1, ArrayView2, Axis, Slice};
 
-use super::{Block, Rows, all_finite, chunks};
+use super::{Block, Rows, Shift, all_finite, chunks};
 use crate::linalg::{Shape, multiply_into};
 use crate::simd::{Padded, add_product, vectorised};
 use crate::{Result, require, threads};
@@ -10,7 +10,7 @@ use crate::{Result, require, threads};
 /// From this many outputs on, a library product's packing pays for itself.
 const LIBRARY_OUTPUTS: usize = 96;
 const LIBRARY_BLOCK_ROWS: usize = 256;
-const BLOCKS_PER_TASK: usize = 16;
+const BLOCKS_PER_TASK: usize = 32;
 
 /// `row ↦ matrix · (row − centre) + offset`. Centring comes first, so a large mean costs no digits.
 pub struct Affine<'a> {
@@ -43,9 +43,9 @@ impl Affine<'_> {
         threads::for_each(tasks, flops, |(range, out)| {
             let (mut block, mut image) =
                 (Block::new(capacity, width), Padded::zeros(capacity, outputs));
+            let mut shift = Shift::new(centre.clone());
             for (range, out) in chunks(range, capacity).zip(out.chunks_mut(capacity * outputs)) {
-                rows.load(range, &mut block)?;
-                subtract(&mut block, &centre);
+                rows.load_every_row(range, &mut block, Some(&mut shift));
                 let used = Slice::from(..block.len);
                 let centred = block.values.view().slice_axis_move(Axis(0), used);
                 if by_library {
@@ -79,25 +79,21 @@ impl Affine<'_> {
     }
 }
 
-fn subtract(block: &mut Block, centre: &[f64]) {
-    vectorised(
-        #[inline(always)]
-        || {
-            for row in 0..block.len {
-                block.values.row_mut(row).iter_mut().zip(centre).for_each(|(v, c)| *v -= c);
-            }
-        },
-    );
-}
-
 fn write_shifted(image: &Padded, offset: &[f64], out: &mut [f64]) {
     vectorised(
         #[inline(always)]
         || {
-            for (row, out) in out.chunks_exact_mut(offset.len()).enumerate() {
-                for ((out, value), offset) in out.iter_mut().zip(image.row(row)).zip(offset) {
-                    *out = value + offset;
+            let rows = image.as_slice().chunks_exact(image.stride());
+            for (out, row) in out.chunks_exact_mut(offset.len()).zip(rows) {
+                // Rows are short, so fixed groups beat a general loop's preamble.
+                let (groups, rest) = out.as_chunks_mut::<4>();
+                for ((out, row), offset) in
+                    groups.iter_mut().zip(row.as_chunks::<4>().0).zip(offset.as_chunks::<4>().0)
+                {
+                    *out = [0, 1, 2, 3].map(|j| row[j] + offset[j]);
                 }
+                let done = offset.len() - rest.len();
+                (0..3).zip(rest).for_each(|(j, out)| *out = row[done + j] + offset[done + j]);
             }
         },
     );

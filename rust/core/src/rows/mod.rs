@@ -1,11 +1,13 @@
 //! The user's rows, handed to the kernels a cache-sized block at a time and never copied whole.
 
 mod affine;
+mod copy;
 mod table;
 
 use std::ops::Range;
 
 pub use affine::Affine;
+pub use copy::Shift;
 use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut2, Axis, Slice};
 pub use table::{Panel, Table, Values};
 
@@ -50,9 +52,9 @@ impl Block {
         Self { values, weights: Vec::new(), len: 0, dropped: 0, lookahead: Lookahead::default() }
     }
 
-    /// The number of rows that fill about half of a first-level cache, within useful bounds.
+    /// Rows per block: few enough to stay in cache, and enough to pay for setting up a tile.
     pub fn capacity_for(width: usize) -> usize {
-        (2048 / width.next_multiple_of(8).max(1)).max(48).next_multiple_of(8)
+        (2048 / width.next_multiple_of(8).max(1)).max(96).next_multiple_of(8)
     }
 
     pub fn view(&self) -> ArrayView2<'_, f64> {
@@ -167,7 +169,8 @@ impl<'a> Rows<'a> {
         coarsest
     }
 
-    fn is_filtered(&self) -> bool {
+    /// Whether rows may be left out or weighted.
+    pub fn is_filtered(&self) -> bool {
         self.weights.is_some() || self.missing == Missing::Drop
     }
 
@@ -192,18 +195,25 @@ impl<'a> Rows<'a> {
 
     /// Copies a rectangle into `out`, from its row `at` on, unchecked and unfiltered.
     pub fn copy_to(&self, range: Range<usize>, columns: Range<usize>, out: &mut Padded, at: usize) {
+        self.copy_shifted(range, columns, (out, at), None);
+    }
+
+    /// As [`Self::copy_to`], less the shift of each column of `out`, if one is given.
+    pub fn copy_shifted(
+        &self,
+        range: Range<usize>,
+        columns: Range<usize>,
+        (out, at): (&mut Padded, usize),
+        mut shift: Option<&mut Shift>,
+    ) {
         for (tables, rows, row) in self.pieces_in(range) {
             let mut first = 0;
             for (table, width) in tables.iter().zip(&self.widths) {
                 let wanted = columns.start.max(first)..columns.end.min(first + width);
                 if !wanted.is_empty() {
                     let corner = (at + row, wanted.start - columns.start);
-                    table.copy_to(
-                        rows.clone(),
-                        wanted.start - first..wanted.end - first,
-                        out,
-                        corner,
-                    );
+                    let within = wanted.start - first..wanted.end - first;
+                    table.copy_shifted(rows.clone(), within, out, corner, shift.as_deref_mut());
                 }
                 first += width;
             }
@@ -215,7 +225,18 @@ impl<'a> Rows<'a> {
     /// With no weights and nothing to drop, values go unchecked: a NaN shows up in whatever is
     /// computed from them, and [`Self::usable`] then finds its place.
     pub fn load(&self, range: Range<usize>, block: &mut Block) -> Result<()> {
-        self.copy_to(range.clone(), 0..self.width(), &mut block.values, 0);
+        self.load_every_row(range.clone(), block, None);
+        if self.is_filtered() { self.filter(range, block, |_| ()) } else { Ok(()) }
+    }
+
+    /// Fills `block` with all of `range`, less `shift`, whatever the weights and the values.
+    pub fn load_every_row(
+        &self,
+        range: Range<usize>,
+        block: &mut Block,
+        shift: Option<&mut Shift>,
+    ) {
+        self.copy_shifted(range.clone(), 0..self.width(), (&mut block.values, 0), shift);
         (block.len, block.dropped) = (range.len(), 0);
         block.weights.clear();
         block.lookahead.clear();
@@ -228,7 +249,6 @@ impl<'a> Rows<'a> {
                     .for_each(|table| table.look_ahead(rows.clone(), &mut block.lookahead));
             }
         }
-        if self.is_filtered() { self.filter(range, block, |_| ()) } else { Ok(()) }
     }
 
     /// Closes up the rows of a freshly copied block that count, and tells `kept` their indices.

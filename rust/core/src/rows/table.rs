@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use ndarray::{ArrayBase, ArrayView2, Axis, Ix2, Slice, ViewRepr};
 
-use crate::simd::{Lookahead, Padded, vectorised};
+use super::copy::{Shift, Target};
+use crate::simd::{Lookahead, Padded};
 use crate::{Error, invalid};
 
 /// An `ArrayView`, spelled so that a struct holding one stays covariant in its lifetime.
@@ -37,7 +38,7 @@ macro_rules! with_view {
     };
 }
 
-trait Number: Copy {
+pub(super) trait Number: Copy {
     fn to_f64(self) -> f64;
 }
 
@@ -158,18 +159,29 @@ impl<'a> Table<'a> {
         rows: Range<usize>,
         columns: Range<usize>,
         block: &mut Padded,
-        (row, column): (usize, usize),
+        corner: (usize, usize),
     ) {
-        let stride = block.stride();
+        self.copy_shifted(rows, columns, block, corner, None);
+    }
+
+    /// As [`Self::copy_to`], less the shift of each column of `block`, if one is given.
+    pub(super) fn copy_shifted(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        block: &mut Padded,
+        (row, column): (usize, usize),
+        mut shift: Option<&mut Shift>,
+    ) {
         let mut first = 0;
         for panel in &self.panels {
             let end = first + panel.values.dim().1;
             let wanted = columns.start.max(first)..columns.end.min(end);
             if !wanted.is_empty() {
-                let corner = row * stride + column + wanted.start - columns.start;
-                let out = &mut block.as_mut_slice()[corner..];
+                let corner = (row, column + wanted.start - columns.start);
+                let target = Target { block, corner, shift: shift.as_deref_mut() };
                 let within = wanted.start - first..wanted.end - first;
-                with_view!(&panel.values, view => copy(view, rows.clone(), within, out, stride));
+                with_view!(&panel.values, view => target.fill(view, rows.clone(), within));
             }
             first = end;
         }
@@ -194,53 +206,6 @@ impl<'a> Table<'a> {
         };
         invalid!("{label} has {what} at row {row}, column {column}{name}; {remedy}")
     }
-}
-
-/// Converts a rectangle to float64. Short rows make this as costly as the arithmetic that follows,
-/// so it walks by pointer: ndarray's row iterators and a `memcpy` per row were each twice as slow.
-fn copy<T: Number>(
-    view: &ArrayView2<T>,
-    rows: Range<usize>,
-    columns: Range<usize>,
-    out: &mut [f64],
-    stride: usize,
-) {
-    assert!(rows.end <= view.nrows() && columns.end <= view.ncols());
-    let (down, across, width) = (view.strides()[0], view.strides()[1], columns.len());
-    let corner = rows.start as isize * down + columns.start as isize * across;
-    let corner = view.as_ptr().wrapping_offset(corner);
-    // SAFETY: called only with places inside the rectangle, which was just checked to be in the view.
-    let entry = |offset: isize| unsafe { *corner.offset(offset) }.to_f64();
-    vectorised(
-        #[inline(always)]
-        || {
-            if across == 1 && width >= 4 {
-                for i in 0..rows.len() {
-                    let (row, start) = (&mut out[i * stride..][..width], i as isize * down);
-                    let mut four = |j: usize| {
-                        let values = [0, 1, 2, 3].map(|k| entry(start + j as isize + k));
-                        row[j..j + 4].copy_from_slice(&values);
-                    };
-                    (0..(width - 1) / 4).for_each(|j| four(4 * j));
-                    four(width - 4);
-                }
-                return;
-            }
-            // Four columns at a time, so that column-major input is read along few cache lines.
-            for j in (0..width - width % 4).step_by(4) {
-                for i in 0..rows.len() {
-                    let start = i as isize * down + j as isize * across;
-                    let values = [0, 1, 2, 3].map(|k| entry(start + k * across));
-                    out[i * stride + j..][..4].copy_from_slice(&values);
-                }
-            }
-            for j in width - width % 4..width {
-                for i in 0..rows.len() {
-                    out[i * stride + j] = entry(i as isize * down + j as isize * across);
-                }
-            }
-        },
-    );
 }
 
 fn look_ahead<T>(view: &ArrayView2<T>, rows: Range<usize>, lookahead: &mut Lookahead) {

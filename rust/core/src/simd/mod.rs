@@ -1,12 +1,14 @@
 //! Vectorised kernels, written once and compiled for AVX-512, AVX2, NEON and plain scalars.
 
+mod lookahead;
 mod padded;
 mod product;
 
 use std::sync::OnceLock;
 
+pub use lookahead::Lookahead;
 pub use padded::Padded;
-pub use product::{Lookahead, add_product};
+pub use product::add_product;
 use pulp::Arch;
 
 /// Every instruction set that this processor has, by name, the best last.

@@ -8,51 +8,7 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 use pulp::{Simd, WithSimd};
 
-use super::Padded;
-
-/// Memory that will be read next. The kernel requests it a little at a time, so that waiting for
-/// it overlaps the arithmetic.
-#[derive(Default)]
-pub struct Lookahead {
-    spans: Vec<Range<usize>>,
-}
-
-impl Lookahead {
-    pub fn clear(&mut self) {
-        self.spans.clear();
-    }
-
-    /// Adds a range of addresses. They are only hinted at, never read.
-    pub fn push(&mut self, addresses: Range<usize>) {
-        self.spans.push(addresses);
-    }
-
-    fn lines(&self) -> usize {
-        self.spans.iter().map(|span| span.len().div_ceil(64)).sum()
-    }
-
-    /// Takes up to `lines` cache lines that follow each other.
-    #[inline(always)]
-    fn take(&mut self, lines: usize) -> Range<usize> {
-        let Some(span) = self.spans.last_mut() else { return 0..0 };
-        let taken = span.start..span.end.min(span.start + 64 * lines);
-        span.start = taken.end;
-        if span.start == span.end {
-            self.spans.pop();
-        }
-        taken
-    }
-}
-
-#[inline(always)]
-fn prefetch(_address: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, which cannot fault at any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(_address));
-    }
-}
+use super::{Lookahead, Padded};
 
 /// `out += a · b`, where `b` is the first `a.ncols()` rows of `right`.
 ///
@@ -116,10 +72,12 @@ impl Product<'_, '_> {
         let vectors_in = |band: Range<usize>| {
             needed(band.start).max(needed(band.end - 1)).min(columns).div_ceil(S::F64_LANES)
         };
-        let lines_per_vector = match self.lookahead.lines() {
-            0 => 0,
-            lines => lines.div_ceil(bands::<S>(rows).map(vectors_in).sum::<usize>().max(1)),
-        };
+        if !self.lookahead.is_empty() {
+            let tiles: usize = bands::<S>(rows)
+                .map(|band| vectors_in(band).div_ceil(2 + usize::from(roomy)))
+                .sum();
+            self.lookahead.spread_over(tiles, self.a.ncols());
+        }
         for band in bands::<S>(rows) {
             let (row, tall) = (band.start, band.len() > 4);
             let (mut vector, vectors) = (0, vectors_in(band));
@@ -130,12 +88,6 @@ impl Product<'_, '_> {
                     5.. if roomy => 3,
                     _ => 2,
                 };
-                let mut lines = lines_per_vector * width;
-                while lines > 0 && !self.lookahead.spans.is_empty() {
-                    let span = self.lookahead.take(lines);
-                    lines -= span.len().div_ceil(64);
-                    span.step_by(64).for_each(prefetch);
-                }
                 let column = vector * S::F64_LANES;
                 match (width, tall) {
                     (3, _) if roomy => self.tile::<S, 8, 3>(simd, row, column),
@@ -174,7 +126,9 @@ impl Product<'_, '_> {
         let mut a = self.a.as_ptr();
         let mut b = self.right.as_slice().as_ptr().wrapping_add(column);
         let mut sums = [[simd.splat_f64s(0.0); VECTORS]; ROWS];
+        let (stride, mut hints) = (self.right.stride(), self.lookahead.take());
         for _ in 0..depth {
+            hints.request();
             // SAFETY: `a` moves within the view, by its own strides. `b` moves over `depth` rows of
             // `right`, checked on entry, and reads no further than the row's padding. Bounds checks
             // would outnumber the loads in this, the innermost loop of the crate.
@@ -188,15 +142,21 @@ impl Product<'_, '_> {
                 }
             }
             a = a.wrapping_offset(depth_step);
-            b = b.wrapping_add(self.right.stride());
+            b = b.wrapping_add(stride);
         }
         let stride = self.out.stride();
+        let height = ROWS.min(rows.saturating_sub(row));
+        let out = self.out.as_mut_slice().as_mut_ptr().wrapping_add(row * stride + column);
         for (i, sums) in sums.into_iter().enumerate() {
-            if row + i < rows {
-                let out = &mut self.out.as_mut_slice()[(row + i) * stride + column..];
-                let (out, _) = S::as_mut_simd_f64s(&mut out[..VECTORS * S::F64_LANES]);
-                for j in 0..VECTORS {
-                    out[j] = simd.add_f64s(out[j], sums[j]);
+            if i < height {
+                // SAFETY: the row is one of `out`'s, checked on entry; the columns are as for `b`.
+                unsafe {
+                    let out = out.add(i * stride).cast::<[S::f64s; VECTORS]>();
+                    let mut entries = out.read_unaligned();
+                    for j in 0..VECTORS {
+                        entries[j] = simd.add_f64s(entries[j], sums[j]);
+                    }
+                    out.write_unaligned(entries);
                 }
             }
         }
