@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _ppa_core as core
+from . import _stack
 from ._inference.folds import chosen_shrinkage
 from ._inference.study import Study
 from ._input import (
     Data,
     Floats,
     Table,
+    as_floats,
     as_matrix,
     as_table,
     as_trajectories,
@@ -28,6 +30,7 @@ from ._options import (
     ShrinkageOrAuto,
     Solver,
     as_count,
+    as_flag,
     as_real,
     drops_missing,
     is_auto,
@@ -48,6 +51,7 @@ def fit(
     confounds: Data | None = None,
     groups: Data | None = None,
     missing: Missing = None,
+    stack: bool = False,
 ) -> Pairs:
     """Find the principal pairs of two sets of variables (canonical correlation analysis).
 
@@ -76,6 +80,9 @@ def fit(
         A label per row, such as its subject. With ``shrinkage="auto"``, no fold splits a group.
     missing : {"raise", "drop"}, optional
         Refuse rows that hold a NaN (the default), or skip them.
+    stack : bool
+        Fit each table in x of shape (..., n, p) and y of shape (..., n, q) on its own. The result
+        has the same leading axes. `weights` and `confounds` may have them too, or be shared.
 
     Returns
     -------
@@ -91,9 +98,12 @@ def fit(
     array([0.71, 0.45])
     """
     if is_auto(shrinkage):
+        _stack.refuse_auto(stack)
         study = Study.of(x, y, confounds, missing, weights)
         shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = solver_options(k, epsilon, shrinkage, pca)
+    if stack is not False and as_flag(stack, "stack"):
+        return Pairs(_stack.fit_tables(x, y, weights, confounds, missing, solver, bits_only=False))
     return Pairs(_fit_rows(x, y, weights, confounds, missing, solver, bits_only=False))
 
 
@@ -212,14 +222,15 @@ def from_covariance(
     pca: Pca = None,
     reversible: bool = False,
     mean: ArrayLike | None = None,
-    n_samples: float | None = None,
+    n_samples: ArrayLike | None = None,
 ) -> Pairs:
     """Find the principal pairs of a joint covariance.
 
     Parameters
     ----------
-    matrix : array of shape (p + q, p + q)
-        ``[[Cx, B], [B.T, Cy]]``. It is judged at the precision of its dtype.
+    matrix : array of shape (..., p + q, p + q)
+        ``[[Cx, B], [B.T, Cy]]``. It is judged at the precision of its dtype. Leading axes make a
+        stack of problems; `mean` and `n_samples` may have them too, or be shared.
     split : int
         p: the first `split` columns are x.
     k, epsilon, shrinkage, pca
@@ -249,14 +260,18 @@ def _fit_covariance(
     matrix: ArrayLike,
     split: int,
     mean: ArrayLike | None,
-    n_samples: float | None,
+    n_samples: ArrayLike | None,
     solver: Solver,
     bits_only: bool,
 ) -> Any:
-    matrix, precision = as_matrix(matrix, "matrix")
+    matrix, precision = as_floats(matrix, "matrix")
+    split = as_count(split, "split")
+    if matrix.ndim > 2:
+        return _stack.fit_covariances(matrix, precision, split, mean, n_samples, solver, bits_only)
+    if matrix.ndim < 2:
+        as_matrix(matrix, "matrix")  # Refuses it.
     centre = None if mean is None else as_vector(mean, "mean")
     n = None if n_samples is None else as_real(n_samples, "n_samples")
-    split = as_count(split, "split")
     return core.from_covariance(matrix, precision, split, centre, n, solver, bits_only)
 
 
@@ -273,6 +288,7 @@ def mutual_information(
     confounds: Data | None = None,
     groups: Data | None = None,
     missing: Missing = None,
+    stack: bool = False,
 ) -> Any:
     """The bits that x and y share, without the cost of the maps.
 
@@ -281,7 +297,7 @@ def mutual_information(
 
     Returns
     -------
-    float
+    float, or an array with a stack's leading axes
         Exact for Gaussian data; otherwise the bits in the linear dependence. ``inf`` if some
         combination of y is exactly a combination of x.
 
@@ -292,11 +308,13 @@ def mutual_information(
     0.3219
     """
     if is_auto(shrinkage) and y is not None:
+        _stack.refuse_auto(stack)
         study = Study.of(x, y, confounds, missing, weights)
         shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = solver_options(k, epsilon, shrinkage, pca)
     if y is not None and split is None:
-        return _fit_rows(x, y, weights, confounds, missing, solver, bits_only=True)
+        fit_rows = _stack.fit_tables if as_flag(stack, "stack") else _fit_rows
+        return fit_rows(x, y, weights, confounds, missing, solver, bits_only=True)
     if y is not None or split is None:
         raise TypeError("give rows as (x, y), or a covariance as (matrix, split=p), and not both")
     if weights is not None or confounds is not None or missing is not None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from . import _ppa_core as core
+from . import _stack
 from ._input import Data, Floats, Table, as_table, check_indexes
 from ._options import Missing, as_count, as_real, drops_missing
 
@@ -35,6 +36,9 @@ class Pairs:
 
     Pair i is ``u[i] = x_map[i] @ (x - x_mean)`` and ``v[i] = y_map[i] @ (y - y_mean)``. Each has
     unit variance, and is correlated only with its partner.
+
+    For a stack, the arrays, `rank`, the counts and the bits have its leading axes, missing pairs
+    are padded with zeros, and ``pairs[i]`` is one problem.
 
     Attributes
     ----------
@@ -104,10 +108,18 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.correlations)
 
+    def __getitem__(self, key: Any) -> Pairs:
+        return Pairs(_stack.select(self, key))
+
     @property
-    def mutual_information(self) -> float:
-        """The bits in the pairs held; ``inf`` when one is exact."""
-        return float(self.information.sum())
+    def mutual_information(self) -> Any:
+        """The bits in the pairs held; ``inf`` when one is exact. An array for a stack."""
+        bits = self.information.sum(axis=-1)
+        return bits if bits.ndim else float(bits)
+
+    def _refuse_stack(self, what: str) -> None:
+        if self.correlations.ndim > 1:
+            raise ValueError(f"{what} works on one problem, not a stack; pick one with pairs[i]")
 
     @property
     def frontier(self) -> Floats:
@@ -115,7 +127,7 @@ class Pairs:
         return np.cumsum(self.information, axis=-1)
 
     @property
-    def unbiased_information(self) -> float | None:
+    def unbiased_information(self) -> Any:
         """The bits less their small-sample bias, which is exact for independent Gaussian rows.
 
         It can be negative. It is None where the bias is unknown: with no sample count, with pairs
@@ -123,6 +135,8 @@ class Pairs:
         """
         if self.n_samples is None or self.lag or self.decayed or any(self.shrinkage):
             return None
+        if self.correlations.ndim > 1:
+            return _stack.unbiased_information(self)
         bias = core.bias_in_bits(self.n_samples - self.confound_rank, *self.rank)
         if bias is None or len(self.correlations) < min(self.rank):
             return None
@@ -168,6 +182,7 @@ class Pairs:
         return Pairs(vars(self) | leading)
 
     def _count_for(self, fraction: float | None) -> int:
+        self._refuse_stack("top(fraction=)")
         fraction = as_real(fraction, "fraction")
         if not 0 < fraction <= 1:
             raise ValueError(f"fraction is {fraction}; give a share of the bits in (0, 1]")
@@ -265,6 +280,7 @@ class Pairs:
         >>> ppa.from_covariance([[1, 0.25], [0.25, 1]], split=1).signal([1.0], [1.0])
         array([[0.8]])
         """
+        self._refuse_stack("signal")
         size = np.abs(self.correlations)[:, None]
         gain, sign = np.sqrt(size) / (1 + size), np.copysign(1.0, self.correlations)[:, None]
         maps = {"x": gain * self.x_map, "y": gain * sign * self.y_map}
@@ -272,6 +288,7 @@ class Pairs:
 
     def _read(self, confounds: Data | None, missing: Missing, **sides: Data) -> dict[str, Table]:
         """New rows, checked against the columns that were fitted."""
+        self._refuse_stack("a method that takes rows")
         widths = {"x": len(self.x_mean), "y": len(self.y_mean)}
         if self.confound_mean is not None:
             if confounds is None:
@@ -355,14 +372,17 @@ class Pairs:
     def _restore(saved: dict[str, Any]) -> Pairs:
         """Pairs from saved fields, which must fit together."""
         fields = {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
-        sizes: dict[str, int] = {}
+        sizes: dict[str | int, int] = {}
+        leading = range(np.ndim(fields["correlations"]) - 1)
         for name, axes in _AXES.items():
             if name in fields or not hasattr(Pairs, name):
                 array = fields[name] = np.require(fields[name], np.float64, "A").view()
                 array.flags.writeable = False
-                for axis, size in zip(axes, array.shape, strict=True):
+                for axis, size in zip([*leading, *axes], array.shape, strict=True):
                     if sizes.setdefault(axis, size) != size or np.isnan(array).any():
                         raise ValueError(f"{name} does not fit the other arrays")
-        if len(fields["rank"]) != 2 or not fields.keys() <= Pairs.__annotations__.keys():
+        if leading:
+            _stack.restore_counts(fields)
+        if np.shape(fields["rank"])[-1] != 2 or not fields.keys() <= Pairs.__annotations__.keys():
             raise ValueError("the fields are not those of Pairs")
         return Pairs(fields)

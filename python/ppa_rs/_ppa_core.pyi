@@ -76,6 +76,24 @@ def cross_validate(
 ) -> list[Any]: ...
 def gaussianize(variables: Floats) -> None: ...
 
+# Stacks. Each returns a dict of arrays, or one array with `bits_only`.
+def from_covariance_stack(
+    matrices: Floats,
+    precision: float,
+    split: int,
+    means: Floats | None,
+    n_samples: Floats | None,
+    solver: Solver,
+    bits_only: bool,
+) -> Any: ...
+def fit_stack(
+    tables: Sequence[tuple[NDArray[Any], float]],
+    weights: Floats | None,
+    drop_missing: bool,
+    solver: Solver,
+    bits_only: bool,
+) -> Any: ...
+
 # Runtime
 def set_threads(count: int | None) -> None: ...
 def build_info() -> tuple[str, str, int]: ...

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import _stack
 from ._extras import require
 from ._input import Floats
 from ._report import Report
@@ -30,6 +31,8 @@ def statistics(pairs: Pairs) -> dict[str, Floats]:
 
 
 def describe(pairs: Pairs, most_rows: int | None = None) -> Report:
+    if pairs.correlations.ndim > 1:
+        return _stack.describe(pairs, most_rows)
     count = len(pairs.correlations)
     shown = slice(most_rows)
     columns: dict[str, Sequence[str]] = {"pair": [str(i + 1) for i in range(count)[shown]]}

@@ -57,6 +57,36 @@ pub fn values<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> Option<Values<'
     }
 }
 
+/// The matrices along the first axis of a plain float array.
+pub enum Layers<'a> {
+    F64(ndarray::ArrayView3<'a, f64>),
+    F32(ndarray::ArrayView3<'a, f32>),
+}
+
+impl<'a> Layers<'a> {
+    pub fn new(object: &'a Bound<'_, PyAny>) -> PyResult<Self> {
+        match element_type(object, 3) {
+            // SAFETY: the type and the dimensions were just checked.
+            Some((b'f', 4)) => Ok(Self::F32(unsafe { view(object) })),
+            _ => floats(object).map(Self::F64),
+        }
+    }
+
+    pub fn dim(&self) -> (usize, usize, usize) {
+        match self {
+            Self::F64(layers) => layers.dim(),
+            Self::F32(layers) => layers.dim(),
+        }
+    }
+
+    pub fn get(&self, index: usize) -> Values<'a> {
+        match *self {
+            Self::F64(layers) => layers.index_axis_move(ndarray::Axis(0), index).into(),
+            Self::F32(layers) => layers.index_axis_move(ndarray::Axis(0), index).into(),
+        }
+    }
+}
+
 fn unprepared() -> PyErr {
     PyTypeError::new_err("an array reached the core unprepared; call it through ppa_rs")
 }

@@ -30,6 +30,10 @@ pub fn stop_with(exception: PyErr) -> Error {
 pub fn to_python(error: Error) -> PyErr {
     match error {
         Error::Invalid(message) => PyValueError::new_err(message),
+        Error::Members { indices, cause } => Python::attach(|py| {
+            let error = PyValueError::new_err(cause);
+            error.value(py).setattr("indices", indices).err().unwrap_or(error)
+        }),
         Error::OutOfMemory(message) => PyMemoryError::new_err(message),
         Error::Interrupted => RAISED.take().unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
     }

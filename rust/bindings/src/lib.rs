@@ -7,6 +7,7 @@ mod resample;
 mod results;
 mod rows;
 mod runtime;
+mod stacks;
 
 use pyo3::prelude::*;
 
@@ -17,5 +18,6 @@ fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     resample::register(module)?;
     rows::register(module)?;
     runtime::register(module)?;
+    stacks::register(module)?;
     Ok(())
 }

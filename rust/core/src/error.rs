@@ -5,6 +5,9 @@ pub enum Error {
     /// The input has no answer.
     #[error("{0}")]
     Invalid(String),
+    /// These members of a stack have no answer, in ascending order; `cause` is the first one's.
+    #[error("{cause}")]
+    Members { indices: Vec<usize>, cause: String },
     /// The work needs more memory than the process can have.
     #[error("{0}")]
     OutOfMemory(String),

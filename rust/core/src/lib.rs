@@ -11,6 +11,7 @@ pub mod pairs;
 pub mod resample;
 pub mod rows;
 pub mod simd;
+pub mod stack;
 pub mod threads;
 
 pub use error::{Error, Result};

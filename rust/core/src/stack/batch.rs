@@ -1,0 +1,356 @@
+//! The lane-wise solver. It takes the main solver's Cholesky route, and flags as unsound every lane
+//! on which that solver might decide anything: a rank, an exact pair, a second pass, a refusal.
+
+use pulp::Simd;
+
+use super::jacobi::Svd;
+use super::lanes::{LANES, Lanes, Matrix, Part, compiled, dot, write_lane};
+use crate::moments::Moments;
+use crate::pairs::{Options, rules};
+
+/// Beyond this width the lanes' matrices leave the cache, and one problem at a time is as quick.
+const WIDEST: usize = 96;
+/// Variances beyond this, or below its reciprocal, need the main solver's care.
+const LARGEST_VARIANCE: f64 = 1e250;
+
+/// Where the covariances come from, which decides what must be checked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// From a user, at this machine epsilon: they may be invalid.
+    Given(f64),
+    /// From rows that are gone.
+    Moments,
+    /// From rows that can be read again, whose x and y have these machine epsilons.
+    Rows([f64; 2]),
+}
+
+/// One side of the problems.
+pub struct Side<S> {
+    /// The side's first column in the joint covariance.
+    first: usize,
+    factor: Matrix<S>,
+    /// The factor's inverse, mirrored.
+    whitening: Matrix<S>,
+    pub map: Matrix<S>,
+    pub loadings: Matrix<S>,
+}
+
+/// [`LANES`] problems of one shape, and the space to solve them.
+pub struct Batch<S> {
+    /// To be filled: all of a given covariance, or else its lower triangle. Solving overwrites it.
+    pub covariance: Matrix<S>,
+    /// To be filled.
+    pub mean: Vec<Lanes<S>>,
+    /// To be filled: the rows behind each problem, infinite if unknown, and 0 to skip the lane.
+    pub rows: Lanes<S>,
+    pub spread: Vec<Lanes<S>>,
+    pub sides: [Side<S>; 2],
+    pub options: Options,
+    origin: Origin,
+    /// Which side has fewer columns.
+    narrow: usize,
+    inverse_spread: Vec<Lanes<S>>,
+    /// Narrow side by wide side.
+    cross: Matrix<S>,
+    half_whitened: Matrix<S>,
+    residual: [Matrix<S>; 2],
+    svd: Svd<S>,
+    /// 1 in the lanes whose answer stands.
+    sound: Lanes<S>,
+    /// A pair whose 1 − r² is not above this needs the main solver.
+    floor: Lanes<S>,
+}
+
+/// Whether problems of this width and with these options can be solved in lanes.
+pub fn suits_lanes(width: usize, options: &Options) -> bool {
+    width <= WIDEST && !options.reversible && options.pca == [None; 2]
+}
+
+impl<S: Simd> Batch<S> {
+    pub fn new(simd: S, [p, q]: [usize; 2], origin: Origin, options: &Options) -> Self {
+        let (width, few, many, zero) = (p + q, p.min(q), p.max(q), Lanes::splat(simd, 0.0));
+        let matrix = |rows, columns| Matrix::zeros(simd, rows, columns);
+        let side = |first, size| Side {
+            first,
+            factor: matrix(size, size),
+            whitening: matrix(size, size),
+            map: matrix(few, size),
+            loadings: matrix(few, size),
+        };
+        Self {
+            covariance: matrix(width, width),
+            mean: vec![zero; width],
+            rows: zero,
+            spread: vec![zero; width],
+            sides: [side(0, p), side(p, q)],
+            options: *options,
+            origin,
+            narrow: usize::from(q < p),
+            inverse_spread: vec![zero; width],
+            cross: matrix(few, many),
+            half_whitened: matrix(many, few),
+            residual: [matrix(few, few), matrix(few, few)],
+            svd: Svd::new(simd, few, many),
+            sound: zero,
+            floor: zero,
+        }
+    }
+
+    /// Fills one lane.
+    pub fn load(&mut self, lane: usize, moments: &Moments) {
+        let (width, unbiased) = (moments.width(), moments.weight / (moments.weight - 1.0));
+        for (i, products) in moments.products.chunks_exact(width).enumerate() {
+            let entries = self.covariance.row_mut(i).iter_mut().zip(&products[..=i]);
+            entries.for_each(|(entry, product)| entry.values[lane] = product * unbiased);
+        }
+        write_lane(&mut self.mean, lane, &moments.origin);
+        self.mean.iter_mut().zip(&moments.offset).for_each(|(mean, o)| mean.values[lane] += o);
+        let usable = moments.weight > 1.0 && moments.is_finite();
+        self.rows.values[lane] = if usable { moments.rows as f64 } else { 0.0 };
+    }
+
+    /// Whether the last answer in this lane stands. If not, the main solver must give it.
+    pub fn is_sound(&self, lane: usize) -> bool {
+        self.sound.values[lane] == 1.0
+    }
+
+    /// The number of pairs that the options ask for.
+    pub fn count(&self) -> usize {
+        self.options.k.unwrap_or(self.cross.rows)
+    }
+
+    pub fn correlations(&self) -> &[Lanes<S>] {
+        &self.svd.values[..self.count()]
+    }
+
+    /// Finds each lane's total bits.
+    pub fn solve_bits(&mut self) -> [f64; LANES] {
+        self.whiten();
+        if self.count() < self.cross.rows {
+            self.decompose();
+            let pairs = self.correlations();
+            return std::array::from_fn(|lane| pairs.iter().map(|r| bits(r.values[lane])).sum());
+        }
+        let (deficit, determinant) = compiled(
+            self.cross.simd,
+            #[inline(always)]
+            || self.residual_determinant(),
+        );
+        deficit.zip(determinant, rules::bits).values
+    }
+
+    /// Finds each lane's correlations, maps and loadings.
+    pub fn solve_pairs(&mut self) {
+        self.whiten();
+        self.decompose();
+        self.svd.find_left(&self.cross, self.count());
+        for (index, side) in self.sides.iter_mut().enumerate() {
+            let directions = if index == self.narrow { &self.svd.left } else { &self.svd.right };
+            side.map.set_product((&side.whitening, Part::Upper), directions, true);
+            side.loadings.set_product((&side.factor, Part::Lower), directions, true);
+        }
+        compiled(
+            self.cross.simd,
+            #[inline(always)]
+            || self.orient(),
+        );
+    }
+
+    fn whiten(&mut self) {
+        compiled(
+            self.cross.simd,
+            #[inline(always)]
+            || {
+                let noise = self.standardise();
+                self.split_blocks();
+                let amplification = self.factor_sides();
+                self.set_floor(amplification, noise);
+            },
+        );
+        if let (Origin::Given(precision), true) = (self.origin, self.options.is_shrunk()) {
+            self.check_definite(precision);
+        }
+        let (narrow, wide) = (&self.sides[self.narrow], &self.sides[1 - self.narrow]);
+        self.half_whitened.set_product((&wide.whitening, Part::Lower), &self.cross, false);
+        self.cross.set_product((&narrow.whitening, Part::Lower), &self.half_whitened, false);
+    }
+
+    /// Turns the lower triangle into correlations. Returns the largest relative rounding error.
+    #[inline(always)]
+    fn standardise(&mut self) -> Lanes<S> {
+        let (width, one) = (self.mean.len(), self.rows.all(1.0));
+        let too_few = if self.options.is_shrunk() { self.cross.rows } else { width };
+        let (mut sound, mut noise) = (one.all(too_few as f64).below(self.rows), one.all(0.0));
+        for j in 0..width {
+            let variance = self.covariance[(j, j)];
+            let spread = variance.sqrt();
+            (self.spread[j], self.inverse_spread[j]) = (spread, spread.reciprocal());
+            let precision = match self.origin {
+                Origin::Rows(precision) => precision[usize::from(j >= self.sides[1].first)],
+                _ => f64::EPSILON,
+            };
+            let error = self.mean[j].zip(spread, |m, s| rules::column_noise(precision, m, s));
+            noise = noise.max(error * self.inverse_spread[j]);
+            sound = sound * variance.below(one.all(LARGEST_VARIANCE));
+            sound = sound * one.all(1.0 / LARGEST_VARIANCE).below(variance);
+        }
+        let tolerance = match self.origin {
+            Origin::Given(precision) => Some(one.all(0.5 * rules::validity_tolerance(precision))),
+            _ => None,
+        };
+        for i in 1..width {
+            for j in 0..i {
+                let scale = self.inverse_spread[i] * self.inverse_spread[j];
+                let mut entry = self.covariance[(i, j)];
+                if let Some(tolerance) = tolerance {
+                    let skew = self.covariance[(j, i)] - entry;
+                    sound = (skew.abs() * scale).if_below(tolerance, sound, one.all(0.0));
+                    entry = entry.plus_product(skew, one.all(0.5));
+                }
+                self.covariance[(i, j)] = entry * scale;
+            }
+        }
+        self.sound = sound * (noise * rules::noise_margin(1)).below(one.all(0.5));
+        noise
+    }
+
+    /// Copies out the three blocks, shrunk.
+    #[inline(always)]
+    fn split_blocks(&mut self) {
+        let kept = self.options.shrinkage.map(|shrinkage| 1.0 - shrinkage);
+        for (Side { first, factor, .. }, kept) in self.sides.iter_mut().zip(kept) {
+            for i in 0..factor.rows {
+                let (row, source) = (factor.row_mut(i), &self.covariance.row(*first + i)[*first..]);
+                for (entry, &source) in row[..i].iter_mut().zip(source) {
+                    *entry = source * kept;
+                }
+                row[i] = self.rows.all(1.0);
+            }
+        }
+        let (split, kept) = (self.sides[1].first, (kept[0] * kept[1]).sqrt());
+        for y in 0..self.mean.len() - split {
+            for (x, &entry) in self.covariance.row(split + y)[..split].iter().enumerate() {
+                self.cross[if self.narrow == 0 { (x, y) } else { (y, x) }] = entry * kept;
+            }
+        }
+    }
+
+    /// Returns a bound on the amplification of both sides together.
+    #[inline(always)]
+    fn factor_sides(&mut self) -> Lanes<S> {
+        let floor = rules::eigenvalue_floor(self.precision(), self.mean.len());
+        let floor = floor.max(self.options.epsilon.unwrap_or(0.0));
+        let mut amplification = self.rows.all(0.0);
+        for Side { factor, whitening, .. } in &mut self.sides {
+            let definite = factor.factor(whitening);
+            // This bounds 1 / the smallest eigenvalue, and the trace bounds the largest.
+            let bound = factor.invert(whitening);
+            let certified = (bound * (floor * factor.rows as f64)).below(bound.all(1.0));
+            self.sound = self.sound * definite * certified;
+            amplification = amplification + bound;
+        }
+        amplification
+    }
+
+    fn precision(&self) -> f64 {
+        if let Origin::Given(precision) = self.origin { precision } else { f64::EPSILON }
+    }
+
+    #[inline(always)]
+    fn set_floor(&mut self, amplification: Lanes<S>, noise: Lanes<S>) {
+        let (precision, width) = (self.precision(), self.mean.len());
+        let mut floor = amplification.zip(noise, |a, _| rules::exact_residual(precision, width, a));
+        if let Origin::Rows(_) = self.origin {
+            let amplified = noise * noise * amplification * rules::noise_margin(width).powi(2);
+            let one_pass = amplification.below(noise.all(rules::ONE_PASS_AMPLIFICATION));
+            self.sound = self.sound * one_pass * amplified.below(noise.all(0.1));
+            let resolved = amplification.zip(noise, |a, _| rules::resolved_residual(a));
+            floor =
+                floor.max(resolved).max(amplified.min(noise.all(rules::LOOSEST_EXACT_RESIDUAL)));
+        }
+        // The margin keeps rounding from putting the two solvers on different sides of it.
+        self.floor = floor * 2.0;
+    }
+
+    /// Shrinkage can hide an invalid matrix, so the matrix as given must have a Cholesky factor.
+    fn check_definite(&mut self, precision: f64) {
+        let lifted = self.rows.all(1.0 + 0.5 * rules::validity_tolerance(precision));
+        (0..self.mean.len()).for_each(|j| self.covariance[(j, j)] = lifted);
+        let mut unused = self.covariance.clone();
+        self.sound = self.sound * self.covariance.factor(&mut unused);
+    }
+
+    /// `1 − det` and `det` of I − Q Qᵗ, each without cancellation.
+    #[inline(always)]
+    fn residual_determinant(&mut self) -> (Lanes<S>, Lanes<S>) {
+        let ([factor, inverse], cross) = (&mut self.residual, &self.cross);
+        let (zero, one) = (self.rows.all(0.0), self.rows.all(1.0));
+        let explained = &mut self.svd.values;
+        factor.set_product((cross, Part::Full), cross, false);
+        for (i, explained) in explained.iter_mut().enumerate() {
+            *explained = factor[(i, i)];
+            for entry in &mut factor.row_mut(i)[..i] {
+                *entry = zero - *entry;
+            }
+            factor[(i, i)] = one - *explained;
+        }
+        let definite = factor.factor(inverse);
+        let (mut deficit, mut determinant) = (zero, one);
+        for (i, &explained) in explained.iter().enumerate() {
+            let lost = explained + dot(cross.simd, &factor.row(i)[..i], factor.row(i));
+            deficit = deficit.plus_product(lost, determinant);
+            determinant = determinant * factor[(i, i)] * factor[(i, i)];
+        }
+        // Both the determinant and 1 / the trace of the inverse bound the least 1 − r² from below.
+        let mut resolved = self.floor.below(determinant);
+        if (one - resolved).any() {
+            resolved = resolved.max((factor.invert(inverse) * self.floor).below(one));
+        }
+        let representable = one.all(f64::MIN_POSITIVE).below(determinant);
+        self.sound = self.sound * definite * resolved * representable;
+        (deficit, determinant)
+    }
+
+    fn decompose(&mut self) {
+        let converged = self.svd.decompose(&self.cross);
+        compiled(
+            self.cross.simd,
+            #[inline(always)]
+            || {
+                let (largest, one) = (self.svd.values[0], converged.all(1.0));
+                let resolved = self.floor.below((one - largest) * (one + largest));
+                self.sound = self.sound * converged * resolved;
+            },
+        );
+    }
+
+    /// Applies [`rules::sign_of_largest`], and returns the maps to the user's units.
+    #[inline(always)]
+    fn orient(&mut self) {
+        let (zero, one, minus_one) = (self.rows.all(0.0), self.rows.all(1.0), self.rows.all(-1.0));
+        for pair in 0..self.count() {
+            let loadings = self.sides[0].loadings.row(pair);
+            let (mut largest, mut leading) = (zero, zero);
+            for loading in loadings {
+                largest = largest.max(loading.abs());
+            }
+            for &loading in loadings.iter().rev() {
+                leading =
+                    loading.abs().if_below(largest * (1.0 - rules::SIGN_TIE), leading, loading);
+            }
+            let sign = leading.if_below(zero, minus_one, one);
+            for Side { first, map, loadings, .. } in &mut self.sides {
+                let entries = map.row_mut(pair).iter_mut().zip(loadings.row_mut(pair));
+                for ((weight, loading), &inverse) in entries.zip(&self.inverse_spread[*first..]) {
+                    *weight = *weight * (sign * inverse);
+                    *loading = (*loading * sign).max(minus_one).min(one);
+                }
+            }
+        }
+    }
+}
+
+/// The bits in a pair of this correlation.
+pub fn bits(correlation: f64) -> f64 {
+    rules::bits(correlation * correlation, (1.0 - correlation) * (1.0 + correlation))
+}
