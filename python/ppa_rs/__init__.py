@@ -20,6 +20,9 @@ from ._inference.step_down import significance
 from ._load import load
 from ._pairs import Pairs
 from ._runtime import build_info, set_threads
+from ._threadpool import register_when_loaded as _register_with_threadpoolctl
+
+_register_with_threadpoolctl()
 
 __version__ = build_info()["version"]
 

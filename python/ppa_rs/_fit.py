@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _ppa_core as core
 from . import _stack
+from ._foreign import is_remote
 from ._inference.folds import chosen_shrinkage
 from ._inference.study import Study
 from ._input import (
@@ -37,6 +38,7 @@ from ._options import (
     solver_options,
 )
 from ._pairs import Pairs
+from ._ppa_core import is_plain
 
 
 def fit(
@@ -59,7 +61,8 @@ def fit(
     ----------
     x : array of shape (n, p)
     y : array of shape (n, q)
-        Rows are samples. A 1-D array is one column. Neither is changed or copied.
+        Rows are samples. A 1-D array is one column. Neither is changed or copied. Data frames,
+        Dask collections and arrays on a GPU are read where they lie.
     k : int, optional
         Keep only the leading pairs. By default there are min(rank x, rank y).
     epsilon : float, optional
@@ -116,16 +119,22 @@ def _fit_rows(
     solver: Solver,
     bits_only: bool,
 ) -> Any:
-    tables = [as_table(x, "x"), as_table(y, "y")]
-    if confounds is not None:
-        tables.append(as_table(confounds, "confounds"))
-    if confounds is not None or not (tables[0] is x and tables[1] is y):
-        check_indexes(**dict(zip(("x", "y", "confounds"), tables, strict=False)), weights=weights)
-    counts = None if weights is None else as_vector(weights, "weights")
-    result = core.fit(tables, counts, drops_missing(missing), solver, bits_only)
+    drop_missing = drops_missing(missing)
+    if weights is None and confounds is None and is_plain(x) and is_plain(y):
+        return core.fit((x, y), None, drop_missing, solver, bits_only)
+    given = {"x": x, "y": y} | ({} if confounds is None else {"confounds": confounds})
+    if is_remote(*given.values(), weights):
+        from ._remote import rows
+
+        result, names = rows.fit(given, weights, drop_missing, solver, bits_only)
+    else:
+        tables = {label: as_table(values, label) for label, values in given.items()}
+        check_indexes(**tables, weights=weights)
+        counts = None if weights is None else as_vector(weights, "weights")
+        result = core.fit(list(tables.values()), counts, drop_missing, solver, bits_only)
+        names = list(map(names_of, tables.values()))
     if not bits_only:
-        for field, table in zip(("x_names", "y_names", "confound_names"), tables, strict=False):
-            result[field] = names_of(table)
+        result.update(zip(("x_names", "y_names", "confound_names"), names, strict=False))
     return result
 
 
@@ -172,7 +181,14 @@ def fit_lagged(
     >>> ppa.fit_lagged(z, lag=2).correlations.round(2)
     array([0.81])
     """
-    lag, trajectories = as_count(lag, "lag"), as_trajectories(z, "z")
+    lag = as_count(lag, "lag")
+    if not is_auto(shrinkage) and is_remote(z[0] if isinstance(z, list | tuple) and z else z):
+        from ._remote import rows
+
+        solver = solver_options(k, epsilon, shrinkage, pca, reversible)
+        fields, names = rows.fit_lagged(z, lag, weights, drops_missing(missing), solver)
+        return Pairs(fields | {"lag": lag, "x_names": names, "y_names": names})
+    trajectories = as_trajectories(z, "z")
     longest = max(map(len, trajectories), default=lag + 1)
     if lag >= longest:
         raise ValueError(

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._extras import packages_of
+from ._foreign import is_foreign, to_numpy
 from ._ppa_core import is_plain
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -67,6 +68,10 @@ def as_numbers(values: ArrayLike, name: str) -> tuple[NDArray[Any], float]:
             f"{name} is a sparse matrix, and centring would make it dense; pass {name}.toarray(), "
             "or feed dense chunks of rows to ppa.Covariance"
         )
+    finest = EPSILON
+    if is_foreign(values):
+        values, coarse = to_numpy(values, name)
+        finest = max(finest, coarse)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -77,9 +82,7 @@ def as_numbers(values: ArrayLike, name: str) -> tuple[NDArray[Any], float]:
     if array.dtype.kind not in "biuf":
         what = _NOT_NUMBERS.get(array.dtype.kind, f"{array.dtype} values; convert them to floats")
         raise TypeError(f"{name} holds {what}")
-    precision = (
-        max(float(np.finfo(array.dtype).eps), EPSILON) if array.dtype.kind == "f" else EPSILON
-    )
+    precision = max(float(np.finfo(array.dtype).eps), finest) if array.dtype.kind == "f" else finest
     if hidden is not None:
         array = np.where(hidden, np.nan, array)
     exact = (dtype for dtype in _READ_IN_PLACE if np.can_cast(array.dtype, dtype))
@@ -144,11 +147,16 @@ def as_table(values: Data, name: str, width: int | None = None, names: Names = N
     """
     table: Table = values if is_plain(values) else _converted_table(values, name, width, names)
     if width is not None and table.shape[1] != width:
+        check_width(name, table.shape[1], width)
+    return table
+
+
+def check_width(name: str, found: int, width: int | None) -> None:
+    if width is not None and found != width:
         raise ValueError(
-            f"{name} has {table.shape[1]} columns, but {width} are expected; "
+            f"{name} has {found} columns, but {width} are expected; "
             "give the same variables as before, with samples as rows"
         )
-    return table
 
 
 def _converted_table(values: Data, name: str, width: int | None, names: Names) -> Table:
@@ -195,7 +203,8 @@ def check_indexes(**arguments: Any) -> None:
     for name, values in arguments.items():
         if values is None or type(values) is np.ndarray:
             continue
-        index = values.index if isinstance(values, Columns) or hasattr(values, "iloc") else None
+        is_pandas = "pandas" in packages_of(values) and hasattr(values, "iloc")
+        index = values.index if is_pandas or isinstance(values, Columns) else None
         if first is None:
             first_name, first = name, index
         elif index is not None and len(index) == len(first) and not first.equals(index):
@@ -237,8 +246,8 @@ def as_matrix(values: ArrayLike, name: str) -> tuple[Floats, float]:
     return matrix, precision
 
 
-def as_trajectories(values: Data, name: str) -> list[Table]:
-    """A table per trajectory: a list of arrays or a 3-D array is several, a list of rows one."""
+def labelled_trajectories(values: Data, name: str) -> dict[str, Data]:
+    """Each trajectory as given: a list of arrays or a 3-D array is several, a list of rows one."""
     if isinstance(values, list | tuple) and values:
         first = values[0]
         is_array = len(getattr(first, "shape", ())) > 0
@@ -246,15 +255,30 @@ def as_trajectories(values: Data, name: str) -> list[Table]:
     else:
         several = len(getattr(values, "shape", ())) == 3
     if not several:
-        return [as_table(values, name)]
+        return {name: values}
+    if is_foreign(values):  # The array API standard has no iteration.
+        values = [values[i, ...] for i in range(values.shape[0])]
+    return {f"{name}[{i}]": part for i, part in enumerate(values)}
+
+
+def as_trajectories(values: Data, name: str) -> list[Table]:
+    """A table per trajectory."""
     tables: list[Table] = []
     names = None
-    for i, part in enumerate(values):
+    for label, part in labelled_trajectories(values, name).items():
         # Frames follow the first one's order. One of another width is left for the core to refuse.
         same_width = names is not None and getattr(part, "shape", ())[1:] == (len(names),)
-        tables.append(as_table(part, f"{name}[{i}]", names=names if same_width else None))
+        tables.append(as_table(part, label, names=names if same_width else None))
         names = names or names_of(tables[-1])
     return tables
+
+
+def precision_of(table: Table) -> Floats:
+    """Each column's machine epsilon."""
+    if isinstance(table, Columns):
+        return np.repeat(table.precisions, [panel.shape[1] for panel in table.panels])
+    precision = float(np.finfo(np.float32).eps) if table.dtype == np.float32 else EPSILON
+    return np.full(table.shape[1], precision)
 
 
 def names_of(table: Table) -> Names:

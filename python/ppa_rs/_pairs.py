@@ -8,11 +8,14 @@ import numpy as np
 
 from . import _ppa_core as core
 from . import _stack
+from ._foreign import is_remote
 from ._input import Data, Floats, Table, as_table, check_indexes
 from ._options import Missing, as_count, as_real, drops_missing
 
 if TYPE_CHECKING:
     from os import PathLike
+
+    from ._remote.rows import RemoteRows
 
 # The trailing axes of each array field: k pairs, p and q variables, c confounds, d = p + q.
 _AXES = {
@@ -230,14 +233,14 @@ class Pairs:
         array([[3.]])
         """
         tables = self._read(confounds, missing, x=x)
+        decoder = (self.y_loadings * self.y_spread).T * self.correlations
+        if not isinstance(tables, dict):
+            _, centre, matrix = self._linear({"x": decoder @ self.x_map})
+            if self.confound_coefficients is not None:
+                matrix[:, len(self.x_mean) :] += self.confound_coefficients.T[len(self.x_mean) :]
+            return tables.affine(centre, matrix, self.y_mean)
         latent = self._apply({"x": self.x_map}, tables)
-        parts = [
-            (
-                latent,
-                np.zeros(len(self.x_map)),
-                (self.y_loadings * self.y_spread).T * self.correlations,
-            )
-        ]
+        parts = [(latent, np.zeros(len(self.x_map)), decoder)]
         if self.confound_mean is not None and self.confound_coefficients is not None:
             on_y = self.confound_coefficients[:, len(self.x_mean) :]
             parts.append((tables["confounds"], self.confound_mean, on_y.T))  # type: ignore[arg-type]
@@ -264,6 +267,12 @@ class Pairs:
         array([-1.])
         """
         tables = self._read(confounds, missing, x=x, y=y)
+        if not isinstance(tables, dict):
+            both = {
+                "x": np.vstack([self.x_map, np.zeros_like(self.x_map)]),
+                "y": np.vstack([np.zeros_like(self.y_map), self.y_map]),
+            }
+            return tables.column_correlations(*self._linear(both)[1:])
         u, v = self._apply({"x": self.x_map}, tables), self._apply({"y": self.y_map}, tables)
         if len(u) < 2:
             raise ValueError(f"x and y have {len(u)} usable rows; a correlation needs at least 2")
@@ -286,7 +295,9 @@ class Pairs:
         maps = {"x": gain * self.x_map, "y": gain * sign * self.y_map}
         return self._apply(maps, self._read(confounds, missing, x=x, y=y))
 
-    def _read(self, confounds: Data | None, missing: Missing, **sides: Data) -> dict[str, Table]:
+    def _read(
+        self, confounds: Data | None, missing: Missing, **sides: Data
+    ) -> dict[str, Table] | RemoteRows:
         """New rows, checked against the columns that were fitted."""
         self._refuse_stack("a method that takes rows")
         widths = {"x": len(self.x_mean), "y": len(self.y_mean)}
@@ -297,6 +308,10 @@ class Pairs:
         elif confounds is not None:
             raise ValueError("confounds were given, but the fit had none; leave them out")
         names = {"x": self.x_names, "y": self.y_names, "confounds": self.confound_names}
+        if is_remote(*sides.values()):
+            from ._remote.rows import side_by_side
+
+            return side_by_side(sides, None, drops_missing(missing), widths, names)
         tables = {side: as_table(v, side, widths[side], names[side]) for side, v in sides.items()}
         if len(tables) > 1:
             check_indexes(**tables)
@@ -305,19 +320,23 @@ class Pairs:
             return {name: table[complete] for name, table in tables.items()}
         return tables
 
-    def _apply(self, maps: dict[str, Floats], tables: dict[str, Table]) -> Floats:
+    def _apply(self, maps: dict[str, Floats], tables: dict[str, Table] | RemoteRows) -> Floats:
         """The sum of each side's map applied to its rows, centred and free of the confounds."""
+        labels, centre, matrix = self._linear(maps)
+        if not isinstance(tables, dict):
+            return tables.affine(centre, matrix, np.zeros(len(matrix)))
+        inputs = [tables[label] for label in labels]
+        return core.affine(inputs, labels, centre, matrix, np.zeros(len(matrix)))
+
+    def _linear(self, maps: dict[str, Floats]) -> tuple[list[str], Floats, Floats]:
+        """The arguments that `_apply` reads, and their centre and matrix side by side."""
         centres = [self.x_mean if side == "x" else self.y_mean for side in maps]
         if self.confound_mean is not None and self.confound_coefficients is not None:
             on_x, on_y = np.split(self.confound_coefficients.T, [len(self.x_mean)])
             removed = sum(map_ @ (on_x if side == "x" else on_y) for side, map_ in maps.items())
             maps = maps | {"confounds": np.negative(removed)}
             centres.append(self.confound_mean)
-        matrix = np.concatenate(list(maps.values()), axis=1)
-        inputs = [tables[name] for name in maps]
-        return core.affine(
-            inputs, list(maps), np.concatenate(centres), matrix, np.zeros(len(matrix))
-        )
+        return list(maps), np.concatenate(centres), np.concatenate(list(maps.values()), axis=1)
 
     def summary(self) -> str:
         """A table of each pair's r, bits, running share, and the variance that it explains.

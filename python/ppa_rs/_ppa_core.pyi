@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from ._inference.study import Study
 from ._input import Floats, Table
 from ._options import Solver
+from ._remote.rows import Moments, RemoteRows, Transform
 
 # Fitting. Each returns the fields of a `Pairs`, or a float with `bits_only`.
 def fit(
@@ -93,6 +94,19 @@ def fit_stack(
     solver: Solver,
     bits_only: bool,
 ) -> Any: ...
+
+# Rows on a cluster or a device
+def fit_remote(rows: RemoteRows, solver: Solver, bits_only: bool) -> Any: ...
+def block_moments(
+    parts: Sequence[tuple[Table, str, int]],
+    weights: Floats | None,
+    drop_missing: bool,
+    transform: Transform,
+) -> Moments: ...
+def block_magnitudes(
+    parts: Sequence[tuple[Table, str, int]], weights: Floats | None, drop_missing: bool
+) -> Floats: ...
+def merge_moments(blocks: Sequence[Moments], width: int) -> Moments: ...
 
 # Runtime
 def set_threads(count: int | None) -> None: ...

@@ -3,6 +3,7 @@
 mod arrays;
 mod call;
 mod fitting;
+mod remote;
 mod resample;
 mod results;
 mod rows;
@@ -16,6 +17,7 @@ fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ppa_core::threads::set_interrupt_check(call::signal_raised);
     fitting::register(module)?;
     resample::register(module)?;
+    remote::register(module)?;
     rows::register(module)?;
     runtime::register(module)?;
     stacks::register(module)?;

@@ -127,6 +127,12 @@ impl Drop for LoopGuard {
     }
 }
 
+/// Runs `job` on this thread alone, for a host that does its own scheduling.
+pub fn alone<T>(job: impl FnOnce() -> T) -> T {
+    let _guard = LoopGuard::enter();
+    job()
+}
+
 /// Runs `task` on every item, on all threads if `flops`, the work of the whole loop, pays for it.
 ///
 /// Items start in order. After an error or an interrupt no more start, and the error of the

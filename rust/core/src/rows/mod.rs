@@ -124,9 +124,10 @@ impl<'a> Rows<'a> {
             require!(given == len, "weights has {given} entries for {len} rows; give one per row");
             if let Some(row) = weights.iter().position(|&w| !(w >= 0.0 && w.is_finite())) {
                 return Err(invalid!(
-                    "weights has {} at row {row}; a weight counts its row, so make it finite and \
+                    "weights has {} at row {}; a weight counts its row, so make it finite and \
                      not negative",
-                    weights[row]
+                    weights[row],
+                    row + self.pieces[0].1.first().map_or(0, Table::first_row)
                 ));
             }
         }

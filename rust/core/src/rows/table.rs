@@ -121,6 +121,10 @@ impl<'a> Table<'a> {
         Self { first_row, ..self }
     }
 
+    pub fn first_row(&self) -> usize {
+        self.first_row
+    }
+
     pub fn label(&self) -> &str {
         &self.label
     }

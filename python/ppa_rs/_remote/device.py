@@ -1,0 +1,227 @@
+"""Arrays on a GPU or another device, through the array API standard.
+
+Moments are summed on the device in float64, a block at a time, and only they come to the host.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _ppa_core as core
+from .._extras import packages_of, require
+from .._foreign import is_on_device, to_numpy
+from .._input import EPSILON, Data, Floats, Names, as_table, names_of, precision_of
+from .rows import Argument, Moments, RemoteRows, Run, Transform
+
+compat = require("array_api_compat", "arrays", "an array on a device")
+
+BLOCK_NUMBERS = 2**25
+"""The size of a block: 256 MB, which is enough to hide the cost of launching kernels."""
+
+_BATCH_ROWS = 2048
+_SHIFT_SAMPLE = 1024
+# Sums about a shift this many variances from the mean lose four bits; beyond it, sum again.
+_FARTHEST_SQUARED_OFFSET = 16.0
+
+
+class Block(NamedTuple):
+    """The rows that count, as a fresh float64 array."""
+
+    values: Any
+    weights: Any | None
+    dropped: int
+
+
+class DeviceRows(RemoteRows):
+    def __init__(self, values: Sequence[Data], drop_missing: bool) -> None:
+        super().__init__(drop_missing)
+        first, *others = filter(is_on_device, values)
+        self.xp, self.device = compat.array_namespace(first), compat.device(first)
+        for other in others:
+            if compat.array_namespace(other) is not self.xp or compat.device(other) != self.device:
+                raise ValueError(
+                    f"the arrays are on different devices, or from different libraries "
+                    f"({self.device} and {compat.device(other)}); move them to one"
+                )
+        self.is_jax = not packages_of(first).isdisjoint({"jax", "jaxlib"})
+        # JAX moves a constant to whichever devices need it, and its arrays may span several.
+        self.device = None if self.is_jax else self.device
+        floats = self.xp.__array_namespace_info__().dtypes(device=self.device)
+        self.result_type = floats.get("float64", self.xp.float32)
+
+    def _in_float64(self) -> contextlib.AbstractContextManager[Any]:
+        """JAX rounds to float32 unless told otherwise; CuPy computes on the current device."""
+        if self.is_jax:
+            jax = require("jax", "arrays", "a JAX array")
+            switch = (
+                jax if hasattr(jax, "enable_x64") else require("jax.experimental", "arrays", "")
+            )
+            return switch.enable_x64(True)  # type: ignore[no-any-return]
+        return self.device if compat.is_cupy_namespace(self.xp) else contextlib.nullcontext()
+
+    def _send(self, array: Any) -> Any:
+        return self.xp.asarray(np.array(array, order="C"), device=self.device)
+
+    def wrap(self, values: Data, label: str, width: int | None, names: Names) -> Argument:
+        xp = self.xp
+        if not is_on_device(values):
+            table = as_table(values, label, width, names)
+            with self._in_float64():
+                array = self._send(np.asarray(table, dtype=np.float64))
+            return Argument(label, array, len(table), precision_of(table), names_of(table))
+        values = values.detach() if hasattr(values, "detach") else values
+        if xp.isdtype(values.dtype, "complex floating") or values.ndim not in (1, 2):
+            kind = complex if xp.isdtype(values.dtype, "complex floating") else float
+            as_table(np.broadcast_to(kind(), values.shape), label)  # Refused as on the host.
+        if values.ndim == 1:
+            values = values[None, :] if (width or 1) > 1 else values[:, None]
+        is_float = xp.isdtype(values.dtype, "real floating")
+        precision = float(xp.finfo(values.dtype).eps) if is_float else EPSILON
+        return Argument(label, values, values.shape[0], np.full(values.shape[1], precision))
+
+    def _blocks(self, check: bool) -> Iterator[Block]:
+        """Unless `check` is set or rows must be filtered, a NaN is left to show in the result."""
+        step = max(BLOCK_NUMBERS // sum(self.widths) // _BATCH_ROWS, 1) * _BATCH_ROWS
+        for run in self.runs:
+            length = run.length() or 0
+            for top in range(0, length, step):
+                yield self._block(run, top, min(top + step, length), check)
+
+    def _block(self, run: Run, top: int, end: int, check: bool) -> Block:
+        xp = self.xp
+        parts = [argument.data[top + start : end + start, :] for argument, start in run.placed()]
+        weights = None if run.weights is None else xp.astype(parts.pop()[:, 0], xp.float64)
+        if any(part.dtype != parts[0].dtype for part in parts):
+            parts = [xp.astype(part, xp.float64, copy=False) for part in parts]
+        values = xp.astype(xp.concat(parts, axis=1), xp.float64, copy=False)
+        if weights is None and not (check or self.drop_missing):
+            return Block(values, None, 0)
+        complete = xp.all(xp.isfinite(values), axis=1)
+        refused = xp.any(xp.isinf(values), axis=1) if self.drop_missing else ~complete
+        kept = complete
+        if weights is not None:
+            refused = refused | ~(xp.isfinite(weights) & (weights >= 0))
+            kept = complete & (weights > 0)
+        if xp.any(refused):
+            self._refuse(run, top + int(xp.nonzero(refused)[0][0]))
+        if xp.all(kept):
+            return Block(values, weights, 0)
+        dropped = int(xp.count_nonzero(~complete))
+        return Block(values[kept], None if weights is None else weights[kept], dropped)
+
+    def _refuse(self, run: Run, row: int) -> None:
+        """Show a bad row to the core, which says what is wrong with it."""
+        parts = []
+        for argument, start in run.placed():
+            values, _ = to_numpy(argument.data[row + start : row + start + 1, :])
+            parts.append((values.astype(np.float64), argument.label, row + start))
+        weights = None if run.weights is None else parts.pop()[0][0]
+        core.block_magnitudes(parts, weights, self.drop_missing)
+
+    def moments(self, transform: Transform) -> Moments:
+        with self._in_float64(), np.errstate(all="ignore"):
+            moments = self._sum_about(None, transform)
+            # The shift is a guess at the mean, made before the rows are read and judged after.
+            for _ in range(3):
+                *_, origin, offset, products = moments
+                far = offset**2 > _FARTHEST_SQUARED_OFFSET * products[:: len(origin) + 1]
+                if not np.any(far & (origin + offset != origin)):
+                    break
+                moments = self._sum_about(self._send(origin + offset), transform)
+        return moments
+
+    def _sum_about(self, shift: Any | None, transform: Transform) -> Moments:
+        xp, width, change = self.xp, sum(self.widths), _Change(self, transform)
+        rows = dropped = 0
+        # The products, the sums and the shift, so that one transfer brings them all to the host.
+        products, sums = self._send(np.zeros((width, width))), self._send(np.zeros(width))
+        weight = squared_weight = 0.0
+        for values, weights, skipped in self._blocks(check=False):
+            count = values.shape[0]
+            rows, dropped = rows + count, dropped + skipped
+            if count == 0:
+                continue
+            values = change.apply(values)
+            if shift is None:
+                sample = values[:: max(count // _SHIFT_SAMPLE, 1), :]
+                # Measured from one row, a constant column becomes exactly 0.
+                shift = sample[0, :] + xp.mean(sample - sample[0, :], axis=0)
+            values -= shift
+            weighted = values if weights is None else values * weights[:, None]
+            weight += count if weights is None else float(xp.sum(weights))
+            squared_weight += count if weights is None else float(xp.sum(weights * weights))
+            products += self._product(weighted, values)
+            sums += xp.sum(weighted, axis=0)
+        if shift is None or weight == 0:
+            return 0, dropped, 0.0, 0.0, np.zeros(width), np.zeros(width), np.zeros(width * width)
+        found, _ = to_numpy(xp.concat([products, sums[None, :], shift[None, :]]))
+        offset = found[-2] / weight
+        centred = found[:-2] / weight - np.outer(offset, offset)
+        return rows, dropped, weight, squared_weight, found[-1].copy(), offset, centred.ravel()
+
+    def _product(self, left: Any, right: Any) -> Any:
+        """``left.T @ right``. One small result cannot occupy a GPU, but a batch of them can."""
+        xp, (count, width) = self.xp, left.shape
+        whole = count - count % _BATCH_ROWS
+        if whole == 0 or width > _BATCH_ROWS // 4:
+            return xp.matrix_transpose(left) @ right
+        first, second = (xp.reshape(v[:whole, :], (-1, _BATCH_ROWS, width)) for v in (left, right))
+        product = xp.sum(xp.matrix_transpose(first) @ second, axis=0)
+        if whole < count:
+            product += xp.matrix_transpose(left[whole:, :]) @ right[whole:, :]
+        return product
+
+    def magnitudes(self) -> Floats:
+        xp, largest = self.xp, np.zeros(sum(self.widths))
+        with self._in_float64():
+            for values, _, _ in self._blocks(check=True):
+                if values.shape[0]:
+                    largest = np.maximum(largest, to_numpy(xp.max(xp.abs(values), axis=0))[0])
+        return largest
+
+    def affine(self, centre: Floats, matrix: Floats, offset: Floats) -> Any:
+        xp = self.xp
+        with self._in_float64():
+            shift, map_, added = self._send(centre), self._send(matrix.T), self._send(offset)
+            images = [self._send(np.zeros((0, len(matrix))))]
+            for values, _, _ in self._blocks(check=len(matrix) == 0):
+                values -= shift
+                images.append(values @ map_ + added if offset.any() else values @ map_)
+            result = images[1] if len(images) == 2 else xp.concat(images)
+            result = xp.astype(result, self.result_type, copy=False)
+            if not xp.all(xp.isfinite(result)):
+                self.magnitudes()
+                raise ValueError("the result overflows; give rows in the units that were fitted")
+        return result
+
+
+class _Change:
+    """A `Transform` with its arrays on the device."""
+
+    def __init__(self, rows: DeviceRows, transform: Transform) -> None:
+        self.xp, (self.swap_sides, scale, whitening) = rows.xp, transform
+        self.scale = None if scale is None else rows._send(scale)
+        self.whitening = None
+        if whitening is not None:
+            centre, lower = whitening
+            # An upper triangle is inverted with no pivoting, so the columns' units do not matter.
+            self.whitening = [rows._send(v) for v in (centre, lower.T, np.linalg.inv(lower.T))]
+
+    def apply(self, values: Any) -> Any:
+        if self.swap_sides:
+            values = self.xp.roll(values, values.shape[1] // 2, axis=1)
+        if self.scale is not None:
+            values *= self.scale
+        if self.whitening is None:
+            return values
+        centre, upper, inverse = self.whitening
+        values -= centre
+        # The standard has no triangular solve. Refined once, the inverse is as accurate as one.
+        whitened = values @ inverse
+        values -= whitened @ upper
+        whitened += values @ inverse
+        return whitened
