@@ -6,8 +6,9 @@ mod eigen;
 mod product;
 mod svd;
 mod triangular;
+mod tridiagonal;
 
-pub use eigen::{Eigen, symmetric_eigen};
+pub use eigen::{Eigen, leading_eigen, symmetric_eigen};
 use faer::{MatMut, MatRef, Par};
 use ndarray::{ArrayRef2, ArrayView2, ArrayViewMut2};
 pub use product::{Shape, gram, mirror_lower, multiply_into, product, shaped_product};

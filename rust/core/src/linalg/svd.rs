@@ -5,7 +5,9 @@
 
 use ndarray::{Array1, Array2, ArrayRef2, s};
 
-use super::{Shape, gram, multiply_into, product, scatter, squared_norm, symmetric_eigen};
+use super::{
+    Shape, gram, leading_eigen, multiply_into, product, scatter, squared_norm, symmetric_eigen,
+};
 use crate::Result;
 
 /// A round keeps singular values down to this share of its largest. Its vectors are then orthogonal
@@ -27,7 +29,11 @@ pub fn svd(matrix: &ArrayRef2<f64>, count: usize) -> Result<Svd> {
         return Ok(Svd { left: right, values, right: left });
     }
     let count = count.min(matrix.nrows());
-    let eigen = symmetric_eigen(&gram(matrix))?;
+    let squares = gram(matrix);
+    let mut eigen = leading_eigen(&squares, count)?;
+    if layer_size(&eigen.values) < count && eigen.values.len() < squares.nrows() {
+        eigen = symmetric_eigen(&squares)?;
+    }
     let mut layer = layer_size(&eigen.values);
     let mut left = eigen.vectors;
     if layer >= count {

@@ -32,7 +32,8 @@ impl Sample {
             "too few usable rows: {rows}{lost}; a covariance needs at least 2 rows of positive weight"
         );
         require!(
-            weight > 1.0 && weight.is_finite(),
+            // Weights normalised to 1 may sum to a little more, even in float32.
+            weight > 1.0 + 1e-5 && weight.is_finite(),
             "the weights total {weight}, but a weight counts its row that many times, so the total \
              must be finite and above 1; rescale them, for example to sum to the number of rows"
         );
