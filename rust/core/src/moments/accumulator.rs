@@ -11,7 +11,7 @@ use crate::simd::{self, Padded, add_product};
 use crate::{Result, threads};
 
 /// From this width on, a library product's packing pays for itself.
-const LIBRARY_WIDTH: usize = 320;
+pub(super) const LIBRARY_WIDTH: usize = 320;
 /// From this width on, threads share each product, since a matrix for each would be large.
 pub(super) const SHARED_PRODUCT_WIDTH: usize = 768;
 /// Sums about a shift this many variances from the mean lose four bits; beyond it, sum again.

@@ -2,11 +2,11 @@
 
 use ndarray::{Array1, Array2};
 
-use super::accumulator::SHARED_PRODUCT_WIDTH;
+use super::accumulator::{LIBRARY_WIDTH, SHARED_PRODUCT_WIDTH};
 use super::{Accumulator, Moments};
 use crate::linalg::solve_lower;
 use crate::rows::{Block, Rows};
-use crate::simd::vectorised;
+use crate::simd::substitute;
 use crate::{Result, memory, threads};
 
 /// A change made to each row before it is summed. The steps apply in this order.
@@ -26,26 +26,22 @@ impl Transform {
     }
 
     pub(super) fn apply(&self, block: &mut Block) {
-        if self.is_identity() {
-            return;
+        if self.swap_sides {
+            for row in 0..block.len {
+                let row = block.values.row_mut(row);
+                row.rotate_left(row.len() / 2);
+            }
         }
-        let scale = self.scale.as_ref().map(|scale| scale.to_vec()).unwrap_or_default();
-        let centre = self.whitening.as_ref().map(|(centre, _)| centre.to_vec()).unwrap_or_default();
-        vectorised(
-            #[inline(always)]
-            || {
-                for row in 0..block.len {
-                    let row = block.values.row_mut(row);
-                    if self.swap_sides {
-                        row.rotate_left(row.len() / 2);
-                    }
-                    row.iter_mut().zip(&scale).for_each(|(value, scale)| *value *= scale);
-                    row.iter_mut().zip(&centre).for_each(|(value, centre)| *value -= centre);
-                }
-            },
-        );
-        if let Some((_, lower)) = &self.whitening {
-            solve_lower(lower, block.view_mut().reversed_axes());
+        if let Some(scale) = &self.scale {
+            block.view_mut().zip_mut_with(scale, |value, scale| *value *= scale);
+        }
+        let Some((centre, lower)) = &self.whitening else { return };
+        match centre.as_slice().zip(lower.as_slice()).filter(|_| centre.len() < LIBRARY_WIDTH) {
+            Some((centre, lower)) => substitute(&mut block.values, block.len, centre, lower),
+            None => {
+                block.view_mut().zip_mut_with(centre, |value, centre| *value -= centre);
+                solve_lower(lower, block.view_mut().reversed_axes());
+            }
         }
     }
 }

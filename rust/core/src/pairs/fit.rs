@@ -163,7 +163,8 @@ impl FirstReading {
             // Whatever a constant column holds is then too small to disturb the rest.
             _ => self.moments.origin[j].abs().max(1.0),
         });
-        let whitening = Some((self.moments.mean(), &rough * &spread.insert_axis(Axis(1))));
+        let lower = rough.as_standard_layout().into_owned() * spread.insert_axis(Axis(1));
+let whitening = Some((self.moments.mean(), lower));
         let mut transform = Transform { swap_sides: false, scale: self.scale, whitening };
         let mut moments = source.moments(&transform)?;
         if reversible {

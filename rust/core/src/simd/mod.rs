@@ -3,6 +3,7 @@
 mod lookahead;
 mod padded;
 mod product;
+mod substitute;
 
 use std::sync::OnceLock;
 
@@ -10,6 +11,7 @@ pub use lookahead::Lookahead;
 pub use padded::Padded;
 pub use product::add_product;
 use pulp::Arch;
+pub use substitute::substitute;
 
 /// Every instruction set that this processor has, by name, the best last.
 pub fn available() -> Vec<(&'static str, Arch)> {
