@@ -164,7 +164,7 @@ impl FirstReading {
             _ => self.moments.origin[j].abs().max(1.0),
         });
         let lower = rough.as_standard_layout().into_owned() * spread.insert_axis(Axis(1));
-let whitening = Some((self.moments.mean(), lower));
+        let whitening = Some((self.moments.mean(), lower));
         let mut transform = Transform { swap_sides: false, scale: self.scale, whitening };
         let mut moments = source.moments(&transform)?;
         if reversible {

@@ -46,22 +46,13 @@ pub(super) fn pair_count(sample: &Sample, ranks: [usize; 2], options: &Options) 
 
 impl Side {
     /// A side whose map still applies to standardised variables, as [`finish`] takes it.
-    pub(super) fn standardised(
-        map: Array2<f64>,
-        loadings: Array2<f64>,
-        columns: Columns,
-        rank: usize,
-    ) -> Self {
-        Self { map, loadings, mean: columns.mean, spread: columns.spread, rank }
-    }
-
     pub(super) fn along(directions: &Array2<f64>, whitening: &Whitening, columns: Columns) -> Self {
         let apply = |matrix: &Array2<f64>, shape| {
             shaped_product((directions.view(), Shape::Full), (matrix.view(), shape))
         };
         let map = apply(&whitening.map, whitening.shape);
         let loadings = apply(&whitening.mixing, whitening.shape.transposed());
-        Self::standardised(map, loadings, columns, whitening.rank())
+        Self { map, loadings, mean: columns.mean, spread: columns.spread, rank: whitening.rank() }
     }
 
     fn reorder(&mut self, order: &[usize]) {

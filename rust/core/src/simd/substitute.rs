@@ -32,7 +32,9 @@ impl WithSimd for Substitute<'_> {
         for group in block.as_mut_slice()[..rows * stride].chunks_mut(lanes * stride) {
             let gathered: &mut [f64] = bytemuck::cast_slice_mut(&mut variables);
             for (lane, row) in group.chunks_exact(stride).enumerate() {
-                for (band, values) in gathered.chunks_exact_mut(BAND * lanes).zip(row.as_chunks::<BAND>().0) {
+                for (band, values) in
+                    gathered.chunks_exact_mut(BAND * lanes).zip(row.as_chunks::<BAND>().0)
+                {
                     (0..BAND).for_each(|i| band[i * lanes + lane % lanes] = values[i]);
                 }
             }
@@ -45,7 +47,8 @@ impl WithSimd for Substitute<'_> {
                 let mut sums = [[simd.splat_f64s(0.0); 2]; BAND];
                 for i in 0..BAND {
                     for half in 0..2 {
-                        sums[i][half] = simd.sub_f64s(band[i][half], simd.splat_f64s(centre[index[i]]));
+                        sums[i][half] =
+                            simd.sub_f64s(band[i][half], simd.splat_f64s(centre[index[i]]));
                     }
                 }
                 for (j, known) in known.iter().enumerate() {
@@ -55,15 +58,21 @@ impl WithSimd for Substitute<'_> {
                 }
                 for i in 0..BAND {
                     let reciprocal = simd.splat_f64s(reciprocals[index[i]]);
-                    band[i] = [simd.mul_f64s(sums[i][0], reciprocal), simd.mul_f64s(sums[i][1], reciprocal)];
+                    band[i] = [
+                        simd.mul_f64s(sums[i][0], reciprocal),
+                        simd.mul_f64s(sums[i][1], reciprocal),
+                    ];
                     for later in i + 1..BAND {
-                        sums[later] = less_multiple(simd, sums[later], factors[later][index[i]], band[i]);
+                        sums[later] =
+                            less_multiple(simd, sums[later], factors[later][index[i]], band[i]);
                     }
                 }
             }
             let solved: &[f64] = bytemuck::cast_slice(&variables);
             for (lane, row) in group.chunks_exact_mut(stride).enumerate() {
-                for (band, values) in solved.chunks_exact(BAND * lanes).zip(row.as_chunks_mut::<BAND>().0) {
+                for (band, values) in
+                    solved.chunks_exact(BAND * lanes).zip(row.as_chunks_mut::<BAND>().0)
+                {
                     *values = std::array::from_fn(|i| band[i * lanes + lane % lanes]);
                 }
                 // The padding is checked for NaN along with the values, so it must not grow.
@@ -74,9 +83,17 @@ impl WithSimd for Substitute<'_> {
 }
 
 #[inline(always)]
-fn less_multiple<S: Simd>(simd: S, sums: [S::f64s; 2], factor: f64, values: [S::f64s; 2]) -> [S::f64s; 2] {
+fn less_multiple<S: Simd>(
+    simd: S,
+    sums: [S::f64s; 2],
+    factor: f64,
+    values: [S::f64s; 2],
+) -> [S::f64s; 2] {
     let factor = simd.splat_f64s(factor);
-    [simd.negate_mul_add_e_f64s(factor, values[0], sums[0]), simd.negate_mul_add_e_f64s(factor, values[1], sums[1])]
+    [
+        simd.negate_mul_add_e_f64s(factor, values[0], sums[0]),
+        simd.negate_mul_add_e_f64s(factor, values[1], sums[1]),
+    ]
 }
 
 #[cfg(test)]
