@@ -2,10 +2,13 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint bench sweep calibrate build
+.PHONY: demo test lint paper bench sweep calibrate build
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
+
+paper: .venv/.demo build
+	$(BIN)/python examples/paper.py
 
 test: .venv/.test build lint
 	cargo test --release --locked -p ppa-core

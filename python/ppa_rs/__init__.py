@@ -12,6 +12,7 @@ Examples
 
 from ._decompositions import PrincipalComponents, SignalNoise, principal_components, signal_noise
 from ._fit import fit, fit_lagged, from_covariance, mutual_information
+from ._frontiers import frontiers, retained_information
 from ._inference.copula import gaussianize
 from ._inference.folds import cross_validate
 from ._inference.intervals import bootstrap
@@ -19,6 +20,7 @@ from ._inference.results import HeldOut, Intervals, Significance
 from ._inference.step_down import significance
 from ._load import load
 from ._pairs import Pairs
+from ._process import ARProcess, lyapunov, oscillators
 from ._runtime import build_info, set_threads
 from ._threadpool import register_when_loaded as _register_with_threadpoolctl
 
@@ -27,6 +29,7 @@ _register_with_threadpoolctl()
 __version__ = build_info()["version"]
 
 __all__ = [
+    "ARProcess",
     "HeldOut",
     "Intervals",
     "Pairs",
@@ -39,10 +42,14 @@ __all__ = [
     "fit",
     "fit_lagged",
     "from_covariance",
+    "frontiers",
     "gaussianize",
     "load",
+    "lyapunov",
     "mutual_information",
+    "oscillators",
     "principal_components",
+    "retained_information",
     "set_threads",
     "signal_noise",
     "significance",

@@ -4,5 +4,17 @@ They need Matplotlib: ``pip install "ppa-rs[plot]"``.
 """
 
 from ._inference import held_out, loading_intervals, null_distribution
+from ._information import frontier, information
+from ._pair import loadings, scatter
+from ._timescales import timescales
 
-__all__ = ["held_out", "loading_intervals", "null_distribution"]
+__all__ = [
+    "frontier",
+    "held_out",
+    "information",
+    "loading_intervals",
+    "loadings",
+    "null_distribution",
+    "scatter",
+    "timescales",
+]

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from .._pairs import Pairs
+
 # Okabe and Ito's palette, whose colours stay distinct for colour-blind readers.
 BLUE = "#0072B2"
 VERMILION = "#D55E00"
@@ -43,3 +45,12 @@ def count_along_x(ax: Axes, label: str) -> None:
 
     ax.set_xlabel(label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
+def single(pairs: Pairs) -> Pairs:
+    """The argument, if it is the pairs of one problem."""
+    if not hasattr(pairs, "x_map"):
+        raise TypeError(f"expected Pairs, as fit returns, but got {type(pairs).__name__}")
+    if pairs.correlations.ndim != 1:
+        raise ValueError("these pairs are a stack of problems; plot one of them, as in pairs[0]")
+    return pairs

@@ -3,6 +3,7 @@
 mod arrays;
 mod call;
 mod fitting;
+mod process;
 mod remote;
 mod resample;
 mod results;
@@ -18,6 +19,7 @@ fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     fitting::register(module)?;
     resample::register(module)?;
     remote::register(module)?;
+    process::register(module)?;
     rows::register(module)?;
     runtime::register(module)?;
     stacks::register(module)?;

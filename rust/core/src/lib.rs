@@ -8,6 +8,7 @@ pub mod linalg;
 pub mod memory;
 pub mod moments;
 pub mod pairs;
+pub mod process;
 pub mod resample;
 pub mod rows;
 pub mod simd;

@@ -3,7 +3,9 @@
 //! Sets of vectors (eigenvectors, singular vectors) are the *rows* of their matrix, as maps are.
 
 mod eigen;
+mod nonsymmetric;
 mod product;
+mod single;
 mod svd;
 mod triangular;
 mod tridiagonal;
@@ -11,7 +13,9 @@ mod tridiagonal;
 pub use eigen::{Eigen, leading_eigen, symmetric_eigen};
 use faer::{MatMut, MatRef, Par};
 use ndarray::{ArrayRef2, ArrayView2, ArrayViewMut2};
+pub use nonsymmetric::{Balanced, balance, exponential, schur_vectors, spectral_radius};
 pub use product::{Shape, gram, mirror_lower, multiply_into, product, shaped_product};
+pub use single::multiply_single;
 pub use svd::{Svd, select_rows, svd};
 pub use triangular::{cholesky, invert_lower, solve_lower};
 
@@ -42,13 +46,13 @@ pub fn scatter(index: usize) -> f64 {
     (mixed ^ mixed >> 32) as i64 as f64 / i64::MAX as f64
 }
 
-fn to_faer(matrix: ArrayView2<'_, f64>) -> MatRef<'_, f64> {
+fn to_faer<T>(matrix: ArrayView2<'_, T>) -> MatRef<'_, T> {
     let ((rows, columns), strides) = (matrix.dim(), matrix.strides());
     // SAFETY: both types describe the same borrowed entries by a pointer, a shape and strides.
     unsafe { MatRef::from_raw_parts(matrix.as_ptr(), rows, columns, strides[0], strides[1]) }
 }
 
-fn to_faer_mut(mut matrix: ArrayViewMut2<'_, f64>) -> MatMut<'_, f64> {
+fn to_faer_mut<T>(mut matrix: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
     let ((rows, columns), down, across) = (matrix.dim(), matrix.strides()[0], matrix.strides()[1]);
     // SAFETY: as in `to_faer`; the exclusive borrow moves into the result.
     unsafe { MatMut::from_raw_parts_mut(matrix.as_mut_ptr(), rows, columns, down, across) }

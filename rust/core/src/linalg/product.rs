@@ -83,7 +83,7 @@ pub fn gram(a: &ArrayRef2<f64>) -> Array2<f64> {
 }
 
 /// Copies the lower triangle onto the upper one, a tile at a time to stay in cache.
-pub fn mirror_lower(matrix: &mut ArrayRef2<f64>) {
+pub fn mirror_lower<T: Copy>(matrix: &mut ArrayRef2<T>) {
     const TILE: usize = 8;
     let size = matrix.nrows();
     let Some(entries) = matrix.as_slice_mut() else {

@@ -160,7 +160,7 @@ impl Joint {
         Ok(joint)
     }
 
-    pub(super) fn from_square(given: &Covariance) -> Result<Self> {
+    pub(crate) fn from_square(given: &Covariance) -> Result<Self> {
         let &Covariance { matrix, split, precision, n_samples, .. } = given;
         let (rows, width) = matrix.dim();
         require!(
@@ -192,7 +192,7 @@ impl Joint {
     }
 
     /// Refuses a matrix with an eigenvalue more negative than its precision explains.
-    pub(super) fn check_definite(&mut self) -> Result<()> {
+    pub(crate) fn check_definite(&mut self) -> Result<()> {
         if !self.known_valid {
             let mut lifted = self.correlation.clone();
             let slack = rules::validity_tolerance(self.precision) * (self.width() as f64).sqrt();

@@ -1,0 +1,328 @@
+"""Linear processes driven by Gaussian noise."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _ppa_core as core
+from ._fit import fit_lagged, from_covariance
+from ._input import EPSILON, Data, Floats, as_floats, as_matrix, as_vector
+from ._options import Missing, Pca, Seed, Shrinkage, as_count, as_real, as_seed
+from ._pairs import Pairs
+
+
+def lyapunov(a: ArrayLike, q: ArrayLike) -> Floats:
+    """Solve the discrete Lyapunov equation ``C = a @ C @ a.T + q``.
+
+    C is the stationary covariance of ``z' = a @ z + noise``. The answer is checked with each state
+    measured in its own standard deviation, so small variances are as accurate as large ones.
+
+    Parameters
+    ----------
+    a : array of shape (d, d)
+        Its spectral radius must be below 1.
+    q : array of shape (d, d)
+        The covariance of the noise. It may be singular.
+
+    Returns
+    -------
+    array of shape (d, d)
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> ppa.lyapunov([[0.5, 0], [1, 0]], [[3, 0], [0, 0]])
+    array([[4., 2.],
+           [2., 4.]])
+    """
+    return core.lyapunov(as_matrix(a, "a")[0], *as_matrix(q, "q"), "a", "q")
+
+
+class ARProcess:
+    """The stationary process ``z' - mean = transition @ (z - mean) + noise``. Immutable.
+
+    Parameters
+    ----------
+    transition : array of shape (d, d)
+        Its spectral radius must be below 1.
+    noise : array of shape (d, d)
+        The covariance of the Gaussian noise added at each step. It may be singular.
+    mean : array of shape (d,), optional
+        Zero by default.
+
+    Attributes
+    ----------
+    transition, noise, mean : arrays
+    covariance : array of shape (d, d)
+        The stationary covariance (see `lyapunov`).
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> ppa.ARProcess([[0.5]], [[3.0]]).covariance
+    array([[4.]])
+    """
+
+    transition: Floats
+    noise: Floats
+    mean: Floats
+    covariance: Floats
+
+    def __init__(
+        self, transition: ArrayLike, noise: ArrayLike, *, mean: ArrayLike | None = None
+    ) -> None:
+        self._solve(transition, noise, mean, "transition")
+
+    def _solve(
+        self, transition: ArrayLike, noise: ArrayLike, mean: ArrayLike | None, name: str
+    ) -> ARProcess:
+        """Fills in a new process. Errors call its transition by `name`."""
+        a, (q, precision) = as_matrix(transition, name)[0], as_matrix(noise, "noise")
+        covariance = core.lyapunov(a, q, precision, name, "noise")
+        if precision > EPSILON:
+            # Rounding may have left negative eigenvalues, too large to pass as float64's own.
+            root = core.covariance_root(q)
+            q = root.T @ root
+            covariance = core.lyapunov(a, q, EPSILON, name, "noise")
+        centre = np.zeros(len(a)) if mean is None else as_vector(mean, "mean")
+        if len(centre) != len(a) or not np.isfinite(centre).all():
+            raise ValueError(f"mean must hold {len(a)} finite numbers, one for each state")
+        self.__setstate__({"transition": a, "noise": q, "mean": centre, "covariance": covariance})
+        return self
+
+    @classmethod
+    def from_continuous(
+        cls, drift: ArrayLike, noise: ArrayLike, *, step: float, mean: ArrayLike | None = None
+    ) -> ARProcess:
+        """The process that follows ``dz/dt = drift @ z`` and gets a kick of noise at each step.
+
+        Parameters
+        ----------
+        drift : array of shape (d, d)
+            Its eigenvalues must have negative real parts.
+        noise : array of shape (d, d)
+            The covariance of one kick. It is not scaled by `step`.
+        step : float
+            The time between rows.
+        mean : array of shape (d,), optional
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> ppa.ARProcess.from_continuous([[-2.0]], [[1.0]], step=0.5).transition
+        array([[0.36787944]])
+        """
+        transition = core.transition_over(as_matrix(drift, "drift")[0], as_real(step, "step"))
+        return cls.__new__(cls)._solve(transition, noise, mean, "exp(step * drift)")
+
+    @classmethod
+    def fit(cls, z: Data, *, shrinkage: Shrinkage = None, missing: Missing = None) -> ARProcess:
+        """Estimate a process by least squares (a first-order vector autoregression).
+
+        A series that grows or wanders can give a spectral radius of 1 or more, which is refused.
+
+        Parameters
+        ----------
+        z : array of shape (n, d), or a list or 3-D array of trajectories
+        shrinkage, missing
+            As in `fit_lagged`.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> z = ppa.ARProcess([[0.8]], [[1.0]], mean=[5.0]).simulate(1_000_000, seed=0)
+        >>> found = ppa.ARProcess.fit(z)
+        >>> print(found.transition.round(2), found.noise.round(2), found.mean.round(1))
+        [[0.8]] [[1.]] [5.]
+        """
+        pairs = fit_lagged(z, lag=1, shrinkage=shrinkage, missing=missing)
+        mixing = (pairs.y_loadings * pairs.y_spread).T
+        transition = (mixing * pairs.correlations) @ pairs.x_map
+        # The bits give 1 - r² without the cancellation of subtracting r² from 1.
+        kicks = mixing * np.exp2(-pairs.information)
+        process = cls.__new__(cls)._solve(transition, kicks @ kicks.T, None, "the fit to z")
+        # The mean is the fixed point of the fitted line, found in standardised units.
+        units = np.where(pairs.x_spread > 0, pairs.x_spread, 1.0)
+        pull = np.eye(len(units)) - transition * units / units[:, None]
+        shift = units * np.linalg.solve(pull, (pairs.y_mean - pairs.x_mean) / units)
+        process.__setstate__({"mean": pairs.x_mean + shift})
+        return process
+
+    def lagged_covariance(self, lag: int) -> Floats:
+        """Shape (2d, 2d): the joint covariance of the state now (first) and `lag` steps later.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> ppa.ARProcess([[0.5]], [[3.0]]).lagged_covariance(2)
+        array([[4., 1.],
+               [1., 4.]])
+        """
+        lag = as_count(lag, "lag", least=0)
+        return core.lagged_covariance(self.transition, self.covariance, lag)
+
+    def pairs(
+        self,
+        lag: int,
+        *,
+        reversible: bool = False,
+        k: int | None = None,
+        epsilon: float | None = None,
+        shrinkage: Shrinkage = None,
+        pca: Pca = None,
+    ) -> Pairs:
+        """The exact pairs of the state now and `lag` steps later. Options are as in `fit_lagged`.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> round(ppa.oscillators().pairs(10).mutual_information, 4)
+        15.1825
+        """
+        lag = as_count(lag, "lag")
+        pairs = from_covariance(
+            self.lagged_covariance(lag),
+            split=len(self.mean),
+            mean=np.tile(self.mean, 2),
+            reversible=reversible,
+            k=k,
+            epsilon=epsilon,
+            shrinkage=shrinkage,
+            pca=pca,
+        )
+        return Pairs(vars(pairs) | {"lag": lag})
+
+    def simulate(
+        self,
+        steps: int,
+        *,
+        seed: Seed = None,
+        paths: int | None = None,
+        start: ArrayLike | None = None,
+    ) -> Floats:
+        """Draw sample paths.
+
+        Parameters
+        ----------
+        steps : int
+            The rows in a path, counting the first.
+        seed : int or numpy.random.Generator, optional
+            A seed gives the same result on any number of threads.
+        paths : int, optional
+            Draw this many independent paths.
+        start : array of shape (d,) or (paths, d), optional
+            The first row. By default it is drawn from the stationary state.
+
+        Returns
+        -------
+        array of shape (steps, d), or (paths, steps, d) if `paths` is given
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> ppa.oscillators().simulate(100, seed=0, paths=3).shape
+        (3, 100, 20)
+        >>> ppa.ARProcess([[0.5]], [[0.0]]).simulate(3, start=[8.0]).T
+        array([[8., 4., 2.]])
+        """
+        steps = as_count(steps, "steps", least=0)
+        count = 1 if paths is None else as_count(paths, "paths", least=0)
+        first_rows = None if start is None else self._first_rows(start, count)
+        drawn = self._simulator.paths(count, steps, as_seed(seed), first_rows)
+        return drawn.reshape(drawn.shape[1:]) if paths is None else drawn
+
+    def _first_rows(self, start: ArrayLike, paths: int) -> Floats:
+        rows, states = np.atleast_1d(as_floats(start, "start")[0]), len(self.mean)
+        if rows.shape not in ((states,), (paths, states)):
+            raise ValueError(
+                f"start has shape {rows.shape}; give one state, of shape ({states},), or one for "
+                f"each path, of shape ({paths}, {states})"
+            )
+        if not np.isfinite(rows).all():
+            place = np.argwhere(~np.isfinite(rows))[0].tolist()
+            raise ValueError(f"start has {rows[tuple(place)]} at {place}; give finite numbers")
+        return np.broadcast_to(rows, (paths, states))
+
+    @cached_property
+    def _simulator(self) -> core.Simulator:
+        return core.Simulator(self.transition, self.noise, self.covariance, self.mean)
+
+    def __repr__(self) -> str:
+        states = len(self.mean)
+        return f"<ARProcess of {states} state{'s' * (states > 1)}>"
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"ARProcess is immutable, so {name} cannot be changed; make a new one")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_simulator"}
+
+    def __setstate__(self, arrays: dict[str, Floats]) -> None:
+        for name, array in arrays.items():
+            own = vars(self)[name] = array.copy()
+            own.flags.writeable = False
+
+
+def oscillators(
+    n: int = 10,
+    *,
+    step: float = 1.0,
+    friction: float = 0.05,
+    coupling: float = 0.2,
+    self_coupling: float = 0.01,
+    position_noise: float = 1.0,
+    momentum_noise: float = 0.0,
+) -> ARProcess:
+    """A ring of damped, coupled harmonic oscillators with thermal noise: the example of Tegmark's
+    "Optimal Latent Representations", whose values are the defaults.
+
+    The state is the n positions followed by the n momenta. With unit masses,
+    ``dp/dt = -K q - friction * p``, where K has ``self_coupling / 2 + coupling`` on its diagonal
+    and ``-coupling / 2`` for each neighbour.
+
+    Parameters
+    ----------
+    n : int
+    step : float
+        The time between rows, τ.
+    friction : float
+        γ.
+    coupling, self_coupling : float
+        α² and ω².
+    position_noise, momentum_noise : float
+        The standard deviation σ of the noise added at each step.
+
+    Returns
+    -------
+    ARProcess
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> ppa.oscillators(3, friction=0.1)
+    <ARProcess of 6 states>
+    """
+    n = as_count(n, "n")
+    core.check_states(2 * n)
+    kicks = [_at_least_zero(position_noise, "position_noise")]
+    kicks.append(_at_least_zero(momentum_noise, "momentum_noise"))
+    same = np.eye(n)
+    neighbours = np.roll(same, 1, axis=0) + np.roll(same, -1, axis=0)
+    springs = _at_least_zero(coupling, "coupling") * (same - neighbours / 2)
+    springs += _at_least_zero(self_coupling, "self_coupling") / 2 * same
+    drift = np.block([[0 * same, same], [-springs, -_at_least_zero(friction, "friction") * same]])
+    return ARProcess.from_continuous(drift, np.diag(np.repeat(kicks, n) ** 2), step=step)
+
+
+def _at_least_zero(value: float, name: str) -> float:
+    value = as_real(value, name)
+    if not 0 <= value < 1e150:
+        raise ValueError(f"{name} is {value}; give a number from 0 up to 1e150")
+    return value

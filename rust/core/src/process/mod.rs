@@ -1,0 +1,70 @@
+//! The linear process `z' = A z + noise`: its covariances, its sample paths, and the comparison of
+//! maps that predict it.
+
+mod decay;
+mod doubling;
+mod extended;
+mod lagged;
+mod lyapunov;
+mod retained;
+mod root;
+mod simulate;
+mod tail;
+
+pub use lagged::lagged_covariance;
+pub use lyapunov::{Names, lyapunov};
+use ndarray::{Array2, ArrayView2};
+pub use retained::{retained_frontier, retained_information};
+pub use root::covariance_root;
+pub use simulate::Simulator;
+
+use crate::{Result, linalg, memory, require};
+
+/// The transition over a time `step` of `dz/dt = drift · z`.
+pub fn transition_over(drift: ArrayView2<f64>, step: f64) -> Result<Array2<f64>> {
+    check_dynamics(drift, "drift")?;
+    require!(step > 0.0 && step.is_finite(), "step is {step}; give a positive, finite time");
+    let exponent = &drift * step;
+    check_finite(exponent.view(), "step * drift")?;
+    let transition = linalg::exponential(&exponent)?;
+    require!(
+        transition.iter().all(|entry| entry.is_finite()),
+        "exp(step * drift) overflows, so its spectral radius is far above 1; every eigenvalue of \
+         drift needs a negative real part. Check the sign of the friction"
+    );
+    Ok(transition)
+}
+
+/// Refuses a number of states whose matrices are past the limit or would not fit in memory.
+pub fn check_states(states: usize) -> Result<()> {
+    let most = memory::MAX_COLUMNS;
+    require!(
+        states <= most,
+        "{states} states are too many for a dense process; use {most} at most"
+    );
+    memory::check_square(states, 9)
+}
+
+/// Refuses a matrix that cannot move a state in time, or is too large to work on.
+fn check_dynamics(matrix: ArrayView2<f64>, name: &str) -> Result<()> {
+    let shape = matrix.dim();
+    require!(
+        shape.0 == shape.1 && shape.0 > 0,
+        "{name} has shape {shape:?}; give a square matrix, with one row for each state"
+    );
+    check_states(shape.0)?;
+    check_finite(matrix, name)
+}
+
+fn check_finite(matrix: ArrayView2<f64>, name: &str) -> Result<()> {
+    if matrix.fold(true, |finite, entry| finite & entry.is_finite()) {
+        return Ok(());
+    }
+    matrix.indexed_iter().try_for_each(|((i, j), entry)| {
+        require!(
+            entry.is_finite(),
+            "{name} has {entry} at row {i}, column {j}; give finite numbers"
+        );
+        Ok(())
+    })
+}

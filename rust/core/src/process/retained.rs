@@ -1,0 +1,162 @@
+//! The bits that given linear maps keep: the yardstick for PPA's rivals.
+
+use ndarray::{Array2, ArrayRef1, ArrayRef2, ArrayView2, Axis, s};
+
+use crate::linalg::{
+    Shape, cholesky, invert_lower, product, select_rows, shaped_product, squared_norm, svd,
+    unit_scale,
+};
+use crate::pairs::{Covariance, Joint, rules};
+use crate::{Result, invalid, memory, require, threads};
+
+/// The bits between `maps[0] · x` and `maps[1] · y`.
+pub fn retained_information(given: &Covariance, maps: [ArrayView2<f64>; 2]) -> Result<f64> {
+    let (joint, [x, y]) = standardised(given, maps)?;
+    threads::abandonable(cost(&joint), move || {
+        let bits = nested_bits(&joint, [row_space(&x)?, row_space(&y)?])?;
+        Ok(bits.last().copied().unwrap_or(0.0))
+    })
+}
+
+/// The bits that the first 1, 2, … rows of both maps keep.
+pub fn retained_frontier(given: &Covariance, maps: [ArrayView2<f64>; 2]) -> Result<Vec<f64>> {
+    let (joint, maps) = standardised(given, maps)?;
+    threads::abandonable(cost(&joint), move || nested_bits(&joint, maps))
+}
+
+fn cost(joint: &Joint) -> f64 {
+    10.0 * (joint.width() as f64).powi(3)
+}
+
+/// The checked covariance, and the maps as rows of length 1 (or 0) on its standardised variables.
+fn standardised(
+    given: &Covariance,
+    maps: [ArrayView2<f64>; 2],
+) -> Result<(Joint, [Array2<f64>; 2])> {
+    let mut joint = Joint::from_covariance(given)?;
+    joint.check_definite()?;
+    memory::check_square(joint.width().max(maps[0].nrows()).max(maps[1].nrows()), 8)?;
+    let (x_spread, y_spread) = joint.columns.spread.view().split_at(Axis(0), joint.split);
+    let maps = [unit_rows(maps[0], &x_spread, "x_map")?, unit_rows(maps[1], &y_spread, "y_map")?];
+    Ok((joint, maps))
+}
+
+fn unit_rows(map: ArrayView2<f64>, spread: &ArrayRef1<f64>, name: &str) -> Result<Array2<f64>> {
+    require!(map.ncols() == spread.len(), "{name} must have {} columns", spread.len());
+    super::check_finite(map, name)?;
+    let near_one =
+        |row: &ArrayRef1<f64>| unit_scale(row.fold(0.0, |top, entry| entry.abs().max(top)));
+    let mut rows = map.as_standard_layout().into_owned();
+    for mut row in rows.outer_iter_mut() {
+        row *= near_one(&row);
+        row *= &spread.view();
+        row *= near_one(&row);
+        row /= row.dot(&row).sqrt().max(f64::MIN_POSITIVE);
+    }
+    Ok(rows)
+}
+
+/// Orthonormal rows with the same span, so that nearly parallel rows cost no digits.
+fn row_space(rows: &Array2<f64>) -> Result<Array2<f64>> {
+    if rows.is_empty() {
+        return Ok(rows.clone());
+    }
+    let found = svd(rows, usize::MAX)?;
+    let floor = 4.0 * rules::eigenvalue_floor(f64::EPSILON, rows.ncols()) * found.values[0];
+    let rank = found.values.iter().take_while(|&&value| value > floor).count();
+    Ok(found.right.slice_move(s![..rank, ..]))
+}
+
+/// With the two sides' numbers interleaved, one Cholesky factor holds every leading determinant.
+fn nested_bits(joint: &Joint, [x_map, y_map]: [Array2<f64>; 2]) -> Result<Vec<f64>> {
+    let (x_block, y_block) = (..joint.split, joint.split..);
+    let floor = rules::eigenvalue_floor(joint.precision, joint.width());
+    let x = Kept::new(&x_map, joint.correlation.slice(s![x_block, x_block]), floor)?;
+    let y =
+        Kept::new(&y_map, joint.correlation.slice(s![y_block.clone(), y_block.clone()]), floor)?;
+    let cross =
+        product(&product(&x.map, &joint.correlation.slice(s![x_block, y_block])), &y.map.t());
+    // Each latent number as (its row in the map, its side, its place among those kept).
+    let mut order: Vec<(usize, usize, usize)> = [&x, &y]
+        .into_iter()
+        .enumerate()
+        .flat_map(|(side, kept)| kept.rows.iter().enumerate().map(move |(i, &row)| (row, side, i)))
+        .collect();
+    order.sort_unstable();
+    let interleaved = |count: usize, own: [&Array2<f64>; 2], cross: &Array2<f64>| {
+        Array2::from_shape_fn((count, count), |(a, b)| match (order[a], order[b]) {
+            ((_, 0, i), (_, 1, j)) | ((_, 1, j), (_, 0, i)) => cross[[i, j]],
+            ((_, side, i), (_, _, j)) => own[side][[i, j]],
+        })
+    };
+    // From the first number that the earlier ones determine, the information is infinite.
+    let (free, _) = independent(&interleaved(order.len(), [&x.gram, &y.gram], &cross), floor)?;
+    let finite = free.iter().enumerate().take_while(|&(place, &row)| place == row).count();
+    let half = shaped_product((x.whitening.view(), Shape::Lower), (cross.view(), Shape::Full));
+    let whitened = shaped_product((half.view(), Shape::Full), (y.whitening.t(), Shape::Upper));
+    let identity = Array2::eye(x.rows.len().max(y.rows.len()));
+    let lower = cholesky(&interleaved(finite, [&identity; 2], &whitened)).ok_or_else(unresolved)?;
+    let mut bits = vec![0.0; x_map.nrows().max(y_map.nrows())];
+    for (place, &(row, ..)) in order.iter().enumerate() {
+        bits[row] += if place < finite {
+            let earlier = lower.slice(s![place, ..place]);
+            rules::bits(earlier.dot(&earlier), lower[[place, place]].powi(2))
+        } else {
+            f64::INFINITY
+        };
+    }
+    (1..bits.len()).for_each(|k| bits[k] += bits[k - 1]);
+    Ok(bits)
+}
+
+/// The rows of one side's map whose numbers add something to the earlier ones.
+struct Kept {
+    rows: Vec<usize>,
+    map: Array2<f64>,
+    /// The covariance of their numbers, and the inverse of its Cholesky factor.
+    gram: Array2<f64>,
+    whitening: Array2<f64>,
+}
+
+impl Kept {
+    fn new(map: &Array2<f64>, correlation: ArrayView2<f64>, floor: f64) -> Result<Self> {
+        let gram = product(&product(map, &correlation), &map.t());
+        let (rows, whitening) = independent(&gram, floor * squared_norm(&correlation).sqrt())?;
+        Ok(Self { map: select_rows(map, &rows), gram: part(&gram, &rows), rows, whitening })
+    }
+}
+
+/// The variables that earlier ones do not determine to within `floor`, and their whitening.
+fn independent(gram: &Array2<f64>, floor: f64) -> Result<(Vec<usize>, Array2<f64>)> {
+    let lengths = |rows: &Array2<f64>| rows.map_axis(Axis(1), |row| row.dot(&row));
+    let mut kept: Vec<usize> = (0..gram.nrows()).collect();
+    loop {
+        let gram = part(gram, &kept);
+        if let Some(whitening) = cholesky(&gram).map(|lower| invert_lower(&lower))
+            && lengths(&whitening).iter().all(|length| length * floor < 1.0)
+        {
+            return Ok((kept, whitening));
+        }
+        // Lifted, the matrix has a factor, and a determined variable's whitening row has a squared
+        // length of about 1 / lift. Each pass drops those, or at least the longest.
+        let lifted = |lift: f64| Some((lift, cholesky(&(Array2::eye(kept.len()) * lift + &gram))?));
+        let mut lifts = (0..16).map(|tries| floor * 8_f64.powi(tries));
+        let (lift, lower) = lifts.find_map(lifted).ok_or_else(unresolved)?;
+        let lengths = lengths(&invert_lower(&lower));
+        let limit = lengths.fold(0.0, |longest, length| length.max(longest)).min(0.4 / lift);
+        kept = kept
+            .iter()
+            .zip(lengths)
+            .filter(|&(_, length)| length < limit)
+            .map(|(&i, _)| i)
+            .collect();
+    }
+}
+
+fn part(matrix: &ArrayRef2<f64>, kept: &[usize]) -> Array2<f64> {
+    Array2::from_shape_fn((kept.len(), kept.len()), |(i, j)| matrix[[kept[i], kept[j]]])
+}
+
+fn unresolved() -> crate::Error {
+    invalid!("matrix is too near singular along these maps; remove redundant columns or map rows")
+}

@@ -1,0 +1,279 @@
+//! Sample paths.
+//!
+//! One step is too little work to vectorise, so paths are cut into segments and several segments
+//! advance together as one matrix product. The process is linear, so a segment can start from zero
+//! and have the decaying trace of its true start added afterwards. Nothing here depends on the
+//! thread count: each block of steps has its own random stream, and the cuts follow from the sizes.
+
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis, concatenate};
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::doubling::{self, multiply};
+use super::{covariance_root, decay};
+use crate::simd::Padded;
+use crate::{Result, invalid, require, threads};
+
+/// Steps that share a random stream. Segments hold whole blocks.
+const BLOCK: usize = 32;
+/// Segments that advance together.
+const GROUP: usize = 8;
+/// Enough to occupy 32 threads, and few enough that a long path's segments outlast its memory.
+const SEGMENTS: usize = 32 * GROUP;
+/// The work in one group, at most, so that Ctrl-C is soon noticed.
+const GROUP_FLOPS: usize = 4_000_000_000;
+
+/// A stable process, prepared for drawing paths. States are rows, measured from the mean.
+pub struct Simulator {
+    /// `Aᵗ`.
+    drift: Padded,
+    /// `Aᵗ` above the root of the noise: a state followed by normal numbers, times this, is the next.
+    step: Padded,
+    stationary_root: Padded,
+    mean: Vec<f64>,
+    /// For each state, the size below which a correction is lost in rounding.
+    negligible: Vec<f64>,
+}
+
+/// Consecutive rows of one path.
+struct Segment<'a> {
+    path: usize,
+    first_step: usize,
+    rows: &'a mut [f64],
+    /// The state that follows the last row.
+    next: &'a mut [f64],
+}
+
+impl Simulator {
+    /// `covariance` is the stationary one, from [`super::lyapunov`].
+    pub fn new(
+        transition: ArrayView2<f64>,
+        noise: ArrayView2<f64>,
+        covariance: ArrayView2<f64>,
+        mean: ArrayView1<f64>,
+    ) -> Result<Self> {
+        let shape = (mean.len(), mean.len());
+        require!(
+            shape.0 > 0 && [transition.dim(), noise.dim(), covariance.dim()] == [shape; 3],
+            "the matrices of a process must all be square, with one row for each entry of its mean"
+        );
+        let step = concatenate(Axis(0), &[transition.t(), covariance_root(noise)?.view()])
+            .map_err(|error| invalid!("{error}"))?;
+        let negligible = |spread: f64| (spread * f64::EPSILON / 4.0).max(f64::MIN_POSITIVE);
+        Ok(Self {
+            drift: Padded::from_view(transition.t()),
+            step: Padded::from_view(step.view()),
+            stationary_root: Padded::from_view(covariance_root(covariance)?.view()),
+            mean: mean.to_vec(),
+            negligible: decay::spreads(covariance).into_iter().map(negligible).collect(),
+        })
+    }
+
+    pub fn states(&self) -> usize {
+        self.mean.len()
+    }
+
+    /// Fills `out`, of shape (paths, `steps`, states). Each path begins with its row of `start`, or
+    /// else with a draw from the stationary state.
+    pub fn fill(
+        &self,
+        out: &mut [f64],
+        steps: usize,
+        seed: u64,
+        start: Option<ArrayView2<f64>>,
+    ) -> Result<()> {
+        let states = self.states();
+        if out.is_empty() {
+            return Ok(());
+        }
+        let paths = out.len().checked_div(steps.saturating_mul(states)).unwrap_or(0);
+        require!(
+            out.len() == paths * steps * states && start.is_none_or(|s| s.dim() == (paths, states)),
+            "the output must hold whole paths, and start one row for each of them"
+        );
+        let flops = out.len() as f64 * (100.0 + 4.0 * states as f64);
+        let (length, leap) = self.plan_segments(paths, steps)?;
+        let per_path = steps.div_ceil(length);
+        // Many short paths need no links, which would be as large as the output itself.
+        let links = if per_path > 1 { paths * per_path } else { 0 };
+        let mut nexts = Array2::zeros((links, states));
+        let segments = cut(out, &mut nexts, steps, length);
+        threads::for_each(groups(segments, paths * per_path), flops, |group| {
+            self.advance(group, seed, start)
+        })?;
+        if let Some(leap) = leap {
+            carry_starts(&mut nexts, per_path, &leap);
+            let segments = cut(out, &mut nexts, steps, length).filter(|s| s.first_step > 0);
+            threads::for_each(groups(segments, links - paths), flops, |group| {
+                self.add_traces(group)
+            })?;
+        }
+        if let Some(start) = start {
+            // Taking the mean off and adding it back may have rounded the first row.
+            for (path, start) in out.chunks_mut(steps * states).zip(start.outer_iter()) {
+                ndarray::aview_mut1(&mut path[..states]).assign(&start);
+            }
+        }
+        Ok(())
+    }
+
+    /// The length of a segment and, if paths are cut at all, the drift across that many steps.
+    fn plan_segments(&self, paths: usize, steps: usize) -> Result<(usize, Option<Padded>)> {
+        let states = self.states();
+        let longest = GROUP_FLOPS / (GROUP * states * (100 + 4 * states));
+        let blocks = (paths * steps / SEGMENTS).min(longest).div_ceil(BLOCK);
+        // An odd count keeps the segments of a group out of each other's cache sets.
+        let length = (blocks | 1) * BLOCK;
+        if length >= steps || paths * steps < 4 * states {
+            return Ok((steps, None));
+        }
+        let leap = doubling::power(&self.drift, length)?;
+        Ok(if self.agrees_with_steps(&leap, length) { (length, Some(leap)) } else { (steps, None) })
+    }
+
+    /// Repeated squaring loses digits for a strongly non-normal process, so try it on a typical state.
+    fn agrees_with_steps(&self, leap: &Padded, length: usize) -> bool {
+        let mut state = self.stationary_states(std::iter::once(stream(0, 0, 0)));
+        let (mut leapt, mut next) = (state.clone(), state.clone());
+        multiply(&mut leapt, state.view(), leap);
+        for _ in 0..length {
+            multiply(&mut next, state.view(), &self.drift);
+            std::mem::swap(&mut state, &mut next);
+        }
+        let errors = state.row(0).iter().zip(leapt.row(0)).map(|(a, b)| (a - b).abs());
+        errors.zip(&self.negligible).all(|(error, negligible)| error <= 1e5 * negligible)
+    }
+
+    fn stationary_states(
+        &self,
+        streams: impl ExactSizeIterator<Item = Xoshiro256PlusPlus>,
+    ) -> Padded {
+        let mut normals = Padded::zeros(streams.len(), self.stationary_root.rows());
+        streams.enumerate().for_each(|(i, mut stream)| draw(normals.row_mut(i), &mut stream));
+        let mut states = Padded::zeros(normals.rows(), self.states());
+        multiply(&mut states, normals.view(), &self.stationary_root);
+        states
+    }
+
+    /// Writes each segment as if it began at the mean, unless it is the first of its path.
+    fn advance(
+        &self,
+        mut group: Vec<Segment>,
+        seed: u64,
+        start: Option<ArrayView2<f64>>,
+    ) -> Result<()> {
+        let states = self.states();
+        let mut current = self.stationary_states(group.iter().map(|s| stream(seed, s.path, 0)));
+        for (i, segment) in group.iter().enumerate() {
+            if segment.first_step > 0 {
+                current.row_mut(i).fill(0.0);
+            } else if let Some(start) = start {
+                let centred = &start.row(segment.path) - &ndarray::aview1(&self.mean);
+                current.view_mut().row_mut(i).assign(&centred);
+            }
+        }
+        let mut inputs = Padded::zeros(group.len(), self.step.rows());
+        let mut streams = Vec::with_capacity(GROUP);
+        for step in 0..longest(&group) / states {
+            if step % BLOCK == 0 {
+                threads::check_interrupt()?;
+                let block = |segment: &Segment| 1 + (segment.first_step + step) / BLOCK;
+                streams.clear();
+                streams.extend(group.iter().map(|s| stream(seed, s.path, block(s))));
+            }
+            for (i, (segment, stream)) in group.iter_mut().zip(&mut streams).enumerate() {
+                let Some(row) = segment.rows.get_mut(step * states..(step + 1) * states) else {
+                    continue;
+                };
+                let (state, normals) = inputs.row_mut(i).split_at_mut(states);
+                for ((out, state), (&value, mean)) in
+                    row.iter_mut().zip(state).zip(current.row(i).iter().zip(&self.mean))
+                {
+                    (*out, *state) = (value + mean, value);
+                }
+                draw(normals, stream);
+            }
+            multiply(&mut current, inputs.view(), &self.step);
+        }
+        for (i, segment) in group.iter_mut().enumerate().filter(|(_, s)| !s.next.is_empty()) {
+            segment.next.copy_from_slice(current.row(i));
+        }
+        Ok(())
+    }
+
+    /// Adds to each segment what is left of its true start, until that is lost in rounding.
+    fn add_traces(&self, mut group: Vec<Segment>) -> Result<()> {
+        let states = self.states();
+        let mut traces = Padded::zeros(group.len(), states);
+        group.iter().enumerate().for_each(|(i, s)| traces.row_mut(i).copy_from_slice(s.next));
+        let mut next = traces.clone();
+        for step in 0..longest(&group) / states {
+            let gone = |i| traces.row(i).iter().zip(&self.negligible).all(|(t, n)| t.abs() <= *n);
+            if step % BLOCK == 0 && (0..group.len()).all(gone) {
+                break;
+            }
+            for (i, segment) in group.iter_mut().enumerate() {
+                if let Some(row) = segment.rows.get_mut(step * states..(step + 1) * states) {
+                    row.iter_mut().zip(traces.row(i)).for_each(|(out, trace)| *out += trace);
+                }
+            }
+            multiply(&mut next, traces.view(), &self.drift);
+            std::mem::swap(&mut traces, &mut next);
+        }
+        Ok(())
+    }
+}
+
+/// Replaces each segment's next state by the true state at its own start.
+fn carry_starts(nexts: &mut Array2<f64>, per_path: usize, leap: &Padded) {
+    let (mut start, mut carried) = (Padded::zeros(1, leap.rows()), Padded::zeros(1, leap.rows()));
+    for mut path in nexts.axis_chunks_iter_mut(Axis(0), per_path) {
+        start.clear();
+        for mut link in path.outer_iter_mut() {
+            multiply(&mut carried, start.view(), leap);
+            carried.view_mut().row_mut(0).scaled_add(1.0, &link);
+            link.assign(&start.view().row(0));
+            std::mem::swap(&mut start, &mut carried);
+        }
+    }
+}
+
+fn cut<'a>(
+    out: &'a mut [f64],
+    nexts: &'a mut Array2<f64>,
+    steps: usize,
+    length: usize,
+) -> impl Iterator<Item = Segment<'a>> {
+    let states = nexts.ncols();
+    let mut nexts = nexts.outer_iter_mut().filter_map(|row| row.into_slice());
+    let pieces = out.chunks_mut(steps * states).enumerate().flat_map(move |(path, rows)| {
+        rows.chunks_mut(length * states).enumerate().map(move |(i, rows)| (path, i * length, rows))
+    });
+    pieces.map(move |(path, first_step, rows)| Segment {
+        path,
+        first_step,
+        rows,
+        next: nexts.next().unwrap_or_default(),
+    })
+}
+
+fn groups<T>(mut items: impl Iterator<Item = T>, count: usize) -> impl Iterator<Item = Vec<T>> {
+    (0..count.div_ceil(GROUP)).map(move |_| items.by_ref().take(GROUP).collect())
+}
+
+fn longest(group: &[Segment]) -> usize {
+    group.iter().map(|segment| segment.rows.len()).max().unwrap_or(0)
+}
+
+/// The random stream of one block of one path. Block 0 gives the stationary start.
+fn stream(seed: u64, path: usize, block: usize) -> Xoshiro256PlusPlus {
+    let scrambled = |key: u64| rand_xoshiro::SplitMix64::seed_from_u64(key).random::<u64>();
+    Xoshiro256PlusPlus::seed_from_u64(scrambled(
+        scrambled(scrambled(seed) ^ path as u64) ^ block as u64,
+    ))
+}
+
+fn draw(normals: &mut [f64], stream: &mut Xoshiro256PlusPlus) {
+    normals.iter_mut().for_each(|normal| *normal = stream.sample(StandardNormal));
+}
