@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint paper bench sweep calibrate build
+.PHONY: demo test lint paper bench sweep soak calibrate build
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -32,6 +32,9 @@ sweep: .venv/.bench build
 
 calibrate: .venv/.test build
 	$(BIN)/python benches/calibrate.py
+
+soak: .venv/.demo build
+	$(BIN)/python -m benches.soak
 
 build: .venv/.demo
 	env -u CONDA_PREFIX VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --locked --quiet

@@ -21,7 +21,9 @@ from ._inference.step_down import significance
 from ._load import load
 from ._pairs import Pairs
 from ._process import ARProcess, lyapunov, oscillators
+from ._rolling import rolling_covariance, rolling_information
 from ._runtime import build_info, set_threads
+from ._streams import Covariance, LaggedCovariance
 from ._threadpool import register_when_loaded as _register_with_threadpoolctl
 
 _register_with_threadpoolctl()
@@ -30,8 +32,10 @@ __version__ = build_info()["version"]
 
 __all__ = [
     "ARProcess",
+    "Covariance",
     "HeldOut",
     "Intervals",
+    "LaggedCovariance",
     "Pairs",
     "PrincipalComponents",
     "SignalNoise",
@@ -50,6 +54,8 @@ __all__ = [
     "oscillators",
     "principal_components",
     "retained_information",
+    "rolling_covariance",
+    "rolling_information",
     "set_threads",
     "signal_noise",
     "significance",

@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Any
 
 from ._pairs import Pairs
+from ._streams import Covariance, LaggedCovariance
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -27,4 +28,5 @@ def load(path: str | PathLike[str]) -> Any:
     """
     from ._storage import read
 
-    return read(path, {"pairs": Pairs._restore})
+    streams = {kind._KIND: kind._restore for kind in (Covariance, LaggedCovariance)}
+    return read(path, {**streams, "pairs": Pairs._restore})

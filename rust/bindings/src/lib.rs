@@ -10,6 +10,7 @@ mod results;
 mod rows;
 mod runtime;
 mod stacks;
+mod streams;
 
 use pyo3::prelude::*;
 
@@ -23,5 +24,6 @@ fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     rows::register(module)?;
     runtime::register(module)?;
     stacks::register(module)?;
+    streams::register(module)?;
     Ok(())
 }

@@ -13,6 +13,7 @@ pub mod resample;
 pub mod rows;
 pub mod simd;
 pub mod stack;
+pub mod stream;
 pub mod threads;
 
 pub use error::{Error, Result};

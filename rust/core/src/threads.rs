@@ -26,6 +26,7 @@ static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
 
 thread_local! {
     static IN_PARALLEL_LOOP: Cell<bool> = const { Cell::new(false) };
+    static UNINTERRUPTED: Cell<bool> = const { Cell::new(false) };
     static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
     static CORES: Cell<Option<(Instant, u32, usize)>> = const { Cell::new(None) };
 }
@@ -71,13 +72,21 @@ pub fn set_interrupt_check(check: fn() -> bool) {
 pub fn check_interrupt() -> Result<()> {
     let Some(interrupted) = INTERRUPT_CHECK.get() else { return Ok(()) };
     let due = LAST_POLL.get().is_none_or(|last| last.elapsed() > POLL_INTERVAL);
-    if due && rayon::current_thread_index().is_none() {
+    if due && !UNINTERRUPTED.get() && rayon::current_thread_index().is_none() {
         LAST_POLL.set(Some(Instant::now()));
         if interrupted() {
             return Err(Error::Interrupted);
         }
     }
     Ok(())
+}
+
+/// Runs a short job that must finish, or that holds a lock which the host's check might want.
+pub fn uninterrupted<T>(job: impl FnOnce() -> T) -> T {
+    let before = UNINTERRUPTED.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(job));
+    UNINTERRUPTED.set(before);
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Locks a mutex whose contents stay valid even if a holder panicked.

@@ -198,13 +198,18 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The refusal of a NaN or an infinity at this place.
+    /// The refusal of a NaN, an infinity or a value too large for a stream at this place.
     pub fn refuse(&self, row: usize, column: usize, value: f64) -> Error {
         let name = self.names.as_ref().and_then(|names| names.get(column));
         let name = name.map(|name| format!(" ({name:?})")).unwrap_or_default();
         let (label, row) = (&self.label, self.first_row + row);
         let (what, remedy) = if value.is_nan() {
             ("a missing value (NaN)", "fill it in, or skip incomplete rows with missing=\"drop\"")
+        } else if value.is_finite() {
+            (
+                "a value beyond ±1e153",
+                "running moments cannot hold its square, so rescale the column",
+            )
         } else {
             ("an infinite value", "it has no finite variance, so correct it or remove the row")
         };

@@ -4,7 +4,7 @@
 use pulp::Simd;
 
 use super::jacobi::Svd;
-use super::lanes::{LANES, Lanes, Matrix, Part, compiled, dot, write_lane};
+use super::lanes::{LANES, Lanes, Matrix, Part, compiled, dot, read_lane, write_lane};
 use crate::moments::Moments;
 use crate::pairs::{Options, rules};
 
@@ -107,6 +107,17 @@ impl<S: Simd> Batch<S> {
         self.mean.iter_mut().zip(&moments.offset).for_each(|(mean, o)| mean.values[lane] += o);
         let usable = moments.weight > 1.0 && moments.is_finite();
         self.rows.values[lane] = if usable { moments.rows as f64 } else { 0.0 };
+    }
+
+    /// The reverse of [`Self::load`] for rows of unit weight, before solving.
+    pub fn moments(&self, lane: usize) -> Moments {
+        let (width, count) = (self.mean.len(), self.rows.values[lane]);
+        let mut moments = Moments::empty(width);
+        (moments.rows, moments.weight, moments.squared_weight) = (count as u64, count, count);
+        read_lane(&self.mean, lane, &mut moments.origin);
+        read_lane(&self.covariance.entries, lane, &mut moments.products);
+        moments.products.iter_mut().for_each(|product| *product *= (count - 1.0) / count);
+        moments
     }
 
     /// Whether the last answer in this lane stands. If not, the main solver must give it.

@@ -18,7 +18,7 @@ pub struct Lanes<S> {
 macro_rules! by_vector {
     ($like:ident, |$simd:ident, $($name:ident = $operand:ident),*| $body:expr) => {{
         let (mut result, $simd) = ($like, $like.simd);
-        for i in 0..LANES / S::F64_LANES {
+        for i in 0..LANES.div_ceil(S::F64_LANES) {
             $(let $name = S::as_simd_f64s(&$operand.values).0[i];)*
             S::as_mut_simd_f64s(&mut result.values).0[i] = $body;
         }

@@ -87,14 +87,17 @@ impl<M: Members, R: Results> WithSimd for Task<'_, M, R> {
 
 /// The invalid members found so far, and what is wrong with the earliest.
 #[derive(Default)]
-pub(crate) struct Refusals(Mutex<(Vec<usize>, Option<(usize, String)>)>);
+pub(crate) struct Refusals {
+    indices: Mutex<Vec<usize>>,
+    earliest: Mutex<Option<(usize, String)>>,
+}
 
 impl Refusals {
     /// Keeps a refusal for later, and passes on any other outcome.
     pub fn note<T>(&self, member: usize, outcome: Result<T>) -> Result<Option<T>> {
         let Err(Error::Invalid(cause)) = outcome else { return outcome.map(Some) };
-        let (indices, earliest) = &mut *threads::lock(&self.0);
-        indices.push(member);
+        threads::lock(&self.indices).push(member);
+        let mut earliest = threads::lock(&self.earliest);
         if earliest.as_ref().is_none_or(|(first, _)| member < *first) {
             *earliest = Some((member, cause));
         }
@@ -102,7 +105,8 @@ impl Refusals {
     }
 
     pub fn into_result(self) -> Result<()> {
-        let (mut indices, earliest) = std::mem::take(&mut *threads::lock(&self.0));
+        let mut indices = std::mem::take(&mut *threads::lock(&self.indices));
+        let earliest = threads::lock(&self.earliest).take();
         indices.sort_unstable();
         earliest.map_or(Ok(()), |(_, cause)| Err(Error::Members { indices, cause }))
     }

@@ -1,0 +1,89 @@
+"""Bits and covariances of a window that rolls along the rows."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+
+from . import _ppa_core as core
+from ._input import Data, Floats, Table, as_table, check_indexes
+from ._options import Missing, Shrinkage, as_count, as_flag, drops_missing, shrinkage_per_side
+from ._stack import naming_members
+
+
+def rolling_information(
+    x: Data,
+    y: Data,
+    *,
+    window: int,
+    step: int = 1,
+    unbiased: bool = False,
+    shrinkage: Shrinkage = None,
+    missing: Missing = None,
+) -> Floats:
+    """The bits that x and y share in each full window. A longer window costs no more.
+
+    Parameters
+    ----------
+    x, y : arrays of shape (n, p) and (n, q)
+    window, step : int
+        Entry i covers rows ``i * step`` up to ``i * step + window``.
+    unbiased : bool
+        Subtract each window's small-sample bias, as `Pairs.unbiased_information` does.
+    shrinkage : float or (float, float), optional
+        As in `fit`.
+    missing : {"raise", "drop"}, optional
+        Refuse a NaN (the default), or skip its row; windows keep their places.
+
+    Returns
+    -------
+    array of shape ((n - window) // step + 1,)
+
+    Raises
+    ------
+    ValueError
+        If windows have too few usable rows. Its ``indices`` lists them all.
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> ppa.rolling_information([1, 2, 3, 4, 5], [1, 3, 2, 5, 4], window=4).round(3)
+    array([0.848, 0.322])
+    """
+    spacing = as_count(window, "window", least=2), as_count(step, "step")
+    options = shrinkage_per_side(shrinkage), as_flag(unbiased, "unbiased")
+    with _naming_windows(*spacing):
+        return core.rolling_information(_tables(x, y), drops_missing(missing), spacing, *options)
+
+
+def rolling_covariance(
+    x: Data, y: Data, *, window: int, step: int = 1, missing: Missing = None
+) -> Floats:
+    """The joint covariance of each full window: a stack for `from_covariance`.
+
+    The parameters are those of `rolling_information`.
+
+    Returns
+    -------
+    array of shape ((n - window) // step + 1, p + q, p + q)
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> matrices = ppa.rolling_covariance([1, 2, 3, 4, 5], [1, 3, 2, 5, 4], window=4)
+    >>> ppa.from_covariance(matrices, split=1).correlations.round(3)
+    array([[0.832],
+           [0.6  ]])
+    """
+    spacing = as_count(window, "window", least=2), as_count(step, "step")
+    with _naming_windows(*spacing):
+        return core.rolling_covariance(_tables(x, y), drops_missing(missing), spacing)
+
+
+def _tables(x: Data, y: Data) -> tuple[Table, Table]:
+    tables = as_table(x, "x"), as_table(y, "y")
+    check_indexes(x=tables[0], y=tables[1])
+    return tables
+
+
+def _naming_windows(window: int, step: int) -> AbstractContextManager[None]:
+    return naming_members(lambda i: f"window {i}, of rows {i * step} up to {i * step + window}")

@@ -1,0 +1,332 @@
+"""Covariances of rows that keep arriving."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _ppa_core as core
+from ._input import Data, Floats, Names, as_table, as_vector, check_indexes, names_of
+from ._options import (
+    Missing,
+    Pca,
+    Shrinkage,
+    as_count,
+    as_real,
+    drops_missing,
+    solver_options,
+)
+from ._pairs import Pairs
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+Kind = TypeVar("Kind", bound="_Stream")
+
+
+class _Stream:
+    """What both kinds of stream share. The core holds all that changes, but for column names."""
+
+    _KIND: ClassVar[str]
+    _SIDES: ClassVar[tuple[str, ...]]
+    _core: core.Stream
+    _settings: dict[str, Any]
+    """The arguments that make an empty stream like this one."""
+    _names: dict[str, Names]
+
+    def _start(
+        self,
+        shape: dict[str, int],
+        halflife: float | None,
+        window: int | None,
+        missing: Missing,
+    ) -> None:
+        if halflife is not None and window is not None:
+            raise ValueError("halflife and window are two ways to forget; give one, not both")
+        self._settings = {name: as_count(value, name) for name, value in shape.items()} | {
+            "halflife": None if halflife is None else as_real(halflife, "halflife"),
+            "window": None if window is None else as_count(window, "window", least=2),
+            "missing": "drop" if drops_missing(missing) else None,
+        }
+        self._names = {}
+        self._core = self._new_core(None)
+
+    def _widths(self) -> tuple[int, int]:
+        raise NotImplementedError
+
+    def _new_core(self, saved: dict[str, Any] | None) -> core.Stream:
+        lag, halflife, window = map(self._settings.get, ("lag", "halflife", "window"))
+        drop = drops_missing(self._settings["missing"])
+        return core.Stream(self._widths(), lag, halflife, window, drop, saved)
+
+    def _convert_and_update(self, sides: tuple[Data, ...], weights: ArrayLike | None) -> None:
+        tables = {
+            name: as_table(rows, name, width, self._names.get(name))
+            for name, rows, width in zip(self._SIDES, sides, self._widths(), strict=False)
+        }
+        check_indexes(**tables, weights=weights)
+        counts = None if weights is None else as_vector(weights, "weights")
+        self._core.update(list(tables.values()), counts)
+        for name, table in tables.items():
+            if names := names_of(table):
+                self._names.setdefault(name, names)
+
+    @property
+    def matrix(self) -> Floats:
+        """The joint covariance ``[[Cx, B], [B.T, Cy]]``, as ``np.cov`` gives it."""
+        return self._core.matrix()
+
+    @property
+    def mean(self) -> Floats:
+        """The means of x and then of y, in one vector."""
+        return self._core.mean()
+
+    @property
+    def n_samples(self) -> float:
+        """The rows held, counted by their weights; under a half-life, ``sum(w)**2 / sum(w**2)``."""
+        count = self._core.n_samples()
+        return int(count) if count.is_integer() else count
+
+    @property
+    def ready(self) -> bool:
+        """Whether there are more usable rows than columns, which is enough for pairs."""
+        return self._core.ready()
+
+    @property
+    def mutual_information(self) -> float:
+        """The bits that x and y share now, without the cost of the maps."""
+        return self._core.bits()
+
+    def pairs(
+        self,
+        *,
+        k: int | None = None,
+        epsilon: float | None = None,
+        shrinkage: Shrinkage = None,
+        pca: Pca = None,
+        reversible: bool = False,
+    ) -> Pairs:
+        """The principal pairs of the rows held now, with the options of `from_covariance`.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> stream = ppa.Covariance(1, 1)
+        >>> stream.update([1, 2, 3], [1, 3, 2])
+        >>> stream.pairs().correlations
+        array([0.5])
+        """
+        fields = self._core.pairs(solver_options(k, epsilon, shrinkage, pca, reversible))
+        x_names, y_names = (self._names.get(self._SIDES[side]) for side in (0, -1))
+        decayed, lag = self._settings["halflife"] is not None, self._settings.get("lag")
+        return Pairs(
+            fields | {"x_names": x_names, "y_names": y_names, "decayed": decayed, "lag": lag}
+        )
+
+    def merge(self: Kind, other: Kind) -> Kind:
+        """A new stream that holds the rows of both; neither changes.
+
+        It has this stream's `missing`, and a lagged one starts a new trajectory. Streams with a
+        `halflife` or a `window` cannot be merged.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> first, second = ppa.Covariance(1, 1), ppa.Covariance(1, 1)
+        >>> first.update([1, 2], [1, 3])
+        >>> second.update([3], [2])
+        >>> first.merge(second).mean
+        array([2., 2.])
+        """
+        if not isinstance(other, _Stream) or other._KIND != self._KIND:
+            raise TypeError(f"other is a {type(other).__name__}; give a {type(self).__name__}")
+        for side, names in other._names.items():
+            if self._names.get(side, names) != names:
+                raise ValueError(
+                    f"the columns of {side} are {self._names[side]} in one stream and {names} in "
+                    "the other; feed both the same columns in the same order"
+                )
+        merged = object.__new__(type(self))
+        merged._core = self._core.merge(other._core)
+        merged._settings, merged._names = self._settings, other._names | self._names
+        return merged
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a checkpoint at exactly `path`, replacing any old one atomically.
+
+        The stream that `load` gives goes on as if never stopped, to the last bit.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile, ppa_rs as ppa
+        >>> stream = ppa.Covariance(1, 1, window=2)
+        >>> stream.update([1, 2, 4], [1, 3, 2])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     stream.save(pathlib.Path(folder, "stream.npz"))
+        ...     ppa.load(pathlib.Path(folder, "stream.npz")).mean
+        array([3. , 2.5])
+        """
+        from ._storage import write
+
+        write(path, self._KIND, self._fields())
+
+    def _fields(self) -> dict[str, Any]:
+        return self._core.checkpoint() | {"settings": self._settings, "names": dict(self._names)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self)._restore, (self._fields(),)
+
+    @classmethod
+    def _restore(cls: type[Kind], saved: dict[str, Any]) -> Kind:
+        stream = cls(**saved["settings"])
+        widths = dict(zip(cls._SIDES, stream._widths(), strict=False))
+        for side, names in saved["names"].items():
+            if len(names) != widths.get(side) or not all(isinstance(name, str) for name in names):
+                raise ValueError(f"the saved names of {side} do not fit the stream")
+            stream._names[side] = tuple(names)
+        state = {
+            name: np.require(value, np.float64, "A") if isinstance(value, np.ndarray) else value
+            for name, value in saved.items()
+        }
+        # JSON has turned these tuples into lists.
+        state |= {name: tuple(state[name]) for name in ("blocks", "totals") if name in state}
+        stream._core = stream._new_core(state)
+        return stream
+
+    def __repr__(self) -> str:
+        given = (f"{name}={v!r}" for name, v in self._settings.items() if v is not None)
+        return f"<{type(self).__name__}({', '.join(given)}) of {round(self.n_samples, 1):,} rows>"
+
+
+class Covariance(_Stream):
+    """The running joint covariance of x and y, for rows that arrive one by one or in chunks.
+
+    Reads change nothing, and several threads may update one stream.
+
+    Parameters
+    ----------
+    p, q : int
+        The columns of x and of y.
+    halflife : float, optional
+        Halve a row's weight each time this many more have arrived.
+    window : int, optional
+        Keep only this many of the latest rows.
+    missing : {"raise", "drop"}, optional
+        Refuse a chunk that holds a NaN (the default), or skip its incomplete rows. Skipped rows,
+        and rows of zero weight, still advance time.
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> stream = ppa.Covariance(1, 1)
+    >>> stream.update([1, 2, 3, 4], [1, 3, 2, 5])
+    >>> stream.update(5, 4)
+    >>> stream.matrix.round(6)
+    array([[2.5, 2. ],
+           [2. , 2.5]])
+    >>> stream.n_samples, stream.ready, round(stream.mutual_information, 3)
+    (5, True, 0.737)
+    """
+
+    _KIND = "covariance"
+    _SIDES = ("x", "y")
+
+    def __init__(
+        self,
+        p: int,
+        q: int,
+        *,
+        halflife: float | None = None,
+        window: int | None = None,
+        missing: Missing = None,
+    ) -> None:
+        self._start({"p": p, "q": q}, halflife, window, missing)
+
+    def _widths(self) -> tuple[int, int]:
+        return self._settings["p"], self._settings["q"]
+
+    def update(self, x: Data, y: Data, *, weights: ArrayLike | None = None) -> None:
+        """Add rows. If they are refused, or the call is interrupted, the stream is as it was.
+
+        Parameters
+        ----------
+        x, y : arrays of shape (n, p) and (n, q), or (p,) and (q,) for one row
+            Data frames are matched by name to the first one given.
+        weights : array of shape (n,), optional
+            Count each row this many times.
+        """
+        if weights is not None or not self._core.try_update(x, y):
+            self._convert_and_update((x, y), weights)
+
+
+class LaggedCovariance(_Stream):
+    """The running covariance of a series with its own future: x is each row, y the one `lag` later.
+
+    It has the reads of `Covariance`. ``pairs(reversible=True)`` is TICA for trajectories of any
+    length.
+
+    Parameters
+    ----------
+    d : int
+        The columns of the series.
+    lag : int
+        In rows.
+    halflife, window, missing
+        As in `Covariance`, counting pairs of rows: each row after a trajectory's first `lag`
+        completes one. Skipping a row skips the two pairs that touch it.
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> stream = ppa.LaggedCovariance(1, lag=2)
+    >>> for value in [1, 2, 4, 8, 16]:
+    ...     stream.update(value)
+    >>> stream.n_samples, stream.pairs().correlations
+    (3, array([1.]))
+    """
+
+    _KIND = "lagged covariance"
+    _SIDES = ("z",)
+
+    def __init__(
+        self,
+        d: int,
+        *,
+        lag: int,
+        halflife: float | None = None,
+        window: int | None = None,
+        missing: Missing = None,
+    ) -> None:
+        self._start({"d": d, "lag": lag}, halflife, window, missing)
+
+    def _widths(self) -> tuple[int, int]:
+        return self._settings["d"], self._settings["d"]
+
+    def update(self, z: Data, *, weights: ArrayLike | None = None) -> None:
+        """Add the next rows of the trajectory. Pairs that span chunks are kept.
+
+        Parameters
+        ----------
+        z : array of shape (n, d), or (d,) for one row
+        weights : array of shape (n,), optional
+            A pair of rows counts as many times as the weight of its earlier row.
+        """
+        if weights is not None or not self._core.try_update(z):
+            self._convert_and_update((z,), weights)
+
+    def end_trajectory(self) -> None:
+        """Start afresh: later rows are not paired with earlier ones.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> stream = ppa.LaggedCovariance(1, lag=1)
+        >>> for trajectory in ([1, 2, 3], [7, 5]):
+        ...     stream.update(trajectory)
+        ...     stream.end_trajectory()
+        >>> stream.n_samples
+        3
+        """
+        self._core.end_trajectory()

@@ -1,0 +1,258 @@
+//! Streams and rolling windows.
+//!
+//! A stream's lock is taken and released without touching the GIL or running a signal handler in
+//! between, so neither another thread nor a handler that saves a checkpoint can deadlock on it.
+
+use std::sync::Mutex;
+
+use ndarray::{ArrayView1, Ix1, Ix2, Ix3};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyArray3};
+use ppa_core::moments::Moments;
+use ppa_core::pairs::{Bits, Options, Pairs};
+use ppa_core::rows::Table;
+use ppa_core::stream::{self, Checkpoint, Held, Memory, Reading, Rolling, Settings};
+use ppa_core::threads::lock;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::arrays::{Input, allocate, floats, values};
+use crate::call::{run, to_python};
+use crate::fitting::Solver;
+use crate::results::IntoResult;
+use crate::rows::{missing, side_by_side};
+
+#[pyclass(frozen, module = "ppa_rs._ppa_core")]
+struct Stream {
+    settings: Settings,
+    state: Mutex<stream::Stream>,
+}
+
+impl From<stream::Stream> for Stream {
+    fn from(state: stream::Stream) -> Self {
+        Self { settings: state.settings(), state: Mutex::new(state) }
+    }
+}
+
+impl Stream {
+    fn labels(&self) -> &'static [&'static str] {
+        if self.settings.lag.is_some() { &["z"] } else { &["x", "y"] }
+    }
+
+    /// How many numbers work on the moments is worth, for [`run`].
+    fn numbers(&self) -> usize {
+        self.settings.width().pow(2)
+    }
+
+    fn add<'a>(
+        &self,
+        py: Python<'_>,
+        tables: Vec<Table<'a>>,
+        weights: Option<ArrayView1<'a, f64>>,
+    ) -> PyResult<()> {
+        let (len, width) = (tables.first().map_or(0, Table::len), self.settings.width());
+        if !self.settings.is_long(len) {
+            return run(py, self.numbers(), || lock(&self.state).update(tables, weights));
+        }
+        let digest = run(py, len.saturating_mul(width), || self.settings.digest(tables, weights))?;
+        // A Ctrl-C that came too late for the digest must still find the stream unchanged.
+        py.check_signals()?;
+        run(py, self.numbers(), || lock(&self.state).absorb(digest))
+    }
+
+    fn read<T: Send>(
+        &self,
+        py: Python<'_>,
+        ask: impl FnOnce(Reading) -> ppa_core::Result<T> + Send,
+    ) -> PyResult<T> {
+        run(py, self.numbers(), || {
+            let reading = lock(&self.state).read()?;
+            ask(reading)
+        })
+    }
+}
+
+#[pymethods]
+impl Stream {
+    /// `saved` is what `checkpoint` gave.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        widths: [usize; 2],
+        lag: Option<usize>,
+        halflife: Option<f64>,
+        window: Option<usize>,
+        drop_missing: bool,
+        saved: Option<Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let memory = halflife.map(Memory::Halflife).or(window.map(Memory::Window));
+        let memory = memory.unwrap_or(Memory::Forever);
+        let settings = Settings { widths, lag, memory, missing: missing(drop_missing) };
+        let state = match saved.as_ref().map(read_checkpoint).transpose()? {
+            Some(saved) => run(py, usize::MAX, || stream::Stream::restore(settings, saved)),
+            None => stream::Stream::new(settings).map_err(to_python),
+        };
+        state.map(Self::from)
+    }
+
+    /// Adds plain arrays of the right widths, and says whether they were such.
+    #[pyo3(signature = (first, second=None, /))]
+    fn try_update(
+        &self,
+        first: &Bound<'_, PyAny>,
+        second: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<bool> {
+        let mut tables = Vec::with_capacity(2);
+        let sides = [Some(first), second].into_iter().zip(self.settings.table_widths());
+        for ((array, &width), &label) in sides.zip(self.labels()) {
+            let found = array.and_then(|a| values::<Ix1>(a).or_else(|| values::<Ix2>(a)));
+            match found.filter(|values| values.dim().1 == width) {
+                Some(values) => tables.push(Table::new(label, values)),
+                None => return Ok(false),
+            }
+        }
+        self.add(first.py(), tables, None).map(|()| true)
+    }
+
+    fn update(
+        &self,
+        py: Python<'_>,
+        tables: Vec<Input<'_>>,
+        weights: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<()> {
+        let tables = tables.iter().zip(self.labels()).map(|(input, &label)| input.table(label));
+        self.add(py, tables.collect::<PyResult<_>>()?, weights.as_ref().map(floats).transpose()?)
+    }
+
+    fn end_trajectory(&self) {
+        lock(&self.state).end_trajectory();
+    }
+
+    fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        let part = |stream: &Self| lock(&stream.state).moments().map(|m| (stream.settings, m));
+        run(py, self.numbers(), || stream::Stream::merged(part(self)?, part(other)?))
+            .map(Self::from)
+    }
+
+    fn n_samples(&self, py: Python<'_>) -> PyResult<f64> {
+        self.read(py, |reading| Ok(reading.n_samples()))
+    }
+
+    fn ready(&self, py: Python<'_>) -> PyResult<bool> {
+        self.read(py, |reading| Ok(reading.is_ready()))
+    }
+
+    fn mean<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        Ok(self.read(py, |reading| reading.mean())?.into_pyarray(py))
+    }
+
+    fn matrix<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        Ok(self.read(py, |reading| reading.matrix())?.into_pyarray(py))
+    }
+
+    fn bits(&self, py: Python<'_>) -> PyResult<f64> {
+        self.read(py, |reading| reading.solve(&Options::default())).map(|Bits(bits)| bits)
+    }
+
+    fn pairs<'py>(&self, py: Python<'py>, solver: Solver) -> PyResult<Bound<'py, PyAny>> {
+        self.read(py, |reading| reading.solve::<Pairs>(&solver.0))?.into_result(py, &solver.0)
+    }
+
+    fn checkpoint<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        write_checkpoint(py, run(py, usize::MAX, || Ok(lock(&self.state).checkpoint()))?)
+    }
+}
+
+fn write_checkpoint(py: Python<'_>, saved: Checkpoint) -> PyResult<Bound<'_, PyDict>> {
+    let (fields, Checkpoint { rows, blocks, leaving, moments, sizeable, tail }) =
+        (PyDict::new(py), saved);
+    let put = |name: &str, numbers: Vec<f64>| fields.set_item(name, numbers.into_pyarray(py));
+    put("rows", rows.values)?;
+    put("weights", rows.weights)?;
+    put("tail", tail.values)?;
+    put("tail_weights", tail.weights)?;
+    fields.set_item("blocks", (blocks, leaving))?;
+    if let Some(Moments { rows, dropped, weight, squared_weight, origin, offset, products }) =
+        moments
+    {
+        fields.set_item("totals", (rows, dropped, weight, squared_weight, sizeable))?;
+        put("origin", origin)?;
+        put("offset", offset)?;
+        put("products", products)?;
+    }
+    Ok(fields)
+}
+
+fn read_checkpoint(fields: &Bound<'_, PyDict>) -> PyResult<Checkpoint> {
+    let get = |name: &str| {
+        fields.get_item(name)?.ok_or_else(|| PyValueError::new_err(format!("{name} is missing")))
+    };
+    let numbers = |name: &str| PyResult::Ok(floats::<Ix1>(&get(name)?)?.to_vec());
+    let (blocks, leaving) = get("blocks")?.extract()?;
+    let mut saved = Checkpoint {
+        rows: Held { values: numbers("rows")?, weights: numbers("weights")? },
+        tail: Held { values: numbers("tail")?, weights: numbers("tail_weights")? },
+        blocks,
+        leaving,
+        ..Checkpoint::default()
+    };
+    if let Some(totals) = fields.get_item("totals")? {
+        let (rows, dropped, weight, squared_weight, sizeable) = totals.extract()?;
+        let (origin, offset, products) =
+            (numbers("origin")?, numbers("offset")?, numbers("products")?);
+        saved.moments =
+            Some(Moments { rows, dropped, weight, squared_weight, origin, offset, products });
+        saved.sizeable = sizeable;
+    }
+    Ok(saved)
+}
+
+fn rolling<'a>(
+    tables: &'a [Input<'_>],
+    drop_missing: bool,
+    (window, step): (usize, usize),
+) -> PyResult<(Rolling<'a>, usize, usize)> {
+    let rows = side_by_side(tables, ["x", "y"])?;
+    let (width, numbers) = (rows.width(), rows.len().saturating_mul(rows.width().pow(2)));
+    let rolling = Rolling::new(rows, missing(drop_missing), window, step).map_err(to_python)?;
+    Ok((rolling, width, numbers))
+}
+
+#[pyfunction]
+fn rolling_information<'py>(
+    py: Python<'py>,
+    tables: [Input<'py>; 2],
+    drop_missing: bool,
+    spacing: (usize, usize),
+    shrinkage: [f64; 2],
+    unbiased: bool,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (rolling, _, numbers) = rolling(&tables, drop_missing, spacing)?;
+    let result = allocate(py, Ix1(rolling.count()))?;
+    let mut bits = result.readwrite();
+    let bits = bits.as_slice_mut()?;
+    run(py, numbers, || rolling.information(shrinkage, unbiased, bits))?;
+    Ok(result.clone())
+}
+
+#[pyfunction]
+fn rolling_covariance<'py>(
+    py: Python<'py>,
+    tables: [Input<'py>; 2],
+    drop_missing: bool,
+    spacing: (usize, usize),
+) -> PyResult<Bound<'py, PyArray3<f64>>> {
+    let (rolling, width, numbers) = rolling(&tables, drop_missing, spacing)?;
+    let result = allocate(py, Ix3(rolling.count(), width, width))?;
+    let mut entries = result.readwrite();
+    let entries = entries.as_slice_mut()?;
+    run(py, numbers, || rolling.covariances(entries))?;
+    Ok(result.clone())
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Stream>()?;
+    module.add_function(wrap_pyfunction!(rolling_information, module)?)?;
+    module.add_function(wrap_pyfunction!(rolling_covariance, module)?)
+}

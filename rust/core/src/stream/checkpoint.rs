@@ -1,0 +1,117 @@
+//! A stream's state as plain numbers. It is restored bit for bit, and trusted no more than input.
+
+use ndarray::{ArrayView2, aview1};
+
+use super::held::{Chunk, Held};
+use super::range::{LARGEST_WEIGHT, is_moderate};
+use super::tail::Tail;
+use super::total::Total;
+use super::window::Block;
+use super::{Past, Settings, Stream};
+use crate::moments::Moments;
+use crate::rows::{Rows, Table, all_finite};
+use crate::{Result, invalid, require};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checkpoint {
+    /// Rows not summed for good, oldest first: a window's blocks, and then the open one.
+    pub rows: Held,
+    /// The length of each of a window's blocks.
+    pub blocks: Vec<usize>,
+    /// How many of those blocks are leaving.
+    pub leaving: usize,
+    /// Without a window: the moments of all other rows.
+    pub moments: Option<Moments>,
+    /// Without a window: a flag for each column (see [`Total`]).
+    pub sizeable: Vec<bool>,
+    /// The rows of a trajectory that await their partners.
+    pub tail: Held,
+}
+
+impl Stream {
+    pub fn checkpoint(&self) -> Checkpoint {
+        let tail = self.tail.in_order(self.settings.widths[0]);
+        let mut saved = Checkpoint { tail, ..Checkpoint::default() };
+        let mut keep = |held: &Held| {
+            saved.rows.values.extend_from_slice(&held.values);
+            saved.rows.weights.extend_from_slice(&held.weights);
+            held.len()
+        };
+        match &self.past {
+            Past::Total(Total { moments, sizeable }) => {
+                (saved.moments, saved.sizeable) = (Some(moments.clone()), sizeable.clone());
+            }
+            Past::Window(window) => {
+                let (blocks, leaving) = window.blocks();
+                (saved.blocks, saved.leaving) = (blocks.map(&mut keep).collect(), leaving);
+            }
+        }
+        keep(&self.open);
+        saved
+    }
+
+    pub fn restore(settings: Settings, saved: Checkpoint) -> Result<Self> {
+        let mut stream = Self::new(settings)?;
+        let rows = as_chunk(&saved.rows, settings.width(), &settings)?;
+        let (len, mut start) = (saved.rows.len(), 0);
+        match (&mut stream.past, saved.moments) {
+            (Past::Total(total), Some(moments)) => {
+                check_moments(&moments, settings.width())?;
+                let fits = saved.blocks.is_empty() && saved.sizeable.len() == settings.width();
+                require!(fits, "the saved moments do not fit the stream");
+                *total = Total { moments, sizeable: saved.sizeable };
+            }
+            (Past::Window(window), None) => {
+                require!(saved.leaving <= saved.blocks.len(), "the saved blocks do not add up");
+                for (index, &size) in saved.blocks.iter().enumerate() {
+                    require!((1..=len - start).contains(&size), "the saved blocks do not add up");
+                    let rows = Held::copied(&rows, start..start + size)?;
+                    window.push(Block { moments: stream.summer.sum(&rows, 0)?, rows });
+                    if index + 1 == saved.leaving {
+                        window.turn_over();
+                    }
+                    start += size;
+                }
+                window.expire(len - start);
+            }
+            _ => return Err(invalid!("the saved state is that of another kind of stream")),
+        }
+        stream.open = Held::copied(&rows, start..len)?;
+        let tail = as_chunk(&saved.tail, settings.widths[0], &settings)?;
+        require!(saved.tail.len() <= settings.lag.unwrap_or(0), "the saved tail exceeds the lag");
+        stream.tail = Tail::new(Held::copied(&tail, 0..saved.tail.len())?);
+        Ok(stream)
+    }
+}
+
+fn as_chunk<'a>(held: &'a Held, width: usize, settings: &Settings) -> Result<Chunk<'a>> {
+    let values = ArrayView2::from_shape((held.len(), width), &held.values).ok();
+    let values = values.filter(|values| values.len() == held.values.len());
+    let values = values.ok_or_else(|| invalid!("the saved rows do not fit their weights"))?;
+    let rows = Rows::new(vec![Table::new("the saved state", values)])?;
+    Chunk::new(rows, Some(aview1(&held.weights)), settings.missing)
+}
+
+fn check_moments(moments: &Moments, width: usize) -> Result<()> {
+    let Moments { rows, dropped, weight, squared_weight, origin, offset, products } = moments;
+    require!(
+        origin.len() == width && offset.len() == width && products.len() == width * width,
+        "the saved moments do not fit the stream"
+    );
+    let most = *rows as f64 * LARGEST_WEIGHT * 2.0;
+    let counted = *rows.max(dropped) < u64::MAX / 4
+        && (0.0..=most).contains(weight)
+        && (0.0..=2.0 * weight * weight + f64::MIN_POSITIVE).contains(squared_weight)
+        && squared_weight * *rows as f64 + 1e-290 >= 0.5 * weight * weight;
+    let spreads: Vec<f64> = (0..width).map(|j| moments.variance(j).sqrt()).collect();
+    let plausible = |i: usize, j: usize| {
+        // Underflow can take a variance and leave a covariance.
+        products[i * width + j].abs() <= 2.0 * (spreads[i] + 1e-150) * (spreads[j] + 1e-150)
+    };
+    let plausible = (0..width).all(|i| (0..=i).all(|j| plausible(i, j)));
+    require!(
+        counted && plausible && all_finite(origin) && is_moderate(moments),
+        "the saved moments are not those of any rows"
+    );
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! The long part of a long update. It needs no stream, so it can fail, be interrupted, or run beside
+//! other updates, and the stream is none the worse.
+
+use ndarray::{ArrayView1, Axis, Slice};
+
+use super::held::{Chunk, Held};
+use super::range::{is_moderate, mark_underflow};
+use super::settings::{Memory, Settings};
+use super::total::Total;
+use super::window::Block;
+use crate::moments::{Accumulator, Moments, Source, Transform};
+use crate::rows::{Rows, Table, chunks};
+use crate::{Result, threads};
+
+/// The blocks that one task sums with the same scratch space.
+const BLOCKS_PER_TASK: usize = 8;
+
+/// A chunk, checked and summed, for [`super::Stream::absorb`].
+pub struct Digest {
+    /// The first rows of a lagged chunk, whose partners came earlier.
+    pub(super) head: Held,
+    pub(super) body: Option<Body>,
+    /// The last rows of a lagged chunk, whose partners are still to come.
+    pub(super) tail: Held,
+}
+
+pub(super) enum Body {
+    /// With the number of rows that it spans.
+    Total(Total, usize),
+    Blocks(Vec<Block>),
+}
+
+impl Settings {
+    pub fn digest<'a>(
+        &self,
+        tables: Vec<Table<'a>>,
+        weights: Option<ArrayView1<'a, f64>>,
+    ) -> Result<Digest> {
+        let chunk = self.chunk(tables.clone(), weights)?;
+        let (len, lag) = (chunk.rows.len(), self.lag.unwrap_or(0));
+        let head = Held::copied(&chunk, 0..lag.min(len))?;
+        if len <= lag {
+            return Ok(Digest { head, body: None, tail: Held::default() });
+        }
+        let body = if lag == 0 {
+            self.body(&chunk)?
+        } else {
+            let weights = weights.map(|w| w.slice_axis_move(Axis(0), Slice::from(..len - lag)));
+            self.body(&Chunk::new(Rows::lagged(&tables, lag)?, weights, self.missing)?)?
+        };
+        Ok(Digest { head, body: Some(body), tail: Held::copied(&chunk, len - lag..len)? })
+    }
+
+    fn body(&self, chunk: &Chunk) -> Result<Body> {
+        let len = chunk.rows.len();
+        if let Memory::Window(window) = self.memory {
+            return self.blocks(chunk, len.saturating_sub(window)).map(Body::Blocks);
+        }
+        if self.memory == Memory::Forever && chunk.weights.is_none() {
+            let mut moments = sum_in_place(&chunk.rows)?;
+            if is_moderate(&moments) {
+                mark_underflow(&mut moments, &chunk.rows, 0..len);
+                return Ok(Body::Total(Total::new(moments), len));
+            }
+        }
+        self.total(chunk).map(|total| Body::Total(total, len))
+    }
+
+    /// Copies a block at a time, which checks each value and lets each row have its own weight.
+    fn total(&self, chunk: &Chunk) -> Result<Total> {
+        let (len, width, halflife) = (chunk.rows.len(), self.width(), self.halflife());
+        let (block, nothing) = (2 * self.block_rows(), || Total::new(Moments::empty(width)));
+        let size = BLOCKS_PER_TASK / 2 * block;
+        let task = |task: usize| {
+            let (mut summer, mut scratch) = (self.summer(), Held::scratch(width));
+            let (run, mut held, mut total) =
+                (task * size..len.min((task + 1) * size), Held::default(), nothing());
+            for range in chunks(run.clone(), block) {
+                held.clear();
+                held.append(chunk, range, &mut scratch)?;
+                total.extend(&Total::of(&held, &mut summer, halflife)?, held.len(), halflife);
+            }
+            Ok((total, run.len()))
+        };
+        let join = |(total, span): &mut (Total, usize), (later, later_span): (Total, usize)| {
+            total.extend(&later, later_span, halflife);
+            *span += later_span;
+        };
+        let whole = threads::reduce(len.div_ceil(size), flops(&chunk.rows), task, join)?;
+        Ok(whole.map_or_else(nothing, |(total, _)| total))
+    }
+
+    /// Checks all the rows, and keeps those from `first` on.
+    fn blocks(&self, chunk: &Chunk, first: usize) -> Result<Vec<Block>> {
+        let (len, block) = (chunk.rows.len(), self.block_rows());
+        let size = BLOCKS_PER_TASK * block;
+        let task = |task: usize| {
+            let (mut summer, mut blocks) = (None, Vec::new());
+            for range in chunks(task * size..len.min((task + 1) * size), block) {
+                let rows = Held::copied(chunk, range.clone())?;
+                if range.end > first {
+                    let moments = summer.get_or_insert_with(|| self.summer()).sum(&rows, 0)?;
+                    blocks.push(Block { rows, moments });
+                }
+            }
+            Ok(blocks)
+        };
+        let join = |blocks: &mut Vec<Block>, later| blocks.extend(later);
+        Ok(threads::reduce(len.div_ceil(size), flops(&chunk.rows), task, join)?.unwrap_or_default())
+    }
+}
+
+fn flops(rows: &Rows) -> f64 {
+    rows.len() as f64 * (rows.width() * (rows.width() + 32)) as f64
+}
+
+/// The moments, unchecked. A chunk that a fit would sum in one run is shared out all the same.
+fn sum_in_place(rows: &Rows) -> Result<Moments> {
+    let (len, width, transform) = (rows.len(), rows.width(), Transform::default());
+    if len > Accumulator::run_length(width) || len < 32 * width || len < 1024 {
+        return rows.moments(&transform);
+    }
+    let runs = (len / 512).min(8);
+    let sum = |run: usize| {
+        Accumulator::new(width, len).sum(rows, len * run / runs..len * (run + 1) / runs, &transform)
+    };
+    let total = threads::reduce(runs, flops(rows), sum, |total, next| total.merge(&next))?;
+    Ok(total.unwrap_or_else(|| Moments::empty(width)))
+}

@@ -1,0 +1,208 @@
+//! Covariances of rows that keep arriving, and of windows that roll along rows in memory.
+//!
+//! A short update only checks its rows and adds them to an open block, which is summed when full.
+//! A read sums the open block on the side, so it changes no later result, even in the last bit.
+
+mod checkpoint;
+mod digest;
+mod held;
+mod range;
+mod reading;
+mod rolling;
+mod settings;
+mod tail;
+mod total;
+mod window;
+
+pub use checkpoint::Checkpoint;
+use digest::Body;
+pub use digest::Digest;
+pub use held::Held;
+use held::Summer;
+use ndarray::ArrayView1;
+pub use reading::Reading;
+pub use rolling::Rolling;
+pub use settings::{Memory, Settings};
+use tail::Tail;
+use total::Total;
+use window::{Block, Window};
+
+use crate::moments::Moments;
+use crate::rows::Table;
+use crate::simd::Padded;
+use crate::threads::uninterrupted;
+use crate::{Result, require};
+
+/// Running moments. Only a long [`Self::update`] runs the host's interrupt check, so everything
+/// else may be called under a lock.
+pub struct Stream {
+    settings: Settings,
+    past: Past,
+    /// The newest rows, not summed yet.
+    open: Held,
+    tail: Tail,
+    /// A lagged stream's new rows, between being checked and being paired.
+    unpaired: Held,
+    scratch: Padded,
+    summer: Summer,
+}
+
+enum Past {
+    Total(Total),
+    Window(Window),
+}
+
+impl Stream {
+    pub fn new(settings: Settings) -> Result<Self> {
+        settings.check()?;
+        let past = match settings.memory {
+            Memory::Window(length) => Past::Window(Window::new(length, settings.width())),
+            _ => Past::Total(Total::new(Moments::empty(settings.width()))),
+        };
+        Ok(Self {
+            settings,
+            past,
+            open: Held::default(),
+            tail: Tail::default(),
+            unpaired: Held::default(),
+            scratch: Held::scratch(settings.table_widths().iter().sum()),
+            summer: settings.summer(),
+        })
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.settings
+    }
+
+    /// Adds rows: x and y, or one series if there is a lag. An error leaves the stream as it was.
+    /// It can be interrupted only if [`Settings::is_long`].
+    pub fn update<'a>(
+        &mut self,
+        tables: Vec<Table<'a>>,
+        weights: Option<ArrayView1<'a, f64>>,
+    ) -> Result<()> {
+        let len = tables.first().map_or(0, Table::len);
+        if self.settings.is_long(len) {
+            return self.absorb(self.settings.digest(tables, weights)?);
+        }
+        let chunk = self.settings.chunk(tables, weights)?;
+        if self.settings.lag.is_none() {
+            self.open.append(&chunk, 0..len, &mut self.scratch)?;
+        } else {
+            self.unpaired.clear();
+            self.unpaired.append(&chunk, 0..len, &mut self.scratch)?;
+            self.pair_up()?;
+        }
+        self.settle()
+    }
+
+    /// Adds a chunk that this stream's settings have digested.
+    pub fn absorb(&mut self, Digest { head, body, tail }: Digest) -> Result<()> {
+        self.unpaired = head;
+        self.pair_up()?;
+        if let Some(body) = body {
+            self.close_block()?;
+            match (&mut self.past, body) {
+                (Past::Total(total), Body::Total(later, span)) => {
+                    total.extend(&later, span, self.settings.halflife());
+                }
+                (Past::Window(window), Body::Blocks(blocks)) => {
+                    blocks.into_iter().for_each(|block| window.push(block));
+                }
+                _ => return Err(crate::invalid!("the digest is for another kind of stream")),
+            }
+            self.tail = Tail::new(tail);
+        }
+        self.settle()
+    }
+
+    /// The next row will have no partner among those so far.
+    pub fn end_trajectory(&mut self) {
+        self.tail = Tail::default();
+    }
+
+    fn pair_up(&mut self) -> Result<()> {
+        let (width, lag) = (self.settings.widths[0], self.settings.lag.unwrap_or(0));
+        for row in 0..self.unpaired.len() {
+            let values = &self.unpaired.values[row * width..][..width];
+            self.tail.push(values, self.unpaired.weights[row], lag, &mut self.open);
+            self.settle()?;
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        if self.open.len() >= self.settings.block_rows() {
+            self.close_block()?;
+        }
+        if let Past::Window(window) = &mut self.past {
+            window.expire(self.open.len());
+        }
+        Ok(())
+    }
+
+    fn close_block(&mut self) -> Result<()> {
+        let Self { past, open, summer, settings, .. } = self;
+        if !open.is_empty() {
+            match past {
+                Past::Total(total) => add_open(total, open, summer, settings)?,
+                Past::Window(window) => {
+                    let moments = uninterrupted(|| summer.sum(open, 0))?;
+                    window.push(Block { rows: open.clone(), moments });
+                }
+            }
+            open.clear();
+        }
+        Ok(())
+    }
+
+    /// The moments of the rows that count now. Only scratch space changes.
+    pub fn moments(&mut self) -> Result<Moments> {
+        let Self { past, open, summer, settings, .. } = self;
+        match past {
+            Past::Window(window) => uninterrupted(|| window.moments(open, summer)),
+            Past::Total(total) => {
+                let mut total = total.clone();
+                if !open.is_empty() {
+                    add_open(&mut total, open, summer, settings)?;
+                }
+                Ok(total.into_moments())
+            }
+        }
+    }
+
+    pub fn read(&mut self) -> Result<Reading> {
+        Ok(Reading::new(self.moments()?, &self.settings))
+    }
+
+    /// A stream with the first one's settings that holds the [`Self::moments`] of both, and is not
+    /// in the middle of a trajectory.
+    pub fn merged(first: (Settings, Moments), second: (Settings, Moments)) -> Result<Self> {
+        let ((settings, mut moments), (other, other_moments)) = (first, second);
+        require!(
+            settings.memory == Memory::Forever && other.memory == Memory::Forever,
+            "streams with a halflife or a window cannot be merged, because their rows have no \
+             common order in time; feed the rows to one stream"
+        );
+        require!(
+            settings.widths == other.widths,
+            "one stream has {:?} columns and the other {:?}; merge streams of the same variables",
+            settings.table_widths(),
+            other.table_widths()
+        );
+        require!(settings.lag == other.lag, "the streams differ in lag; merge streams of one lag");
+        moments.merge(&other_moments);
+        Ok(Self { past: Past::Total(Total::new(moments)), ..Self::new(settings)? })
+    }
+}
+
+fn add_open(
+    total: &mut Total,
+    open: &Held,
+    summer: &mut Summer,
+    settings: &Settings,
+) -> Result<()> {
+    let later = uninterrupted(|| Total::of(open, summer, settings.halflife()))?;
+    total.extend(&later, open.len(), settings.halflife());
+    Ok(())
+}

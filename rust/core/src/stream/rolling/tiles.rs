@@ -1,0 +1,192 @@
+//! Eight tiles of windows at once, one per lane, for steps so short that a merge per step would
+//! cost more than the solver.
+//!
+//! Rows are summed about the mean of their tile's core. That lies inside every window of the tile,
+//! so a row outside a window leaves no trace in it.
+
+use std::ops::Range;
+
+use pulp::Simd;
+
+use super::slide::Windows;
+use crate::moments::Moments;
+use crate::rows::Rows;
+use crate::simd::Padded;
+use crate::stack::batch::Batch;
+use crate::stack::lanes::{LANES, Lanes, Matrix, compiled, write_lane};
+use crate::stream::range::SMALLEST_VARIANCE;
+
+/// Sums about a point this many variances from the mean have lost four bits.
+const FARTHEST_SQUARED_OFFSET: f64 = 16.0;
+/// The lanes in a tile's sums that fit a second-level cache comfortably.
+const CACHED_LANES: usize = 4096;
+
+/// Sums are the packed lower triangle of `Σ a aᵗ` with `a = (1, row − origin)`: a count, then each
+/// column's sum followed by its products.
+pub struct Tiles<S> {
+    size: usize,
+    origin: Vec<Lanes<S>>,
+    /// For each window of the tile, the sums of its rows up to the end of the core.
+    suffixes: Matrix<S>,
+    /// The sums of the current window's rows after the core.
+    prefix: Vec<Lanes<S>>,
+    /// The `a` of each row before the core, and later of each row after it.
+    edge: Matrix<S>,
+    scratch: Padded,
+    sums: Vec<Lanes<S>>,
+}
+
+fn packed_len(width: usize) -> usize {
+    (width + 1) * (width + 2) / 2
+}
+
+/// The windows in a tile, if tiles pay. The core is then at least half of each window.
+pub fn tile_size(width: usize, windows: &Windows) -> Option<usize> {
+    let cached = CACHED_LANES / (packed_len(width) + windows.step.saturating_mul(width + 1));
+    let size = cached.clamp(8, 128).min(windows.length / windows.step / 2 + 1);
+    (size > 2 && windows.step <= 32).then_some(size)
+}
+
+impl<S: Simd> Tiles<S> {
+    pub fn new(simd: S, width: usize, size: usize, step: usize) -> Self {
+        let (zero, edge) = (Lanes::splat(simd, 0.0), (size - 1) * step);
+        Self {
+            size,
+            origin: vec![zero; width],
+            suffixes: Matrix::zeros(simd, size, packed_len(width)),
+            prefix: vec![zero; packed_len(width)],
+            edge: Matrix::zeros(simd, edge, width + 1),
+            scratch: Padded::zeros(edge, width),
+            sums: vec![zero; width],
+        }
+    }
+
+    pub fn set_core(&mut self, lane: usize, core: &Moments) {
+        let (width, count, mean) = (core.width(), core.weight, core.mean());
+        // What rounding the mean to one float64 left over.
+        let rest = |j: usize| core.origin[j] - mean[j] + core.offset[j];
+        let mut sums = self.suffixes.row_mut(self.size - 1).iter_mut();
+        let mut put = |sum: f64| sums.next().map(|entry| entry.values[lane] = sum);
+        put(count);
+        for (i, products) in core.products.chunks_exact(width).enumerate() {
+            self.origin[i].values[lane] = mean[i];
+            put(count * rest(i));
+            for (j, product) in products[..=i].iter().enumerate() {
+                put(count * (product + rest(i) * rest(j)));
+            }
+        }
+    }
+
+    /// Prepares the first window of each tile, after [`Self::set_core`] for each. The tiles are
+    /// consecutive, and `firsts` has their first windows.
+    pub fn begin(&mut self, rows: &Rows, windows: &Windows, firsts: Range<usize>) {
+        let firsts = firsts.step_by(self.size);
+        self.load_edge(rows, firsts.clone().map(|first| windows.rows(first).start));
+        compiled(
+            self.edge.simd,
+            #[inline(always)]
+            || {
+                for window in (0..self.size - 1).rev() {
+                    let [sums, later] = self.suffixes.two_rows(window, window + 1);
+                    sums.copy_from_slice(later);
+                    for row in window * windows.step..(window + 1) * windows.step {
+                        add_row(sums, self.edge.row(row));
+                    }
+                }
+                self.prefix.fill(Lanes::splat(self.edge.simd, 0.0));
+            },
+        );
+        self.load_edge(rows, firsts.map(|first| windows.rows(first).end));
+    }
+
+    /// Lanes past the end of the rows keep what they held; they belong to no window.
+    fn load_edge(&mut self, rows: &Rows, starts: impl Iterator<Item = usize>) {
+        for (lane, start) in starts.enumerate() {
+            let range = start..rows.len().min(start + self.edge.rows);
+            if !range.is_empty() {
+                rows.copy_to(range.clone(), 0..rows.width(), &mut self.scratch, 0);
+            }
+            for row in 0..range.len() {
+                write_lane(&mut self.edge.row_mut(row)[1..], lane, self.scratch.row(row));
+            }
+        }
+        let simd = self.edge.simd;
+        compiled(
+            simd,
+            #[inline(always)]
+            || {
+                let (zero, infinity) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, f64::INFINITY));
+                for row in self.edge.entries.chunks_exact_mut(self.origin.len() + 1) {
+                    let mut complete = zero.all(1.0);
+                    for value in &row[1..] {
+                        complete = value.if_below(infinity, complete, zero);
+                    }
+                    row[0] = complete;
+                    for (value, &origin) in row[1..].iter_mut().zip(&self.origin) {
+                        *value = zero.if_below(complete, *value - origin, zero);
+                    }
+                }
+            },
+        );
+    }
+
+    /// Moves on to this window of each tile, from the one before.
+    pub fn advance(&mut self, window: usize, step: usize) {
+        compiled(
+            self.edge.simd,
+            #[inline(always)]
+            || {
+                for row in window.saturating_sub(1) * step..window * step {
+                    add_row(&mut self.prefix, self.edge.row(row));
+                }
+            },
+        );
+    }
+
+    /// Puts the current window of each tile in the batch. Says for each lane whether that is
+    /// accurate; if not, which takes a core that is mostly missing, its rows must be summed alone.
+    pub fn fill(&mut self, window: usize, batch: &mut Batch<S>) -> [bool; LANES] {
+        let accurate = compiled(
+            self.edge.simd,
+            #[inline(always)]
+            || {
+                let (suffix, prefix) = (self.suffixes.row(window), &self.prefix[..]);
+                let count = suffix[0] + prefix[0];
+                let (zero, share, unbiased) =
+                    (count.all(0.0), count.reciprocal(), (count - 1.0).reciprocal());
+                let (mut accurate, mut at) = (count.all(1.0).below(count), 1);
+                for i in 0..self.origin.len() {
+                    self.sums[i] = suffix[at] + prefix[at];
+                    let offset = self.sums[i] * share;
+                    batch.mean[i] = self.origin[i] + offset;
+                    let products = suffix[at + 1..][..=i].iter().zip(&prefix[at + 1..]);
+                    let row = batch.covariance.row_mut(i).iter_mut().zip(&self.sums);
+                    for ((entry, &sum), (&suffix, &prefix)) in row.zip(products) {
+                        *entry = (suffix + prefix).minus_product(offset, sum) * unbiased;
+                    }
+                    let variance = batch.covariance[(i, i)];
+                    let allowed = variance * FARTHEST_SQUARED_OFFSET;
+                    accurate = allowed.if_below(offset * offset, zero, accurate);
+                    accurate = variance.if_below(zero.all(f64::INFINITY), accurate, zero);
+                    let lost = zero.if_below(variance, variance, zero.all(1.0));
+                    accurate = lost.if_below(zero.all(SMALLEST_VARIANCE), zero, accurate);
+                    at += i + 2;
+                }
+                batch.rows = count;
+                accurate
+            },
+        );
+        accurate.values.map(|flag| flag == 1.0)
+    }
+}
+
+#[inline(always)]
+fn add_row<S: Simd>(mut sums: &mut [Lanes<S>], row: &[Lanes<S>]) {
+    for (i, &value) in row.iter().enumerate() {
+        let (own, rest) = sums.split_at_mut(i + 1);
+        for (sum, &other) in own.iter_mut().zip(row) {
+            *sum = sum.plus_product(value, other);
+        }
+        sums = rest;
+    }
+}
