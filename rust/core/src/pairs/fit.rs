@@ -8,6 +8,8 @@ use super::root::{Root, lifted_cholesky};
 use super::{Bits, Options, Pairs, wide};
 use crate::linalg::{Shape, shaped_product, unit_scale};
 use crate::moments::{Moments, Source, Transform};
+use crate::stack::batch::Origin;
+use crate::stack::single;
 use crate::{Result, invalid, memory, require, threads};
 
 /// What a caller wants of the solver: [`Pairs`], or only their [`Bits`].
@@ -38,12 +40,14 @@ impl Answer for Bits {
 
 /// The pairs of a joint covariance.
 pub fn from_covariance<A: Answer>(given: &Covariance, options: &Options) -> Result<A> {
-    solve(Joint::from_covariance(given)?, options)
+    single::try_covariance(given, options)
+        .map_or_else(|| solve(Joint::from_covariance(given)?, options), Ok)
 }
 
 /// The pairs of rows known only by their moments; the first `split` columns are x.
 pub fn from_moments<A: Answer>(moments: &Moments, split: usize, options: &Options) -> Result<A> {
-    solve(Joint::from_moments(moments, split, |_| f64::EPSILON)?, options)
+    single::try_moments(moments, split, Origin::Moments, options)
+        .map_or_else(|| solve(Joint::from_moments(moments, split, |_| f64::EPSILON)?, options), Ok)
 }
 
 /// The pairs of a standardised covariance.
@@ -87,10 +91,16 @@ pub fn fit<A: Answer>(source: &impl Source, options: &Options) -> Result<A> {
     }
     memory::check_square(width, 7)?;
     let reading = FirstReading::new(source, options.reversible)?;
-    if width == p + q
-        && let Some(answer) = attempt(reading.joint(source)?, *options, true)?
-    {
-        return Ok(answer);
+    if width == p + q {
+        let coarsest = source.precision().fold(0.0, |coarsest, &column| column.max(coarsest));
+        let tiny =
+            || single::try_moments(&reading.moments, p, Origin::Rows([coarsest; 2]), options);
+        if let Some(answer) = reading.scale.is_none().then(tiny).flatten() {
+            return Ok(answer);
+        }
+        if let Some(answer) = attempt(reading.joint(source)?, *options, true)? {
+            return Ok(answer);
+        }
     }
     memory::check_square(width, 12)?;
     let joint = reading.joint(source)?;

@@ -40,6 +40,11 @@ impl Sample {
         Ok(Self { n_samples: Some(weight), rows: Some(rows), dropped, confound_rank: 0 })
     }
 
+    /// What a user said of a covariance.
+    pub fn of_count(n_samples: Option<f64>) -> Self {
+        Self { n_samples, rows: n_samples.map(|n| n.ceil() as u64), ..Self::default() }
+    }
+
     /// The rows that the confounds have not used up.
     pub fn free_rows(&self) -> Option<u64> {
         self.rows.map(|rows| rows.saturating_sub(self.confound_rank as u64))
@@ -182,8 +187,7 @@ impl Joint {
         let entries = symmetrised(matrix, &spread, rules::validity_tolerance(precision))?;
         let columns = Columns::new(mean, spread, |_| f64::EPSILON);
         let correlation = standardised(entries, &columns.spread.mapv(reciprocal));
-        let sample =
-            Sample { n_samples, rows: n_samples.map(|n| n.ceil() as u64), ..Sample::default() };
+        let sample = Sample::of_count(n_samples);
         Ok(Self { correlation, columns, split, sample, precision, known_valid: false })
     }
 

@@ -6,7 +6,7 @@ use pulp::Simd;
 use super::jacobi::Svd;
 use super::lanes::{LANES, Lanes, Matrix, Part, compiled, dot, read_lane, write_lane};
 use crate::moments::Moments;
-use crate::pairs::{Options, rules};
+use crate::pairs::{Options, Sample, rules};
 
 /// Beyond this width the lanes' matrices leave the cache, and one problem at a time is as quick.
 const WIDEST: usize = 96;
@@ -105,7 +105,8 @@ impl<S: Simd> Batch<S> {
         }
         write_lane(&mut self.mean, lane, &moments.origin);
         self.mean.iter_mut().zip(&moments.offset).for_each(|(mean, o)| mean.values[lane] += o);
-        let usable = moments.weight > 1.0 && moments.is_finite();
+        let usable =
+            Sample::counted(moments.rows, moments.weight, 0).is_ok() && moments.is_finite();
         self.rows.values[lane] = if usable { moments.rows as f64 } else { 0.0 };
     }
 

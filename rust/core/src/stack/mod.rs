@@ -6,6 +6,7 @@ mod jacobi;
 pub(crate) mod lanes;
 mod members;
 mod results;
+pub(crate) mod single;
 
 use std::ops::Range;
 use std::sync::Mutex;

@@ -5,7 +5,7 @@ use super::lanes::read_lane;
 use super::*;
 use crate::linalg::gram;
 use crate::linalg::testing::{assert_close, scattered};
-use crate::pairs::Pairs;
+use crate::pairs::{self, Covariance, Joint, Pairs};
 
 fn matrices(count: usize, width: usize) -> Array3<f64> {
     let mut matrices = Array3::zeros((count, width, width));
@@ -37,7 +37,9 @@ impl WithSimd for LanesMatchSingles {
         members.load(0..LANES, &mut batch).unwrap();
         batch.solve_pairs();
         for (lane, bits) in bits.into_iter().enumerate() {
-            let alone: Pairs = members.solve_alone(lane, &options).unwrap();
+            let given = Covariance::new(matrices.index_axis(Axis(0), lane), p);
+            let alone: Pairs =
+                pairs::solve(Joint::from_covariance(&given).unwrap(), &options).unwrap();
             assert!(batch.is_sound(lane) && (bits - alone.mutual_information()).abs() < 1e-12);
             for (side, expected) in batch.sides.iter().zip([&alone.x, &alone.y]) {
                 let mut found = Array2::zeros(expected.map.dim());
