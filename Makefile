@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint paper bench sweep soak calibrate build
+.PHONY: demo test lint docs paper bench sweep soak calibrate build
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -20,6 +20,9 @@ lint: .venv/.test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+docs: .venv/.docs
+	$(BIN)/mkdocs build
 
 # Where these two are set, NumPy's BLAS runs handicapped and the ratios would flatter us.
 FAIR_PYTHON := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
