@@ -59,6 +59,19 @@ impl Target<'_> {
         );
     }
 
+    /// Four separate columns, as Arrow holds them. One at a time, each number would be its own store.
+    pub fn gather<T: Number>(mut self, columns: [&[T]; 4], rows: Range<usize>) {
+        let [a, b, c, d] = columns.map(|column| &column[rows.clone()]);
+        assert!(self.corner.0 + rows.len() <= self.block.rows());
+        assert!(self.corner.1 + 4 <= self.block.columns());
+        let values = a.iter().zip(b).zip(c).zip(d);
+        let values = values.map(|(((a, b), c), d)| [a, b, c, d].map(|value| value.to_f64()));
+        vectorised(
+            #[inline(always)]
+            || self.write::<4>(values, (0, 0)),
+        );
+    }
+
     #[inline(always)]
     fn strips<T: Number>(
         &mut self,
@@ -80,7 +93,7 @@ impl Target<'_> {
         }
     }
 
-    /// Copies `WIDTH` columns, whose shifts and sums stay in registers. Returns `WIDTH`.
+    /// Copies `WIDTH` columns, and returns `WIDTH`.
     #[inline(always)]
     fn strip<T: Number, const WIDTH: usize>(
         &mut self,
@@ -89,34 +102,43 @@ impl Target<'_> {
         rows: Range<usize>,
         column: usize,
     ) -> usize {
+        let from = start.wrapping_offset(column as isize * across);
+        let values = rows.clone().map(|row| {
+            let from = from.wrapping_offset(row as isize * down);
+            // SAFETY: `fill` checked that the rectangle lies within the view. Rows are often short,
+            // and checking each one doubles the cost of the copy.
+            std::array::from_fn(|j| unsafe { *from.offset(j as isize * across) }.to_f64())
+        });
+        self.write::<WIDTH>(values, (rows.start, column));
+        WIDTH
+    }
+
+    /// Writes rows from a place in the rectangle on. Their shifts and sums stay in registers.
+    #[inline(always)]
+    fn write<const WIDTH: usize>(
+        &mut self,
+        rows: impl Iterator<Item = [f64; WIDTH]>,
+        (row, column): (usize, usize),
+    ) {
         let (place, stride) = (self.corner.1 + column, self.block.stride());
         let (mut centre, mut sums) = ([0.0; WIDTH], [0.0; WIDTH]);
         if let Some(shift) = &self.shift {
             centre.copy_from_slice(&shift.centre[place..place + WIDTH]);
         }
-        let mut from = start.wrapping_offset(rows.start as isize * down + column as isize * across);
-        let mut to = self
-            .block
-            .as_mut_slice()
-            .as_mut_ptr()
-            .wrapping_add((self.corner.0 + rows.start) * stride + place);
-        for _ in rows {
-            // SAFETY: `fill` checked that the rectangle lies within both the view and the block.
-            // Rows are often short, and checking each one doubles the cost of the copy.
-            unsafe {
-                let mut values = [0.0; WIDTH];
-                for j in 0..WIDTH {
-                    values[j] = (*from.offset(j as isize * across)).to_f64() - centre[j];
-                    sums[j] += values[j];
-                }
-                to.cast::<[f64; WIDTH]>().write(values);
+        let first = (self.corner.0 + row) * stride + place;
+        let mut to = self.block.as_mut_slice().as_mut_ptr().wrapping_add(first);
+        for mut values in rows {
+            for j in 0..WIDTH {
+                values[j] -= centre[j];
+                sums[j] += values[j];
             }
-            (from, to) = (from.wrapping_offset(down), to.wrapping_add(stride));
+            // SAFETY: `fill` and `gather` checked that the rectangle lies within the block.
+            unsafe { to.cast::<[f64; WIDTH]>().write(values) };
+            to = to.wrapping_add(stride);
         }
         if let Some(shift) = &mut self.shift {
             let totals = &mut shift.sums[place..place + WIDTH];
             (0..WIDTH).for_each(|j| totals[j] += sums[j]);
         }
-        WIDTH
     }
 }

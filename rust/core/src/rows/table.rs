@@ -89,6 +89,29 @@ impl<'a> Panel<'a> {
     }
 }
 
+/// Four panels that are each one contiguous column of the same type of float.
+enum Separate<'a> {
+    F64([&'a [f64]; 4]),
+    F32([&'a [f32]; 4]),
+}
+
+impl<'a> Separate<'a> {
+    #[inline(always)]
+    fn of(panels: &[Panel<'a>; 4]) -> Option<Self> {
+        #[inline(always)]
+        fn slices<'a, T>(views: [&View<'a, T, Ix2>; 4]) -> Option<[&'a [T]; 4]> {
+            let column = |i: usize| views[i].to_slice().filter(|_| views[i].ncols() == 1);
+            Some([column(0)?, column(1)?, column(2)?, column(3)?])
+        }
+        use Values::{F32, F64};
+        match panels.each_ref().map(|panel| &panel.values) {
+            [F64(a), F64(b), F64(c), F64(d)] => slices([a, b, c, d]).map(Self::F64),
+            [F32(a), F32(b), F32(c), F32(d)] => slices([a, b, c, d]).map(Self::F32),
+            _ => None,
+        }
+    }
+}
+
 /// The columns of one argument, such as `x`.
 #[derive(Clone)]
 pub struct Table<'a> {
@@ -177,17 +200,28 @@ impl<'a> Table<'a> {
         (row, column): (usize, usize),
         mut shift: Option<&mut Shift>,
     ) {
-        let mut first = 0;
-        for panel in &self.panels {
+        let (mut first, mut panels) = (0, &self.panels[..]);
+        while let [panel, rest @ ..] = panels {
             let end = first + panel.values.dim().1;
             let wanted = columns.start.max(first)..columns.end.min(end);
             if !wanted.is_empty() {
                 let corner = (row, column + wanted.start - columns.start);
                 let target = Target { block, corner, shift: shift.as_deref_mut() };
+                if let Some((four, rest)) = panels.split_first_chunk::<4>()
+                    && first + 4 <= columns.end
+                    && let Some(separate) = Separate::of(four)
+                {
+                    match separate {
+                        Separate::F64(four) => target.gather(four, rows.clone()),
+                        Separate::F32(four) => target.gather(four, rows.clone()),
+                    }
+                    (first, panels) = (first + 4, rest);
+                    continue;
+                }
                 let within = wanted.start - first..wanted.end - first;
                 with_view!(&panel.values, view => target.fill(view, rows.clone(), within));
             }
-            first = end;
+            (first, panels) = (end, rest);
         }
     }
 
