@@ -6,6 +6,9 @@ Moments are summed on the device in float64, a block at a time, and only they co
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,19 +22,23 @@ from .rows import Argument, Moments, RemoteRows, Run, Transform
 
 compat = require("array_api_compat", "arrays", "an array on a device")
 
-BLOCK_NUMBERS = 2**25
-"""The size of a block: 256 MB, which is enough to hide the cost of launching kernels."""
+BLOCK_NUMBERS = 2**26
+"""The size of a block: 512 MB, which is enough to hide the cost of launching kernels."""
 
 _BATCH_ROWS = 2048
+_LARGEST_BATCHED = 256 * 256
 _SHIFT_SAMPLE = 1024
 # Sums about a shift this many variances from the mean lose four bits; beyond it, sum again.
 _FARTHEST_SQUARED_OFFSET = 16.0
 
 
 class Block(NamedTuple):
-    """The rows that count, as a fresh float64 array."""
+    """The rows that count, an array per argument: joining them would be another pass over memory.
 
-    values: Any
+    They may be views of the user's arrays.
+    """
+
+    parts: list[Any]
     weights: Any | None
     dropped: int
 
@@ -95,23 +102,36 @@ class DeviceRows(RemoteRows):
         xp = self.xp
         parts = [argument.data[top + start : end + start, :] for argument, start in run.placed()]
         weights = None if run.weights is None else xp.astype(parts.pop()[:, 0], xp.float64)
-        if any(part.dtype != parts[0].dtype for part in parts):
-            parts = [xp.astype(part, xp.float64, copy=False) for part in parts]
-        values = xp.astype(xp.concat(parts, axis=1), xp.float64, copy=False)
+        parts = list(map(self._as_floats, parts))
         if weights is None and not (check or self.drop_missing):
-            return Block(values, None, 0)
-        complete = xp.all(xp.isfinite(values), axis=1)
-        refused = xp.any(xp.isinf(values), axis=1) if self.drop_missing else ~complete
-        kept = complete
+            return Block(parts, None, 0)
+        kept = complete = _in_every([xp.all(xp.isfinite(part), axis=1) for part in parts])
+        allowed = complete
+        if self.drop_missing:
+            allowed = _in_every([~xp.any(xp.isinf(part), axis=1) for part in parts])
         if weights is not None:
-            refused = refused | ~(xp.isfinite(weights) & (weights >= 0))
-            kept = complete & (weights > 0)
-        if xp.any(refused):
-            self._refuse(run, top + int(xp.nonzero(refused)[0][0]))
+            allowed, kept = allowed & xp.isfinite(weights) & (weights >= 0), kept & (weights > 0)
+        if not xp.all(allowed):
+            self._refuse(run, top + int(xp.nonzero(~allowed)[0][0]))
         if xp.all(kept):
-            return Block(values, weights, 0)
-        dropped = int(xp.count_nonzero(~complete))
-        return Block(values[kept], None if weights is None else weights[kept], dropped)
+            return Block(parts, weights, 0)
+        weights = None if weights is None else weights[kept]
+        return Block([part[kept] for part in parts], weights, int(xp.count_nonzero(~complete)))
+
+    def _as_floats(self, part: Any) -> Any:
+        """float32 is left to the next operation to widen, which saves a pass."""
+        xp = self.xp
+        return part if part.dtype == xp.float32 else xp.astype(part, xp.float64, copy=False)
+
+    def _split(self, vector: Any, parts: list[Any]) -> list[Any]:
+        """The entries, or a matrix's rows, that belong to each part's columns."""
+        edges = [0, *itertools.accumulate(part.shape[1] for part in parts)]
+        return [vector[first:end, ...] for first, end in itertools.pairwise(edges)]
+
+    def _shifted(self, parts: list[Any], shift: Any | None) -> list[Any]:
+        if shift is None:
+            return [self.xp.astype(part, self.xp.float64, copy=False) for part in parts]
+        return list(map(operator.sub, parts, self._split(shift, parts)))
 
     def _refuse(self, run: Run, row: int) -> None:
         """Show a bad row to the core, which says what is wrong with it."""
@@ -137,39 +157,63 @@ class DeviceRows(RemoteRows):
     def _sum_about(self, shift: Any | None, transform: Transform) -> Moments:
         xp, width, change = self.xp, sum(self.widths), _Change(self, transform)
         rows = dropped = 0
-        # The products, the sums and the shift, so that one transfer brings them all to the host.
-        products, sums = self._send(np.zeros((width, width))), self._send(np.zeros(width))
         weight = squared_weight = 0.0
-        for values, weights, skipped in self._blocks(check=False):
-            count = values.shape[0]
+        total: Any = None
+        for parts, weights, skipped in self._blocks(check=False):
+            count = parts[0].shape[0]
             rows, dropped = rows + count, dropped + skipped
             if count == 0:
                 continue
-            values = change.apply(values)
-            if shift is None:
-                sample = values[:: max(count // _SHIFT_SAMPLE, 1), :]
-                # Measured from one row, a constant column becomes exactly 0.
-                shift = sample[0, :] + xp.mean(sample - sample[0, :], axis=0)
-            values -= shift
-            weighted = values if weights is None else values * weights[:, None]
+            parts = change.apply(parts)
+            if total is None and shift is None:
+                shift = self._guess_shift(parts)
             weight += count if weights is None else float(xp.sum(weights))
             squared_weight += count if weights is None else float(xp.sum(weights * weights))
-            products += self._product(weighted, values)
-            sums += xp.sum(weighted, axis=0)
-        if shift is None or weight == 0:
+            sums = self._sums(self._shifted(parts, shift), weights)
+            total = sums if total is None else list(map(operator.add, total, sums))
+        if total is None:
             return 0, dropped, 0.0, 0.0, np.zeros(width), np.zeros(width), np.zeros(width * width)
-        found, _ = to_numpy(xp.concat([products, sums[None, :], shift[None, :]]))
-        offset = found[-2] / weight
-        centred = found[:-2] / weight - np.outer(offset, offset)
-        return rows, dropped, weight, squared_weight, found[-1].copy(), offset, centred.ravel()
+        found = self._lower_triangle(total) / weight
+        origin = xp.zeros_like(found[-1, :]) if shift is None else shift
+        offset = found[-1:, :]
+        centred = found[:-1, :] - xp.matrix_transpose(offset) * offset
+        host, _ = to_numpy(xp.concat([centred, origin[None, :], offset]))
+        return rows, dropped, weight, squared_weight, host[-2], host[-1], host[:-2].ravel()
+
+    def _guess_shift(self, parts: list[Any]) -> Any | None:
+        """The mean of some of the rows, or None if 0 is near enough to save the subtraction."""
+        xp, step = self.xp, max(parts[0].shape[0] // _SHIFT_SAMPLE, 1)
+        sample = xp.concat([xp.astype(part[::step, :], xp.float64) for part in parts], axis=1)
+        # Measured from one row, a constant column becomes exactly 0.
+        mean = sample[0, :] + xp.mean(sample - sample[0, :], axis=0)
+        return None if xp.all(mean * mean <= xp.mean((sample - mean) ** 2, axis=0)) else mean
+
+    def _sums(self, parts: list[Any], weights: Any | None) -> list[Any]:
+        """Each part's products with the parts up to itself, and then the sums of all columns."""
+        xp = self.xp
+        weighted = parts if weights is None else [part * weights[:, None] for part in parts]
+        products = [
+            xp.concat([self._product(left, right) for right in parts[: i + 1]], axis=1)
+            for i, left in enumerate(weighted)
+        ]
+        return [*products, xp.concat([xp.sum(part, axis=0) for part in weighted])[None, :]]
+
+    def _lower_triangle(self, strips: list[Any]) -> Any:
+        """What `_sums` gave as one matrix, with zeros above the diagonal blocks."""
+        xp, width = self.xp, sum(self.widths)
+        gaps = [(strip.shape[0], width - strip.shape[1]) for strip in strips]
+        zeros = [xp.zeros(gap, dtype=xp.float64, device=self.device) for gap in gaps]
+        return xp.concat([xp.concat(row, axis=1) for row in zip(strips, zeros, strict=True)])
 
     def _product(self, left: Any, right: Any) -> Any:
         """``left.T @ right``. One small result cannot occupy a GPU, but a batch of them can."""
-        xp, (count, width) = self.xp, left.shape
+        xp, count = self.xp, left.shape[0]
         whole = count - count % _BATCH_ROWS
-        if whole == 0 or width > _BATCH_ROWS // 4:
+        if whole == 0 or left.shape[1] * right.shape[1] > _LARGEST_BATCHED:
             return xp.matrix_transpose(left) @ right
-        first, second = (xp.reshape(v[:whole, :], (-1, _BATCH_ROWS, width)) for v in (left, right))
+        first, second = (
+            xp.reshape(part[:whole, :], (-1, _BATCH_ROWS, part.shape[1])) for part in (left, right)
+        )
         product = xp.sum(xp.matrix_transpose(first) @ second, axis=0)
         if whole < count:
             product += xp.matrix_transpose(left[whole:, :]) @ right[whole:, :]
@@ -178,9 +222,10 @@ class DeviceRows(RemoteRows):
     def magnitudes(self) -> Floats:
         xp, largest = self.xp, np.zeros(sum(self.widths))
         with self._in_float64():
-            for values, _, _ in self._blocks(check=True):
-                if values.shape[0]:
-                    largest = np.maximum(largest, to_numpy(xp.max(xp.abs(values), axis=0))[0])
+            for parts, _, _ in self._blocks(check=True):
+                if parts[0].shape[0]:
+                    sizes = [to_numpy(xp.max(xp.abs(part), axis=0))[0] for part in parts]
+                    largest = np.maximum(largest, np.concatenate(sizes))
         return largest
 
     def affine(self, centre: Floats, matrix: Floats, offset: Floats) -> Any:
@@ -188,9 +233,10 @@ class DeviceRows(RemoteRows):
         with self._in_float64():
             shift, map_, added = self._send(centre), self._send(matrix.T), self._send(offset)
             images = [self._send(np.zeros((0, len(matrix))))]
-            for values, _, _ in self._blocks(check=len(matrix) == 0):
-                values -= shift
-                images.append(values @ map_ + added if offset.any() else values @ map_)
+            for parts, _, _ in self._blocks(check=len(matrix) == 0):
+                terms = map(operator.matmul, self._shifted(parts, shift), self._split(map_, parts))
+                image = functools.reduce(operator.add, terms)
+                images.append(image + added if offset.any() else image)
             result = images[1] if len(images) == 2 else xp.concat(images)
             result = xp.astype(result, self.result_type, copy=False)
             if not xp.all(xp.isfinite(result)):
@@ -211,17 +257,24 @@ class _Change:
             # An upper triangle is inverted with no pivoting, so the columns' units do not matter.
             self.whitening = [rows._send(v) for v in (centre, lower.T, np.linalg.inv(lower.T))]
 
-    def apply(self, values: Any) -> Any:
-        if self.swap_sides:
-            values = self.xp.roll(values, values.shape[1] // 2, axis=1)
+    def apply(self, parts: list[Any]) -> list[Any]:
+        xp = self.xp
+        if not self.swap_sides and self.scale is None and self.whitening is None:
+            return parts
+        parts = parts[::-1] if self.swap_sides else parts
+        values = xp.concat([xp.astype(part, xp.float64, copy=False) for part in parts], axis=1)
         if self.scale is not None:
             values *= self.scale
         if self.whitening is None:
-            return values
+            return [values]
         centre, upper, inverse = self.whitening
         values -= centre
         # The standard has no triangular solve. Refined once, the inverse is as accurate as one.
         whitened = values @ inverse
         values -= whitened @ upper
         whitened += values @ inverse
-        return whitened
+        return [whitened]
+
+
+def _in_every(masks: list[Any]) -> Any:
+    return functools.reduce(operator.and_, masks)
