@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint docs paper bench sweep soak calibrate build
+.PHONY: demo test lint docs paper bench sweep soak calibrate build dist check-arm bench-dask
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -12,6 +12,7 @@ paper: .venv/.demo build
 
 test: .venv/.test build lint
 	cargo test --release --locked -p ppa-core
+	cargo run --release --locked -p ppa-core --example fit
 	$(BIN)/python -m pytest -q -n 2
 
 lint: .venv/.test
@@ -38,6 +39,18 @@ calibrate: .venv/.test build
 
 soak: .venv/.demo build
 	$(BIN)/python -m benches.soak
+
+bench-dask: .venv/.test build
+	$(FAIR_PYTHON) -m benches.cluster
+
+dist: .venv/.demo
+	rm -rf dist
+	$(BIN)/maturin build --release --locked --interpreter $(BIN)/python --out dist
+	$(BIN)/maturin sdist --out dist
+
+# Needs that target's standard library: rustup target add aarch64-unknown-linux-gnu
+check-arm:
+	cargo check --locked --workspace --all-targets --target aarch64-unknown-linux-gnu
 
 build: .venv/.demo
 	env -u CONDA_PREFIX VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --locked --quiet
