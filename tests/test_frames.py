@@ -2,7 +2,9 @@
 
 import datetime
 import decimal
+import pickle
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,9 +13,11 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 import scipy.sparse
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ppa_rs as ppa
+import ppa_rs.plot
 from ppa_rs._input import as_table
 
 MAKERS = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
@@ -237,3 +241,118 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "narwhals.stable.v2", None)
     with pytest.raises(ImportError, match=r"ppa-rs\[frames\]"):
         ppa.fit(pl.DataFrame({"a": [1.0, 2.0, 4.0]}), [1, 2, 3])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("rows", [7, 3000])
+def test_many_separate_columns_are_read_rightly(dtype, rows, rng):
+    """Neighbouring columns are copied in fours, unless their types differ."""
+    x, y = rng.normal(size=(rows, 611 if rows == 7 else 11)).astype(dtype), rng.normal(size=rows)
+    x[:, 5] = np.arange(rows)
+    columns = named(x, map(str, range(x.shape[1]))) | {"5": np.arange(rows)}
+    found, wanted = (ppa.fit(given, y, shrinkage=0.1) for given in (pa.table(columns), x))
+    assert_allclose(found.x_map, wanted.x_map, atol=1e-12)
+    assert_allclose(found.encode_x(pa.table(columns)), wanted.encode_x(x), atol=1e-12)
+
+
+@pytest.fixture
+def labelled(rng):
+    """x, y and a column of small positive integers, on one index that is not the default."""
+    rows = pd.DataFrame(rng.normal(size=(120, 5)), columns=list("abcuv"), index=range(500, 620))
+    rows["u"] += rows["a"]
+    return rows[list("abc")], rows[list("uv")], pd.Series(np.arange(120) // 10 + 1, rows.index)
+
+
+def on_stream(x, y, **options):
+    ppa.Covariance(3, 2).update(x, y, **options)
+
+
+CALLS_ON_TWO_SIDES = {
+    "auto": (partial(ppa.fit, shrinkage="auto"), ["weights", "confounds", "groups"]),
+    "auto bits": (partial(ppa.mutual_information, shrinkage="auto"), ["groups"]),
+    "stack": (partial(ppa.fit, stack=True), ["weights", "confounds"]),
+    "stream": (on_stream, ["weights"]),
+    "rolling bits": (partial(ppa.rolling_information, window=30), []),
+    "rolling covariance": (partial(ppa.rolling_covariance, window=30), []),
+    "significance": (partial(ppa.significance, resamples=20), ["confounds", "groups", "within"]),
+    "bootstrap": (partial(ppa.bootstrap, resamples=200), ["confounds", "groups"]),
+    "cross_validate": (ppa.cross_validate, ["confounds", "groups"]),
+}
+
+
+@pytest.mark.parametrize("name", CALLS_ON_TWO_SIDES)
+def test_every_call_on_rows_keeps_the_rules(name, labelled):
+    (call, options), (x, y, column) = CALLS_ON_TWO_SIDES[name], labelled
+    call(x, y)
+    with pytest.raises(ValueError, match="x and y have different indexes"):
+        call(x, y[::-1])
+    for option in options:
+        with pytest.raises(ValueError, match=f"x and {option} have different indexes"):
+            call(x, y, **{option: column[::-1]})
+    with pytest.raises(TypeError, match="column 'v' of y holds the text '3,5'"):
+        call(x, y.assign(v="3,5"))
+
+
+def test_every_call_on_a_series_refuses_a_differing_index(labelled):
+    z, _, column = labelled
+    with pytest.raises(ValueError, match="z and groups have different indexes"):
+        ppa.fit_lagged(z, lag=1, shrinkage="auto", groups=column[::-1])
+    with pytest.raises(ValueError, match="z and weights have different indexes"):
+        ppa.LaggedCovariance(3, lag=1).update(z, weights=column[::-1])
+
+
+def test_streams_match_chunks_and_single_rows_by_name(labelled):
+    x, y, _ = labelled
+    stream, lagged = ppa.Covariance(3, 2), ppa.LaggedCovariance(3, lag=2)
+    shuffled = x[list("cab")]
+    for own, other in [(x[:50], y[:50]), (shuffled.iloc[50], y.iloc[50]), (shuffled[51:], y[51:])]:
+        stream.update(own, other)
+        lagged.update(own)
+    assert_allclose(stream.matrix, np.cov(np.hstack([x, y]).T), atol=1e-13)
+    assert_allclose(lagged.matrix, np.cov(np.hstack([x[:-2], x[2:]]).T), atol=1e-13)
+    assert stream.pairs().x_names == lagged.pairs().y_names == ("a", "b", "c")
+
+
+def test_lagged_pairs_take_a_frame_beside_its_own_future(labelled):
+    z, _, _ = labelled
+    pairs = ppa.fit_lagged(z, lag=2)
+    assert_allclose(pairs.score(z[:-2], z[2:]), pairs.correlations)
+    with pytest.raises(ValueError, match="different indexes"):
+        pairs.score(z[:-2], z[2:][::-1])
+
+
+def test_a_covariance_frame_gives_its_names(labelled):
+    rows = pd.concat(labelled[:2], axis=1)
+    pairs = ppa.from_covariance(rows.cov(), split=3, mean=rows.mean()[::-1])
+    assert_allclose(pairs.encode_y(rows), ppa.fit(*labelled[:2]).encode_y(rows), atol=1e-12)
+
+
+def test_a_fitted_process_keeps_the_names(labelled):
+    z, _, _ = labelled
+    process = pickle.loads(pickle.dumps(ppa.ARProcess.fit(z)))
+    assert process.names == process.pairs(3).y_names == ("a", "b", "c")
+    for start in (z.iloc[-1][::-1], z[list("cab")][-1:]):
+        assert_array_equal(process.simulate(2, start=start, paths=2)[:, 0], [z.iloc[-1]] * 2)
+
+
+def test_gaussianize_takes_frames(make, views):
+    assert_array_equal(ppa.gaussianize(make(named(views[0], "abc"))), ppa.gaussianize(views[0]))
+
+
+def test_names_reach_plots(labelled):
+    x, y, _ = labelled
+    pairs = ppa.fit(x, y)
+    ax = ppa.plot.loadings(pairs, ax=Figure().subplots())
+    labels = " ".join(label.get_text() for label in ax.get_yticklabels()).split()
+    assert set("abcuv") <= set(labels)
+    with pytest.raises(ValueError, match="different indexes"):
+        ppa.plot.scatter(pairs, x, y[::-1], ax=Figure().subplots())
+
+
+def test_a_stack_of_frames_is_matched_by_name_and_index(labelled):
+    x, y, weights = labelled
+    xs, ys = [x[:60], x[list("cab")][60:]], [y[:60], y[60:]]
+    stack = ppa.fit(xs, ys, weights=[weights[:60], weights[60:]], stack=True)
+    assert_allclose(stack[1].x_map, ppa.fit(x[60:], y[60:], weights=weights[60:]).x_map, atol=1e-12)
+    with pytest.raises(ValueError, match="different indexes"):
+        ppa.fit(xs, ys[::-1], stack=True)

@@ -22,6 +22,7 @@ from ._input import (
     as_trajectories,
     as_vector,
     check_indexes,
+    is_frame,
     names_of,
 )
 from ._options import (
@@ -102,7 +103,7 @@ def fit(
     """
     if is_auto(shrinkage):
         _stack.refuse_auto(stack)
-        study = Study.of(x, y, confounds, missing, weights)
+        study = Study.of(x, y, confounds, missing, weights, groups=groups)
         shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = solver_options(k, epsilon, shrinkage, pca)
     if stack is not False and as_flag(stack, "stack"):
@@ -222,6 +223,7 @@ def _pair_labels(groups: Data, trajectories: list[Table], lag: int) -> Data:
     if labels.shape == (len(trajectories),):
         return np.repeat(labels, [max(len(trajectory) - lag, 0) for trajectory in trajectories])
     if len(trajectories) == 1 and labels.shape == (len(trajectories[0]),):
+        check_indexes(z=trajectories[0], groups=groups)
         return labels[:-lag]
     raise ValueError(
         f"groups has shape {labels.shape}; give a label per trajectory, or per row of a single one"
@@ -280,6 +282,12 @@ def _fit_covariance(
     solver: Solver,
     bits_only: bool,
 ) -> Any:
+    names = None
+    if is_frame(matrix):
+        matrix = as_table(matrix, "matrix")
+        names = names_of(matrix)
+        if mean is not None and is_frame(mean):
+            mean = np.ravel(as_table(mean, "mean", matrix.shape[1], names))
     matrix, precision = as_floats(matrix, "matrix")
     split = as_count(split, "split")
     if matrix.ndim > 2:
@@ -288,7 +296,10 @@ def _fit_covariance(
         as_matrix(matrix, "matrix")  # Refuses it.
     centre = None if mean is None else as_vector(mean, "mean")
     n = None if n_samples is None else as_real(n_samples, "n_samples")
-    return core.from_covariance(matrix, precision, split, centre, n, solver, bits_only)
+    result = core.from_covariance(matrix, precision, split, centre, n, solver, bits_only)
+    if names is not None and not bits_only:
+        result["x_names"], result["y_names"] = names[:split], names[split:]
+    return result
 
 
 def mutual_information(
@@ -325,7 +336,7 @@ def mutual_information(
     """
     if is_auto(shrinkage) and y is not None:
         _stack.refuse_auto(stack)
-        study = Study.of(x, y, confounds, missing, weights)
+        study = Study.of(x, y, confounds, missing, weights, groups=groups)
         shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = solver_options(k, epsilon, shrinkage, pca)
     if y is not None and split is None:

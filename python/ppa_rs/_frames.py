@@ -80,7 +80,7 @@ def _read_pandas(frame: Any, name: str, width: int | None, wanted: Names) -> Col
     names = tuple(map(str, frame.columns.tolist()))
     if (places := places_of(wanted, names, name)) is not None:
         frame, names = frame.iloc[:, places], tuple(names[place] for place in places)
-    if len(frame) < _SHORT and _has_one_numpy_type(frame):
+    if _has_one_numpy_type(frame) and (len(frame) < _SHORT or _is_one_array(frame)):
         array, precision = as_numbers(frame.to_numpy(), name)
         return Columns((array,), (precision,), names, index)
     columns = [_pandas_column(series, _place(name, str(label))) for label, series in frame.items()]
@@ -90,6 +90,12 @@ def _read_pandas(frame: Any, name: str, width: int | None, wanted: Names) -> Col
 def _has_one_numpy_type(frame: Any) -> bool:
     types = set(frame.dtypes.tolist())
     return len(types) == 1 and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in types)
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Whether `to_numpy` is a view. Asking it of a few rows costs little if it is a copy."""
+    head = frame.iloc[:2]
+    return bool(np.may_share_memory(head.to_numpy(), head.to_numpy()))
 
 
 Column = tuple[NDArray[Any], float]
@@ -119,6 +125,8 @@ def _narwhals_column(series: Any, place: str) -> Column:
     import narwhals.stable.v2 as narwhals
 
     dtype = series.dtype
+    if dtype.is_float():
+        return as_numbers(np.asarray(series.to_native()), place)
     if dtype in (narwhals.Categorical, narwhals.Enum):
         raise _categories(place)
     if dtype.is_nested():
@@ -126,10 +134,10 @@ def _narwhals_column(series: Any, place: str) -> Column:
     if dtype.is_numeric() or dtype == narwhals.Boolean:
         # Left to themselves, these would become Python objects, or be rounded to float32.
         awkward = series.null_count() or dtype in (narwhals.Int128, narwhals.UInt128)
-        if dtype.is_decimal() or (awkward and not dtype.is_float()):
+        if dtype.is_decimal() or awkward:
             series = series.cast(narwhals.Float64)
     values, precision = _numbers(np.asarray(series.to_native()), place)
-    return values, precision if dtype.is_float() or dtype == narwhals.Unknown else EPSILON
+    return values, precision if dtype == narwhals.Unknown else EPSILON
 
 
 def _categories(place: str) -> TypeError:
@@ -163,34 +171,5 @@ def _refuse_text(values: Iterable[object], place: str) -> None:
 
 
 def _side_by_side(columns: list[Column], names: Names, index: Any) -> Columns:
-    """Columns that are evenly spaced in one allocation become one panel, which is read faster."""
-    runs: list[list[Column]] = []
-    for column in columns:
-        if runs and _continues(runs[-1], column):
-            runs[-1].append(column)
-        else:
-            runs.append([column])
-    panels = tuple(_panel([values for values, _ in run]) for run in runs)
-    return Columns(panels, tuple(run[0][1] for run in runs), names, index)
-
-
-def _gap(first: NDArray[Any], second: NDArray[Any]) -> int:
-    return second.ctypes.data - first.ctypes.data
-
-
-def _continues(run: list[Column], column: Column) -> bool:
-    (last, last_precision), (values, precision) = run[-1], column
-    return (
-        isinstance(values.base, np.ndarray)
-        and values.base is last.base
-        and (values.dtype, values.strides, precision) == (last.dtype, last.strides, last_precision)
-        and (len(run) == 1 or _gap(last, values) == _gap(run[-2][0], last))
-    )
-
-
-def _panel(columns: list[NDArray[Any]]) -> NDArray[Any]:
-    first = columns[0]
-    if len(columns) == 1:
-        return first[:, None]
-    shape, strides = (len(first), len(columns)), (first.strides[0], _gap(first, columns[1]))
-    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
+    panels = tuple(values[:, None] for values, _ in columns)
+    return Columns(panels, tuple(precision for _, precision in columns), names, index)

@@ -63,6 +63,8 @@ Table: TypeAlias = NDArray[Any] | Columns
 
 def as_numbers(values: ArrayLike, name: str) -> tuple[NDArray[Any], float]:
     """An array of a type that the core reads, copied only if need be, and its machine epsilon."""
+    if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.aligned:
+        return values, EPSILON
     if hasattr(values, "tocsr"):
         raise TypeError(
             f"{name} is a sparse matrix, and centring would make it dense; pass {name}.toarray(), "
@@ -209,6 +211,13 @@ def check_indexes(**arguments: Any) -> None:
             first_name, first = name, index
         elif index is not None and len(index) == len(first) and not first.equals(index):
             _compare_labels(first_name, first, name, index)
+
+
+def is_later_by(lag: int, x: Table, y: Table) -> bool:
+    """Whether x and y are labelled as ``z[:-lag]`` and ``z[lag:]`` of one pandas frame are."""
+    if not isinstance(x, Columns) or not isinstance(y, Columns):
+        return False
+    return x.index is not None and y.index is not None and x.index[lag:].equals(y.index[:-lag])
 
 
 def _compare_labels(first_name: str, first: Any, name: str, index: Any) -> None:

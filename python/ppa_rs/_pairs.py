@@ -9,7 +9,7 @@ import numpy as np
 from . import _ppa_core as core
 from . import _stack
 from ._foreign import is_remote
-from ._input import Data, Floats, Table, as_table, check_indexes
+from ._input import Data, Floats, Table, as_table, check_indexes, is_later_by
 from ._options import Missing, as_count, as_real, drops_missing
 
 if TYPE_CHECKING:
@@ -313,7 +313,7 @@ class Pairs:
 
             return side_by_side(sides, None, drops_missing(missing), widths, names)
         tables = {side: as_table(v, side, widths[side], names[side]) for side, v in sides.items()}
-        if len(tables) > 1:
+        if len(tables) > 1 and not (self.lag and is_later_by(self.lag, *tables.values())):
             check_indexes(**tables)
         if drops_missing(missing):
             complete = core.complete_rows(list(tables.values()), list(tables), True)
@@ -395,7 +395,7 @@ class Pairs:
         leading = range(np.ndim(fields["correlations"]) - 1)
         for name, axes in _AXES.items():
             if name in fields or not hasattr(Pairs, name):
-                array = fields[name] = np.require(fields[name], np.float64, "A").view()
+                array = fields[name] = np.require(np.asarray(fields[name]), np.float64, "A").view()
                 array.flags.writeable = False
                 for axis, size in zip([*leading, *axes], array.shape, strict=True):
                     if sizes.setdefault(axis, size) != size or np.isnan(array).any():

@@ -17,6 +17,9 @@ def fit(
     solver: Solver,
     bits_only: bool,
 ) -> Any: ...
+def fit_keeping_moments(
+    tables: Sequence[Table], weights: Floats | None, solver: Solver
+) -> tuple[dict[str, Any], Moments | None]: ...
 def fit_lagged(
     trajectories: Sequence[Table],
     lag: int,

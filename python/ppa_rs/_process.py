@@ -10,7 +10,17 @@ from numpy.typing import ArrayLike
 
 from . import _ppa_core as core
 from ._fit import fit_lagged, from_covariance
-from ._input import EPSILON, Data, Floats, as_floats, as_matrix, as_vector
+from ._input import (
+    EPSILON,
+    Data,
+    Floats,
+    Names,
+    as_floats,
+    as_matrix,
+    as_table,
+    as_vector,
+    is_frame,
+)
 from ._options import Missing, Pca, Seed, Shrinkage, as_count, as_real, as_seed
 from ._pairs import Pairs
 
@@ -59,6 +69,8 @@ class ARProcess:
     transition, noise, mean : arrays
     covariance : array of shape (d, d)
         The stationary covariance (see `lyapunov`).
+    names : tuple of str, or None
+        The columns of the data frame that was fitted, if one was.
 
     Examples
     --------
@@ -71,6 +83,7 @@ class ARProcess:
     noise: Floats
     mean: Floats
     covariance: Floats
+    names: Names = None
 
     def __init__(
         self, transition: ArrayLike, noise: ArrayLike, *, mean: ArrayLike | None = None
@@ -149,7 +162,7 @@ class ARProcess:
         units = np.where(pairs.x_spread > 0, pairs.x_spread, 1.0)
         pull = np.eye(len(units)) - transition * units / units[:, None]
         shift = units * np.linalg.solve(pull, (pairs.y_mean - pairs.x_mean) / units)
-        process.__setstate__({"mean": pairs.x_mean + shift})
+        process.__setstate__({"mean": pairs.x_mean + shift, "names": pairs.x_names})
         return process
 
     def lagged_covariance(self, lag: int) -> Floats:
@@ -194,7 +207,7 @@ class ARProcess:
             shrinkage=shrinkage,
             pca=pca,
         )
-        return Pairs(vars(pairs) | {"lag": lag})
+        return Pairs(vars(pairs) | {"lag": lag, "x_names": self.names, "y_names": self.names})
 
     def simulate(
         self,
@@ -236,6 +249,9 @@ class ARProcess:
         return drawn.reshape(drawn.shape[1:]) if paths is None else drawn
 
     def _first_rows(self, start: ArrayLike, paths: int) -> Floats:
+        if is_frame(start):
+            table = np.asarray(as_table(start, "start", len(self.mean), self.names))
+            start = table[0] if len(table) == 1 else table
         rows, states = np.atleast_1d(as_floats(start, "start")[0]), len(self.mean)
         if rows.shape not in ((states,), (paths, states)):
             raise ValueError(
@@ -264,10 +280,12 @@ class ARProcess:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_simulator"}
 
-    def __setstate__(self, arrays: dict[str, Floats]) -> None:
-        for name, array in arrays.items():
-            own = vars(self)[name] = array.copy()
-            own.flags.writeable = False
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray):
+                value = np.array(value)
+                value.flags.writeable = False
+            vars(self)[name] = value
 
 
 def oscillators(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _ppa_core as core
-from ._input import Data, Floats, as_floats, as_numbers
+from ._input import Data, Floats, as_floats, as_numbers, as_trajectories, check_indexes, is_frame
 from ._options import Missing, Solver, drops_missing
 
 if TYPE_CHECKING:
@@ -78,6 +78,7 @@ def fit_tables(
     bits_only: bool,
 ) -> Any:
     """The fields of a stack of `Pairs`, or an array of bits."""
+    x, y, confounds, weights = _without_labels(x=x, y=y, confounds=confounds, weights=weights)
     tables = [_as_tables(x, "x"), _as_tables(y, "y")]
     x_shape, y_shape = (array.shape for array, _ in tables)
     if x_shape[:-1] != y_shape[:-1]:
@@ -97,6 +98,21 @@ def fit_tables(
     with _naming_members(leading):
         result = core.fit_stack(flat, weights, drops_missing(missing), solver, bits_only)
     return result.reshape(leading) if bits_only else _as_fields(result, leading, solver)
+
+
+def _without_labels(**arguments: Data) -> list[Data]:
+    """Frames, and lists of them, as numbers, once their columns and rows are known to line up."""
+    members: dict[str, list[Data]] = {}
+    for name, values in arguments.items():
+        listed = isinstance(values, list | tuple)
+        if is_frame(values[0] if listed and values else values):
+            members[name] = as_trajectories(values, name)
+            arrays = [np.asarray(table) for table in members[name]]
+            arrays = [array[:, 0] for array in arrays] if name == "weights" else arrays
+            arguments[name] = arrays if listed else arrays[0]
+    for i in range(max(map(len, members.values()), default=0)):
+        check_indexes(**{name: tables[i % len(tables)] for name, tables in members.items()})
+    return list(arguments.values())
 
 
 def refuse_auto(stack: bool) -> None:

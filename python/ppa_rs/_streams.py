@@ -23,6 +23,8 @@ from ._pairs import Pairs
 if TYPE_CHECKING:
     from os import PathLike
 
+    from ._remote.rows import Moments
+
 Kind = TypeVar("Kind", bound="_Stream")
 
 
@@ -187,7 +189,9 @@ class _Stream:
                 raise ValueError(f"the saved names of {side} do not fit the stream")
             stream._names[side] = tuple(names)
         state = {
-            name: np.require(value, np.float64, "A") if isinstance(value, np.ndarray) else value
+            name: np.require(value, np.float64, ["A", "E"])
+            if isinstance(value, np.ndarray)
+            else value
             for name, value in saved.items()
         }
         # JSON has turned these tuples into lists.
@@ -246,6 +250,17 @@ class Covariance(_Stream):
 
     def _widths(self) -> tuple[int, int]:
         return self._settings["p"], self._settings["q"]
+
+    @classmethod
+    def _from_moments(cls, moments: Moments, pairs: Pairs) -> Covariance:
+        """A stream that holds the rows behind a fit, from the moments that the fit took."""
+        fields = cls(len(pairs.x_mean), len(pairs.y_mean))._fields()
+        *counts, origin, offset, products = moments
+        names = {"x": pairs.x_names, "y": pairs.y_names}
+        fields |= {"origin": origin, "offset": offset, "products": products}
+        fields["totals"] = (*counts, fields["totals"][-1])
+        fields["names"] = {side: labels for side, labels in names.items() if labels}
+        return cls._restore(fields)
 
     def update(self, x: Data, y: Data, *, weights: ArrayLike | None = None) -> None:
         """Add rows. If they are refused, or the call is interrupted, the stream is as it was.

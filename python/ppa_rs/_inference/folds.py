@@ -73,7 +73,7 @@ def cross_validate(
     >>> ppa.cross_validate(x, x * [1.0, 0.5, 0.0] + noise, k=2).correlations.round(1)
     array([0.7, 0.4])
     """
-    study = Study.of(x, y, confounds, missing)
+    study = Study.of(x, y, confounds, missing, groups=groups)
     return held_out(study, groups, shrinkage, k=k, pca=pca, folds=as_count(folds, "folds", 2))
 
 

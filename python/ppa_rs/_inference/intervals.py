@@ -76,7 +76,7 @@ def bootstrap(
     pairs = fit(
         x, y, shrinkage=shrinkage, pca=pca, confounds=confounds, groups=groups, missing=missing
     )
-    study, labels = Study.of(x, y, confounds, missing), None
+    study, labels = Study.of(x, y, confounds, missing, groups=groups), None
     if groups is not None:
         labels = as_labels(groups, "groups", study.rows, core.usable_rows(study)).astype(np.uintp)
     solver = solver_options(None, None, pairs.shrinkage, pca)

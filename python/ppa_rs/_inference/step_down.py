@@ -98,7 +98,7 @@ def significance(
             )
         return _wilks(pairs)
 
-    study = Study.of(x, y, confounds, missing)
+    study = Study.of(x, y, confounds, missing, groups=groups, within=within)
     usable = core.usable_rows(study)
     layout = arrange(groups, within, study.rows, usable)
     solver = solver_options(None, None, pairs.shrinkage, pca)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._input import Data, Floats, Table, as_table, as_vector
+from .._input import Data, Floats, Table, as_table, as_vector, check_indexes
 from .._options import Missing, drops_missing
 
 Indices = NDArray[np.intp]
@@ -23,11 +23,20 @@ class Study(NamedTuple):
 
     @classmethod
     def of(
-        cls, x: Data, y: Data, confounds: Data | None, missing: Missing, weights: Data | None = None
+        cls,
+        x: Data,
+        y: Data,
+        confounds: Data | None,
+        missing: Missing,
+        weights: Data | None = None,
+        **labels: Data,
     ) -> Study:
+        """`labels`, such as groups, are only checked to be indexed as the rows are."""
         tables = [as_table(x, "x"), as_table(y, "y")]
         if confounds is not None:
             tables.append(as_table(confounds, "confounds"))
+        named = dict(zip(("x", "y", "confounds"), tables, strict=False))
+        check_indexes(**named, weights=weights, **labels)
         return cls(
             tables,
             drops_missing(missing),

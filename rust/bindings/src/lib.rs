@@ -2,6 +2,7 @@
 
 mod arrays;
 mod call;
+mod estimator;
 mod fitting;
 mod process;
 mod remote;
@@ -17,6 +18,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ppa_core::threads::set_interrupt_check(call::signal_raised);
+    estimator::register(module)?;
     fitting::register(module)?;
     resample::register(module)?;
     remote::register(module)?;

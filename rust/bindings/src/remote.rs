@@ -22,7 +22,7 @@ fn vector(array: &Object<'_>) -> PyResult<Array1<f64>> {
 }
 
 /// [`Moments`] travel as a tuple of their fields, `_remote.rows.Moments`.
-fn moments_to_python<'py>(py: Python<'py>, moments: &Moments) -> PyResult<Object<'py>> {
+pub fn moments_to_python<'py>(py: Python<'py>, moments: &Moments) -> PyResult<Object<'py>> {
     let Moments { rows, dropped, weight, squared_weight, origin, offset, products } = moments;
     let [origin, offset, products] = [origin, offset, products].map(|v| v.to_pyarray(py));
     (rows, dropped, weight, squared_weight, origin, offset, products).into_bound_py_any(py)

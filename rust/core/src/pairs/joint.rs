@@ -29,7 +29,7 @@ impl Sample {
         };
         require!(
             rows > 1,
-            "too few usable rows: {rows}{lost}; a covariance needs at least 2 rows of positive weight"
+            "too few usable rows: {rows}{lost}; a covariance needs at least 2 whose weight is above zero"
         );
         require!(
             // Weights normalised to 1 may sum to a little more, even in float32.

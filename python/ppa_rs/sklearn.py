@@ -1,0 +1,277 @@
+"""Principal Pair Analysis as a scikit-learn estimator. Needs the ``sklearn`` extra."""
+
+# The check for scikit-learn comes before the imports that need it.
+# ruff: noqa: E402
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._extras import require
+
+require("sklearn", "sklearn", "ppa_rs.sklearn")
+
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from . import _ppa_core as core
+from ._fit import fit
+from ._foreign import is_foreign, is_remote
+from ._inference.folds import chosen_shrinkage
+from ._inference.study import Study
+from ._input import Data, Floats, as_table, check_indexes, is_frame, names_of
+from ._options import Pca, ShrinkageOrAuto, as_count, is_auto, solver_options
+from ._pairs import Pairs
+from ._streams import Covariance
+
+if TYPE_CHECKING:
+    from ._remote.rows import Moments
+
+__all__ = ["PPA"]
+
+
+class PPA(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    RegressorMixin,  # type: ignore[misc]
+    MultiOutputMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+):
+    """Canonical correlation analysis as a transformer and a regressor.
+
+    It stands in for ``sklearn.cross_decomposition.CCA``, but is solved exactly, its scores have
+    unit variance, and `fit_transform` returns the x scores alone, so that pipelines work.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The number of pairs, if the ranks allow that many. By default, all.
+    shrinkage, epsilon, pca
+        As in `ppa_rs.fit`.
+
+    Attributes
+    ----------
+    pairs_ : Pairs
+        The whole result.
+    correlations_ : array of shape (k,)
+    x_rotations_, y_rotations_ : arrays of shape (p, k) and (q, k)
+        From standardised variables to scores.
+    x_loadings_, y_loadings_ : arrays of shape (p, k) and (q, k)
+        From scores back to standardised variables.
+    x_weights_, y_weights_ : arrays of shape (p, k) and (q, k)
+        The rotations made orthonormal, one after another.
+    coef_, intercept_ : arrays of shape (q, p) and (q,)
+        ``predict(X)`` is ``X @ coef_.T + intercept_``.
+
+    Examples
+    --------
+    >>> from ppa_rs.sklearn import PPA
+    >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 5], [4, 3]], [1, 1, 4, 8, 6]
+    >>> PPA().fit(X, y).predict([[2, 3]]).round(2)
+    array([4.92])
+    """
+
+    pairs_: Pairs
+    # What `partial_fit` goes on from: its own stream, or else the moments that `fit` took.
+    _stream: Covariance | None = None
+    _moments: Moments | None = None
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        shrinkage: ShrinkageOrAuto = None,
+        epsilon: float | None = None,
+        pca: Pca = None,
+    ) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.epsilon = epsilon
+        self.pca = pca
+
+    def fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> PPA:
+        """Find the pairs of X, of shape (n, p), and y, of shape (n, q) or (n,).
+
+        `sample_weight`, of shape (n,), counts each row that many times.
+        """
+        X, y = self._training_rows(X, y, reset=True, least=2)
+        options = self._options()
+        if is_remote(X, y, sample_weight):
+            self.pairs_ = fit(X, y, weights=sample_weight, **options)
+            return self
+        study = Study.of(X, y, None, None, sample_weight)
+        if is_auto(options.pop("shrinkage")):
+            shrinkage: Any = chosen_shrinkage(study, None, **options)
+        else:
+            shrinkage = self.shrinkage
+        solver = solver_options(shrinkage=shrinkage, **options)
+        fields, self._moments = core.fit_keeping_moments(study.tables, study.weights, solver)
+        x_names, y_names = map(names_of, study.tables)
+        self.pairs_ = Pairs(fields | {"x_names": x_names, "y_names": y_names})
+        return self
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> PPA:
+        """Add rows to those seen so far, by `fit` too, and find the pairs of them all.
+
+        The estimator counts as fitted once there are rows enough. A refused chunk changes nothing.
+        """
+        if is_auto(self.shrinkage):
+            raise ValueError('shrinkage="auto" needs all the rows; give partial_fit a number')
+        first = self._stream is None and not self.__sklearn_is_fitted__()
+        X, y = self._training_rows(X, y, reset=first, least=1)
+        if first:
+            stream = Covariance(self.n_features_in_, 1 if self._flat_target else y.shape[1])
+        else:
+            stream = self._resumed() if self._stream is None else copy.deepcopy(self._stream)
+        stream.update(X, y, weights=sample_weight)
+        options = self._options()
+        regularised = self.pca is not None or np.any(self.shrinkage)
+        # Until two rows differ, there is nothing for even a regularised fit to find.
+        if stream.ready or (regularised and _varies(stream)):
+            self.pairs_ = stream.pairs(**options)
+        self._stream, self._moments = stream, None
+        return self
+
+    def _resumed(self) -> Covariance:
+        """A stream that holds the rows which `fit` saw."""
+        if self._moments is None:
+            raise ValueError(
+                "partial_fit cannot go on from this fit, which kept no covariance (its rows were "
+                "wide, remote or in extreme units); give every chunk to partial_fit of a clone"
+            )
+        return Covariance._from_moments(self._moments, self.pairs_)
+
+    def transform(self, X: Data, y: Data | None = None) -> Any:
+        """The scores of X, of shape (n, k); with y, the scores of X and of y."""
+        check_is_fitted(self)
+        check_indexes(X=X, y=y)
+        scores = self.pairs_.encode_x(self._features(X))
+        return scores if y is None else (scores, self.pairs_.encode_y(_checked(y, "y")))
+
+    def inverse_transform(self, X: Data, y: Data | None = None) -> Any:
+        """Rows of X from their scores, of shape (n, k); with y's scores, rows of X and of y."""
+        check_is_fitted(self)
+        pairs = self.pairs_
+        x_rows = _decoded(X, "X", pairs.x_loadings * pairs.x_spread, pairs.x_mean)
+        if y is None:
+            return x_rows
+        return x_rows, _decoded(y, "y", pairs.y_loadings * pairs.y_spread, pairs.y_mean)
+
+    def predict(self, X: Data) -> Floats:
+        """y as well as the pairs can tell it, shaped as in `fit`. With all, it is least squares."""
+        check_is_fitted(self)
+        predicted = self.pairs_.predict(self._features(X))
+        return predicted[:, 0] if self._flat_target else predicted
+
+    def score(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> float:
+        """The R² of `predict`, averaged over y's columns. ``pairs_.score`` gives correlations."""
+        check_is_fitted(self)
+        check_indexes(X=X, y=y, sample_weight=sample_weight)
+        if is_frame(y):
+            y = np.asarray(as_table(y, "y", len(self.pairs_.y_mean), self.pairs_.y_names))
+        return float(super().score(X, y, sample_weight))
+
+    @property
+    def correlations_(self) -> Floats:
+        return self.pairs_.correlations
+
+    @property
+    def x_rotations_(self) -> Floats:
+        return (self.pairs_.x_map * self.pairs_.x_spread).T
+
+    @property
+    def y_rotations_(self) -> Floats:
+        return (self.pairs_.y_map * self.pairs_.y_spread).T
+
+    @property
+    def x_loadings_(self) -> Floats:
+        return self.pairs_.x_loadings.T
+
+    @property
+    def y_loadings_(self) -> Floats:
+        return self.pairs_.y_loadings.T
+
+    @property
+    def x_weights_(self) -> Floats:
+        return _orthonormal(self.x_rotations_)
+
+    @property
+    def y_weights_(self) -> Floats:
+        return _orthonormal(self.y_rotations_)
+
+    @property
+    def coef_(self) -> Floats:
+        pairs = self.pairs_
+        return ((pairs.y_loadings * pairs.y_spread).T * pairs.correlations) @ pairs.x_map
+
+    @property
+    def intercept_(self) -> Floats:
+        return np.ravel(self.pairs_.predict(np.zeros((1, self.n_features_in_))))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.pairs_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "pairs_")
+
+    def _options(self) -> dict[str, Any]:
+        k = None if self.n_components is None else as_count(self.n_components, "n_components")
+        return {"k": k, "shrinkage": self.shrinkage, "epsilon": self.epsilon, "pca": self.pca}
+
+    def _features(self, X: Data, reset: bool = False, least: int = 1) -> Data:
+        """X, once its columns have been recorded, or compared with those that were."""
+        rows = _checked(X, "X", least)
+        validate_data(self, rows, reset=reset, skip_check_array=True)
+        return rows
+
+    def _training_rows(self, X: Data, y: Data, reset: bool, least: int) -> tuple[Data, Data]:
+        if y is None:
+            raise ValueError("PPA requires y to be passed, but the target y is None")
+        if reset:
+            for learned in ("pairs_", "_stream", "_moments"):
+                self.__dict__.pop(learned, None)
+        X, y = self._features(X, reset, least), _checked(y, "y", least)
+        if reset:
+            self._flat_target = len(y.shape) == 1
+        return X, y
+
+
+def _checked(values: Data, name: str, least: int = 1) -> Data:
+    """scikit-learn's checks, short of any that would copy or scan what the core reads in place."""
+    if is_frame(values) or is_foreign(values) or isinstance(values, np.ma.MaskedArray):
+        return values
+    return check_array(
+        values,
+        input_name=name,
+        ensure_2d=name == "X",
+        ensure_all_finite=False,
+        ensure_min_samples=least,
+    )
+
+
+def _varies(stream: Covariance) -> bool:
+    try:
+        return bool(stream.matrix.any())
+    except ValueError:  # Too few rows for a covariance.
+        return False
+
+
+def _decoded(scores: Data, name: str, decoder: Floats, mean: Floats) -> Floats:
+    scores = np.asarray(as_table(check_array(scores, input_name=name), name, len(decoder)))
+    return np.asarray(scores @ decoder + mean)
+
+
+def _orthonormal(columns: Floats) -> Floats:
+    basis, triangle = np.linalg.qr(columns)
+    return np.asarray(basis * np.copysign(1.0, triangle.diagonal()))

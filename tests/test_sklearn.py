@@ -1,0 +1,140 @@
+"""The estimator, against scikit-learn's own checks and its CCA."""
+
+import pickle
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.cross_decomposition import CCA
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import ppa_rs as ppa
+from ppa_rs.sklearn import PPA
+from remote_cases import assert_same_pairs, ill_conditioned, two_views
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+
+
+@pytest.fixture
+def views(rng):
+    x, y = two_views(rng)
+    return x * [1, 10, 100, 0.1] + 5, y * [3, 1, 0.2] - 2
+
+
+def test_passes_every_estimator_check_with_shrinkage():
+    results = check_estimator(PPA(shrinkage=0.1))
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+def test_without_shrinkage_it_fails_only_the_checks_that_fit_too_few_rows():
+    failed = [r for r in check_estimator(PPA(), on_fail=None) if r["status"] == "failed"]
+    assert len(failed) <= 3
+    for result in failed:
+        assert "force a correlation of 1" in str(result["exception"]), result["check_name"]
+
+
+def test_agrees_with_cca_up_to_each_components_scale(views):
+    x, y = views
+    ours, theirs = PPA(2).fit(x, y), CCA(2, tol=1e-22, max_iter=20_000).fit(x, y)
+    for side, own, other in zip("xy", ours.transform(x, y), theirs.transform(x, y), strict=True):
+        scale = np.sum(own * other, axis=0) / (len(x) - 1)
+        assert_allclose(own * scale, other, atol=1e-7)
+        for name, factor in [
+            ("rotations", scale),
+            ("loadings", 1 / scale),
+            ("weights", np.sign(scale)),
+        ]:
+            attribute = f"{side}_{name}_"
+            assert_allclose(
+                getattr(ours, attribute) * factor, getattr(theirs, attribute), atol=1e-6
+            )
+    rebuilt = [model.inverse_transform(*model.transform(x, y)) for model in (ours, theirs)]
+    assert_allclose(np.hstack(rebuilt[0]), np.hstack(rebuilt[1]), atol=1e-5)
+
+
+@pytest.mark.parametrize("target", [0, slice(None)])
+def test_with_all_pairs_it_is_weighted_least_squares(target, views, rng):
+    x, y, weights = views[0], views[1][:, target], rng.uniform(0, 3, 600)
+    ours, theirs = PPA().fit(x, y, weights), LinearRegression().fit(x, y, weights)
+    assert_allclose(ours.predict(x), theirs.predict(x), atol=1e-9)
+    assert_allclose(ours.coef_, np.atleast_2d(theirs.coef_), atol=1e-9)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-9)
+    assert ours.score(x, y, weights) == pytest.approx(theirs.score(x, y, weights))
+
+
+def test_pipeline_and_parallel_grid_search(rng):
+    x = rng.normal(size=(300, 6))
+    y = x[:, :2] * 3 + rng.normal(size=(300, 2))
+    pipeline = make_pipeline(StandardScaler(), PPA(), LinearRegression())
+    search = GridSearchCV(pipeline, {"ppa__n_components": [1, 2]}, n_jobs=2).fit(x, y)
+    assert search.best_params_ == {"ppa__n_components": 2}
+    assert search.best_score_ == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize(("output", "kind"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
+def test_set_output_and_names(output, kind, views):
+    x = kind(dict(zip("abcd", views[0].T, strict=True)))
+    model = clone(PPA(2).set_output(transform=output))
+    scores = model.fit_transform(x, views[1])
+    assert isinstance(scores, kind)
+    assert list(scores.columns) == ["ppa0", "ppa1"]
+    assert_allclose(scores, ppa.fit(*views, k=2).encode_x(views[0]), atol=1e-12)
+    assert list(model.feature_names_in_) == list(model.pairs_.x_names) == list("abcd")
+    with pytest.raises(ValueError, match="feature names"):
+        model.transform(x[list("dcba")])
+
+
+def test_frames_follow_the_rules_of_fit(views):
+    x, y = pd.DataFrame(views[0]), pd.DataFrame(views[1], columns=list("uvw"))
+    model = PPA().fit(x, y)
+    assert model.score(x, y[list("wvu")]) == pytest.approx(model.score(*views))
+    for method in ("fit", "partial_fit", "transform", "score"):
+        with pytest.raises(ValueError, match="different indexes"):
+            getattr(PPA().fit(x, y), method)(x, y[::-1])
+
+
+def test_fit_is_as_accurate_and_as_careful_as_the_function(views):
+    x, y = ill_conditioned(*two_views(np.random.default_rng(1)))
+    assert_same_pairs(PPA().fit(x, y).pairs_, ppa.fit(x, y), 1e-15)
+    automatic = PPA(shrinkage="auto").fit(*views).pairs_
+    assert automatic.shrinkage == ppa.fit(*views, shrinkage="auto").shrinkage
+    with pytest.raises(ValueError, match="missing value"):
+        PPA().fit(np.ma.masked_greater(x, 2), y)
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_partial_fit_goes_on_from_what_was_seen(start, views, rng):
+    (x, y), weights = views, rng.uniform(0, 3, 600)
+    model = getattr(PPA(2, shrinkage=0.1), start)(x[:100], y[:100], weights[:100])
+    for rows in (slice(100, 101), slice(101, 600)):
+        model = pickle.loads(pickle.dumps(model)).partial_fit(x[rows], y[rows], weights[rows])
+    assert_same_pairs(model.pairs_, ppa.fit(x, y, k=2, shrinkage=0.1, weights=weights))
+    assert model.fit(x[:50], y[:50]).partial_fit(x[:5], y[:5]).pairs_.n_samples == 55
+
+
+def test_partial_fit_waits_for_enough_rows_and_survives_a_bad_chunk(views):
+    x, y = views
+    model = PPA().partial_fit(x[:3], y[:3])
+    with pytest.raises(NotFittedError):
+        model.transform(x)
+    with pytest.raises(ValueError, match="missing value"):
+        model.partial_fit(x[:5] * np.nan, y[:5])
+    assert_same_pairs(model.partial_fit(x[3:], y[3:]).pairs_, ppa.fit(x, y))
+
+
+def test_partial_fit_never_forgets_a_fit_in_silence(views):
+    x, y = views
+    wide, lazy = PPA(shrinkage=0.5).fit(x[:3], y[:3]), PPA().fit(da.from_array(x), y)
+    assert_same_pairs(lazy.pairs_, ppa.fit(x, y))
+    for model in (wide, lazy):
+        with pytest.raises(ValueError, match="cannot go on"):
+            model.partial_fit(x, y)
