@@ -17,6 +17,8 @@ use crate::{Error, Result};
 const PARALLEL_FLOPS: f64 = 4e6;
 /// Work of more operations than this may outlast a user's patience after Ctrl-C.
 const PATIENT_FLOPS: f64 = 1e10;
+/// How long a thread that has run out of work waits awake for the others.
+const SPIN: Duration = Duration::from_micros(50);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 static CHOSEN_THREADS: AtomicUsize = AtomicUsize::new(0);
@@ -164,6 +166,7 @@ pub fn for_each<T: Send>(
     let queue = Mutex::new(items.enumerate());
     let failures = Mutex::new(Vec::new());
     let stop = AtomicBool::new(false);
+    let busy = AtomicUsize::new(helpers);
     let work = || {
         let _guard = LoopGuard::enter();
         while !stop.load(Relaxed) {
@@ -175,8 +178,13 @@ pub fn for_each<T: Send>(
         }
     };
     pool.in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| work()));
+        (0..helpers).for_each(|_| scope.spawn(|_| (work(), busy.fetch_sub(1, Relaxed)).0));
         work();
+        // The scope would go to sleep at once, and waking can take longer than a short loop's work.
+        let idle = Instant::now();
+        while busy.load(Relaxed) > 0 && idle.elapsed() < SPIN {
+            std::hint::spin_loop();
+        }
     });
     let failures = std::mem::take(&mut *lock(&failures));
     let first = failures.into_iter().min_by_key(|(i, error)| (*error != Error::Interrupted, *i));
