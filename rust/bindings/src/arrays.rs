@@ -16,6 +16,7 @@ use crate::call::to_python;
 
 /// The kind and size of the elements, if this is a plain array that Rust may read as it lies:
 /// no subclass, aligned, and in this machine's byte order.
+#[inline(always)]
 fn element_type(object: &Bound<'_, PyAny>, dimensions: usize) -> Option<(u8, usize)> {
     let array = object.cast_exact::<PyUntypedArray>().ok()?;
     let dtype = array.dtype();
@@ -55,6 +56,29 @@ pub fn values<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> Option<Values<'
             _ => None,
         }
     }
+}
+
+/// [`values`] for one or two dimensions. A general view costs as much as the rest of a one-row
+/// update, so contiguous float64 goes by a slice.
+#[inline(always)]
+pub fn row_or_rows<'a>(object: &'a Bound<'_, PyAny>) -> Option<Values<'a>> {
+    let array = object.cast_exact::<PyUntypedArray>().ok()?;
+    let (rows, columns) = match *array.shape() {
+        [columns] => (1, columns),
+        [rows, columns] => (rows, columns),
+        _ => return None,
+    };
+    let dimensions = array.ndim();
+    if !(array.is_c_contiguous() && element_type(object, dimensions)? == (b'f', 8)) {
+        return if dimensions == 1 {
+            values::<ndarray::Ix1>(object)
+        } else {
+            values::<Ix2>(object)
+        };
+    }
+    // SAFETY: as in `view`, for an array that was just found to be contiguous float64.
+    let entries = unsafe { object.cast_unchecked::<numpy::PyArrayDyn<f64>>().as_slice() }.ok()?;
+    ArrayView::from_shape((rows, columns), entries).ok().map(Values::F64)
 }
 
 /// The matrices along the first axis of a plain float array.

@@ -5,19 +5,19 @@
 
 use std::sync::Mutex;
 
-use ndarray::{ArrayView1, Ix1, Ix2, Ix3};
+use ndarray::{ArrayView1, Ix1, Ix3};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyArray3};
 use ppa_core::moments::Moments;
 use ppa_core::pairs::{Bits, Options, Pairs};
-use ppa_core::rows::Table;
+use ppa_core::rows::{Table, Values};
 use ppa_core::stream::{self, Checkpoint, Held, Memory, Reading, Rolling, Settings};
 use ppa_core::threads::lock;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Input, allocate, floats, values};
+use crate::arrays::{Input, allocate, floats, row_or_rows};
 use crate::call::{run, to_python};
 use crate::fitting::Solver;
 use crate::results::IntoResult;
@@ -103,16 +103,22 @@ impl Stream {
         first: &Bound<'_, PyAny>,
         second: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<bool> {
-        let mut tables = Vec::with_capacity(2);
-        let sides = [Some(first), second].into_iter().zip(self.settings.table_widths());
-        for ((array, &width), &label) in sides.zip(self.labels()) {
-            let found = array.and_then(|a| values::<Ix1>(a).or_else(|| values::<Ix2>(a)));
-            match found.filter(|values| values.dim().1 == width) {
-                Some(values) => tables.push(Table::new(label, values)),
-                None => return Ok(false),
-            }
+        let (py, widths) = (first.py(), self.settings.table_widths());
+        let (Some(first), Some(second)) =
+            (row_or_rows(first), row_or_rows(second.unwrap_or(first)))
+        else {
+            return Ok(false);
+        };
+        let sides: &[Values] = &[first, second][..widths.len()];
+        if run(py, self.numbers(), || lock(&self.state).try_update(sides))? {
+            return Ok(true);
         }
-        self.add(first.py(), tables, None).map(|()| true)
+        if !sides.iter().map(|values| values.dim().1).eq(widths.iter().copied()) {
+            return Ok(false);
+        }
+        let tables =
+            sides.iter().zip(self.labels()).map(|(&values, &label)| Table::new(label, values));
+        self.add(py, tables.collect(), None).map(|()| true)
     }
 
     fn update(
@@ -165,11 +171,12 @@ impl Stream {
 }
 
 fn write_checkpoint(py: Python<'_>, saved: Checkpoint) -> PyResult<Bound<'_, PyDict>> {
-    let (fields, Checkpoint { rows, blocks, leaving, moments, sizeable, tail }) =
+    let (fields, Checkpoint { rows, blocks, leaving, moments, sizeable, run, tail }) =
         (PyDict::new(py), saved);
     let put = |name: &str, numbers: Vec<f64>| fields.set_item(name, numbers.into_pyarray(py));
     put("rows", rows.values)?;
     put("weights", rows.weights)?;
+    put("run", run)?;
     put("tail", tail.values)?;
     put("tail_weights", tail.weights)?;
     fields.set_item("blocks", (blocks, leaving))?;
@@ -193,6 +200,7 @@ fn read_checkpoint(fields: &Bound<'_, PyDict>) -> PyResult<Checkpoint> {
     let mut saved = Checkpoint {
         rows: Held { values: numbers("rows")?, weights: numbers("weights")? },
         tail: Held { values: numbers("tail")?, weights: numbers("tail_weights")? },
+        run: numbers("run")?,
         blocks,
         leaving,
         ..Checkpoint::default()

@@ -232,25 +232,8 @@ impl Accumulator {
     }
 
     fn finish(&self, moments: &mut Moments) {
-        if moments.weight == 0.0 {
-            return;
+        if moments.weight > 0.0 {
+            moments.set_from_sums(&self.shift.centre, &self.shift.sums, &self.products);
         }
-        let (width, weight) = (moments.width(), moments.weight);
-        moments.origin.copy_from_slice(&self.shift.centre);
-        moments.offset.iter_mut().zip(&self.shift.sums).for_each(|(o, sum)| *o = sum / weight);
-        // A reciprocal of a denormal weight would overflow.
-        let (share, offset) = (1.0 / weight.max(f64::MIN_POSITIVE), &moments.offset);
-        simd::vectorised(
-            #[inline(always)]
-            || {
-                for (i, out) in moments.products.chunks_exact_mut(width).enumerate() {
-                    for ((out, sum), other) in
-                        out[..=i].iter_mut().zip(self.products.row(i)).zip(offset)
-                    {
-                        *out = sum * share - offset[i] * other;
-                    }
-                }
-            },
-        );
     }
 }

@@ -11,7 +11,7 @@ pub use source::{Source, Transform};
 
 use crate::linalg::mirror_lower;
 use crate::rows::all_finite;
-use crate::simd::vectorised;
+use crate::simd::{Padded, vectorised};
 
 /// The first two moments of some rows. Moments are only ever merged, never subtracted.
 #[derive(Clone, Debug, PartialEq)]
@@ -81,6 +81,26 @@ impl Moments {
     pub fn is_in_range(&self, column: usize) -> bool {
         let variance = self.variance(column);
         variance < 1e250 && (variance > 1e-250 || self.origin[column].abs() > 1e-100)
+    }
+
+    /// Takes the mean and products from weighted sums of rows less `centre`. The weight must be set.
+    pub(crate) fn set_from_sums(&mut self, centre: &[f64], sums: &[f64], products: &Padded) {
+        let (width, weight) = (self.width(), self.weight);
+        self.origin.copy_from_slice(centre);
+        self.offset.iter_mut().zip(sums).for_each(|(offset, sum)| *offset = sum / weight);
+        // A reciprocal of a denormal weight would overflow.
+        let (share, offset) = (1.0 / weight.max(f64::MIN_POSITIVE), &self.offset);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (i, out) in self.products.chunks_exact_mut(width).enumerate() {
+                    for ((out, sum), other) in out[..=i].iter_mut().zip(products.row(i)).zip(offset)
+                    {
+                        *out = sum * share - offset[i] * other;
+                    }
+                }
+            },
+        );
     }
 
     /// Adds the rows of `other` (the update of Chan, Golub and LeVeque).

@@ -66,6 +66,23 @@ impl Values<'_> {
         with_view!(self, view => view.dim())
     }
 
+    /// Copies whole rows into `block`, with their corner at `(row, column)`, less any shift.
+    #[inline]
+    pub(crate) fn copy_to(
+        &self,
+        rows: Range<usize>,
+        block: &mut Padded,
+        corner: (usize, usize),
+        shift: Option<&mut Shift>,
+    ) {
+        with_view!(self, view => Target { block, corner, shift }.fill(view, rows, 0..view.ncols()));
+    }
+
+    /// Notes the memory that holds these rows, where they are dense enough to be worth fetching.
+    pub(crate) fn look_ahead(&self, rows: Range<usize>, lookahead: &mut Lookahead) {
+        with_view!(self, view => look_ahead(view, rows, lookahead));
+    }
+
     #[inline(always)]
     fn sliced(mut self, axis: usize, range: Range<usize>) -> Self {
         with_view!(&mut self, view => view.slice_axis_inplace(Axis(axis), Slice::from(range)));
@@ -228,7 +245,7 @@ impl<'a> Table<'a> {
     /// Notes the memory that holds these rows, where they are dense enough to be worth fetching.
     pub fn look_ahead(&self, rows: Range<usize>, lookahead: &mut Lookahead) {
         for panel in &self.panels {
-            with_view!(&panel.values, view => look_ahead(view, rows.clone(), lookahead));
+            panel.values.look_ahead(rows.clone(), lookahead);
         }
     }
 

@@ -192,38 +192,56 @@ impl<S: Simd> Batch<S> {
     fn standardise(&mut self) -> Lanes<S> {
         let (width, one) = (self.mean.len(), self.rows.all(1.0));
         let too_few = if self.options.is_shrunk() { self.cross.rows } else { width };
-        let (mut sound, mut noise) = (one.all(too_few as f64).below(self.rows), one.all(0.0));
-        for j in 0..width {
-            let variance = self.covariance[(j, j)];
-            let spread = variance.sqrt();
-            (self.spread[j], self.inverse_spread[j]) = (spread, spread.reciprocal());
-            let precision = match self.origin {
-                Origin::Rows(precision) => precision[usize::from(j >= self.sides[1].first)],
-                _ => f64::EPSILON,
-            };
-            let error = self.mean[j].zip(spread, |m, s| rules::column_noise(precision, m, s));
-            noise = noise.max(error * self.inverse_spread[j]);
-            sound = sound * variance.below(one.all(LARGEST_VARIANCE));
-            sound = sound * one.all(1.0 / LARGEST_VARIANCE).below(variance);
+        let (mut least, mut most, mut noise) = (one, one, one.all(0.0));
+        for (side, columns) in
+            [0..self.sides[1].first, self.sides[1].first..width].into_iter().enumerate()
+        {
+            // In units of its spread, the column with the farthest mean has the most rounding error.
+            let mut farthest = one;
+            for j in columns {
+                let variance = self.covariance[(j, j)];
+                let spread = variance.sqrt();
+                (self.spread[j], self.inverse_spread[j]) = (spread, spread.reciprocal());
+                farthest = farthest.max(self.mean[j].abs() * self.inverse_spread[j]);
+                (least, most) = (least.min(variance), most.max(variance));
+            }
+            let precision =
+                if let Origin::Rows(each) = self.origin { each[side] } else { f64::EPSILON };
+            noise =
+                noise.max(farthest.zip(one, |mean, _| rules::column_noise(precision, mean, 1.0)));
         }
-        let tolerance = match self.origin {
-            Origin::Given(precision) => Some(one.all(0.5 * rules::validity_tolerance(precision))),
-            _ => None,
-        };
-        for i in 1..width {
-            for j in 0..i {
-                let scale = self.inverse_spread[i] * self.inverse_spread[j];
-                let mut entry = self.covariance[(i, j)];
-                if let Some(tolerance) = tolerance {
-                    let skew = self.covariance[(j, i)] - entry;
-                    sound = (skew.abs() * scale).if_below(tolerance, sound, one.all(0.0));
-                    entry = entry.plus_product(skew, one.all(0.5));
-                }
-                self.covariance[(i, j)] = entry * scale;
+        // A NaN passes these tests, but reaches the whole of its row and fails a later one.
+        let mut sound = one.all(too_few as f64).below(self.rows)
+            * one.all(1.0 / LARGEST_VARIANCE).below(least)
+            * most.below(one.all(LARGEST_VARIANCE))
+            * (noise * rules::noise_margin(1)).below(one.all(0.5));
+        if let Origin::Given(precision) = self.origin {
+            sound = sound * self.symmetrise(precision);
+        }
+        for (i, row) in self.covariance.entries.chunks_exact_mut(width).enumerate() {
+            let own = self.inverse_spread[i];
+            for (entry, &other) in row[..i].iter_mut().zip(&self.inverse_spread) {
+                *entry = *entry * (own * other);
             }
         }
-        self.sound = sound * (noise * rules::noise_margin(1)).below(one.all(0.5));
+        self.sound = sound;
         noise
+    }
+
+    /// Averages the two triangles into the lower one, and flags the lanes in which they agree.
+    #[inline(always)]
+    fn symmetrise(&mut self, precision: f64) -> Lanes<S> {
+        let tolerance = self.rows.all(0.5 * rules::validity_tolerance(precision));
+        let (zero, half, mut agree) = (tolerance.all(0.0), tolerance.all(0.5), tolerance.all(1.0));
+        for i in 1..self.mean.len() {
+            for j in 0..i {
+                let skew = self.covariance[(j, i)] - self.covariance[(i, j)];
+                let scale = self.inverse_spread[i] * self.inverse_spread[j];
+                agree = (skew.abs() * scale).if_below(tolerance, agree, zero);
+                self.covariance[(i, j)] = self.covariance[(i, j)].plus_product(skew, half);
+            }
+        }
+        agree
     }
 
     /// Copies out the three blocks, shrunk.

@@ -1,6 +1,6 @@
 //! Numbers and matrices that hold one problem per lane, so that plain loops solve eight at once.
 
-use std::ops::{Add, Div, Index, IndexMut, Mul, Sub};
+use std::ops::{Add, Div, Index, IndexMut, Mul, Range, Sub};
 
 use pulp::Simd;
 
@@ -151,6 +151,21 @@ pub fn dot<S: Simd>(simd: S, a: &[Lanes<S>], b: &[Lanes<S>]) -> Lanes<S> {
     sum
 }
 
+/// Evaluates `$body` with `$name` bound to `$size`, as a constant if it is one of those listed.
+/// Loops over a few entries are mostly overhead until the compiler knows their length.
+macro_rules! unrolled {
+    ($name:ident = $size:expr, [$($small:literal),*], $body:expr) => {
+        match $size {
+            $($small => {
+                let $name: usize = $small;
+                $body
+            })*
+            $name => $body,
+        }
+    };
+}
+pub(crate) use unrolled;
+
 /// Copies one problem's numbers into its lane.
 #[inline(always)]
 pub fn write_lane<S>(to: &mut [Lanes<S>], lane: usize, from: &[f64]) {
@@ -191,6 +206,17 @@ pub enum Part {
     Full,
     Lower,
     Upper,
+}
+
+impl Part {
+    #[inline(always)]
+    fn of_row(self, row: usize, columns: usize) -> Range<usize> {
+        match self {
+            Self::Full => 0..columns,
+            Self::Lower => 0..row + 1,
+            Self::Upper => row..columns,
+        }
+    }
 }
 
 /// A row-major matrix in every lane.
@@ -243,86 +269,129 @@ impl<S: Simd> Matrix<S> {
 
     /// Becomes `a · bᵗ`, or its transpose, where only `part` of `a` counts.
     pub fn set_product(&mut self, (a, part): (&Self, Part), b: &Self, transposed: bool) {
-        let (down, across) = if transposed { (1, self.columns) } else { (self.columns, 1) };
+        let steps = if transposed { (1, self.columns) } else { (self.columns, 1) };
         compiled(
             self.simd,
             #[inline(always)]
-            || {
-                // Four sums at a time, so that none waits on itself. The last rows may repeat.
-                for first in (0..b.rows).step_by(4) {
-                    let tile = [0, 1, 2, 3].map(|j| (first + j).min(b.rows - 1));
-                    for i in 0..a.rows {
-                        let range = match part {
-                            Part::Full => 0..a.columns,
-                            Part::Lower => 0..i + 1,
-                            Part::Upper => i..a.columns,
-                        };
-                        let left = &a.row(i)[range.clone()];
-                        let mut right = [left; 4];
-                        for j in 0..4 {
-                            right[j] = &b.row(tile[j])[range.clone()];
-                        }
-                        let mut sums = [Lanes::splat(self.simd, 0.0); 4];
-                        for (at, &left) in left.iter().enumerate() {
-                            for j in 0..4 {
-                                sums[j] = sums[j].plus_product(left, right[j][at]);
-                            }
-                        }
-                        for j in 0..4 {
-                            self.entries[i * down + tile[j] * across] = sums[j];
-                        }
+            || match a.columns {
+                ..=6 => unrolled!(
+                    depth = a.columns,
+                    [2, 3, 4, 5],
+                    match part {
+                        Part::Full => self.set_dots(steps, (a, Part::Full), b, (a.rows, depth)),
+                        Part::Lower => self.set_dots(steps, (a, Part::Lower), b, (depth, depth)),
+                        Part::Upper => self.set_dots(steps, (a, Part::Upper), b, (depth, depth)),
                     }
-                }
+                ),
+                _ => self.set_tiles(steps, (a, part), b),
             },
         );
+    }
+
+    #[inline(always)]
+    fn set_dots(
+        &mut self,
+        (down, across): (usize, usize),
+        (a, part): (&Self, Part),
+        b: &Self,
+        (rows, depth): (usize, usize),
+    ) {
+        let a = &a.entries[..rows * depth];
+        for (j, right) in b.entries.chunks_exact(depth).enumerate() {
+            for i in 0..rows {
+                let range = part.of_row(i, depth);
+                let entry = dot(self.simd, &a[i * depth..][range.clone()], &right[range]);
+                self.entries[i * down + j * across] = entry;
+            }
+        }
+    }
+
+    /// Four sums at a time, so that none waits on itself. The last rows of `b` may repeat.
+    #[inline(always)]
+    fn set_tiles(&mut self, (down, across): (usize, usize), (a, part): (&Self, Part), b: &Self) {
+        for first in (0..b.rows).step_by(4) {
+            let tile = [0, 1, 2, 3].map(|j| (first + j).min(b.rows - 1));
+            for i in 0..a.rows {
+                let range = part.of_row(i, a.columns);
+                let left = &a.row(i)[range.clone()];
+                let mut right = [left; 4];
+                for j in 0..4 {
+                    right[j] = &b.row(tile[j])[range.clone()];
+                }
+                let mut sums = [Lanes::splat(self.simd, 0.0); 4];
+                for (at, &left) in left.iter().enumerate() {
+                    for j in 0..4 {
+                        sums[j] = sums[j].plus_product(left, right[j][at]);
+                    }
+                }
+                for j in 0..4 {
+                    self.entries[i * down + tile[j] * across] = sums[j];
+                }
+            }
+        }
     }
 
     /// Replaces the lower triangle by its Cholesky factor, and the diagonal of `inverse` by that of
     /// the factor's inverse. Flags the lanes that are positive definite.
     pub fn factor(&mut self, inverse: &mut Self) -> Lanes<S> {
-        let simd = self.simd;
+        let (simd, lower, inverse) = (self.simd, &mut self.entries[..], &mut inverse.entries[..]);
         compiled(
             simd,
             #[inline(always)]
-            || {
-                let mut definite = Lanes::splat(simd, 1.0);
-                for j in 0..self.rows {
-                    let pivot = self[(j, j)] - dot(simd, &self.row(j)[..j], self.row(j));
-                    definite = definite * pivot.all(0.0).below(pivot);
-                    // The root and the quotient do not wait for each other.
-                    let root = pivot.sqrt();
-                    let scale = root * pivot.reciprocal();
-                    (self[(j, j)], inverse[(j, j)]) = (root, scale);
-                    for i in j + 1..self.rows {
-                        let [above, row] = self.two_rows(j, i);
-                        row[j] = (row[j] - dot(simd, &above[..j], row)) * scale;
-                    }
-                }
-                definite
-            },
+            || unrolled!(size = self.rows, [2, 3, 4, 5], factor(simd, size, lower, inverse)),
         )
     }
 
     /// After [`Self::factor`], completes the factor's inverse in the lower triangle of `inverse` and
     /// its transpose in the upper. Returns the sum of the squares of its entries.
     pub fn invert(&self, inverse: &mut Self) -> Lanes<S> {
-        let simd = self.simd;
+        let (simd, lower, inverse) = (self.simd, &self.entries[..], &mut inverse.entries[..]);
         compiled(
             simd,
             #[inline(always)]
-            || {
-                let mut squares = Lanes::splat(simd, 0.0);
-                for i in 0..self.rows {
-                    let (row, scale) = (&self.row(i)[..i], inverse[(i, i)] * -1.0);
-                    squares = squares.plus_product(scale, scale);
-                    for j in 0..i {
-                        let entry = dot(simd, &row[j..], &inverse.row(j)[j..]) * scale;
-                        (inverse[(i, j)], inverse[(j, i)]) = (entry, entry);
-                        squares = squares.plus_product(entry, entry);
-                    }
-                }
-                squares
-            },
+            || unrolled!(size = self.rows, [2, 3, 4, 5], invert(simd, size, lower, inverse)),
         )
     }
+}
+
+#[inline(always)]
+fn factor<S: Simd>(
+    simd: S,
+    size: usize,
+    lower: &mut [Lanes<S>],
+    inverse: &mut [Lanes<S>],
+) -> Lanes<S> {
+    let (lower, inverse) = (&mut lower[..size * size], &mut inverse[..size * size]);
+    let (zero, mut definite) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
+    for j in 0..size {
+        let (above, below) = lower[j * size..].split_at_mut(size);
+        let pivot = above[j] - dot(simd, &above[..j], above);
+        definite = zero.if_below(pivot, definite, zero);
+        // The root and the quotient do not wait for each other.
+        let root = pivot.sqrt();
+        let scale = root * pivot.reciprocal();
+        (above[j], inverse[j * size + j]) = (root, scale);
+        for i in 0..size - j - 1 {
+            let row = &mut below[i * size..][..=j];
+            row[j] = (row[j] - dot(simd, &above[..j], row)) * scale;
+        }
+    }
+    definite
+}
+
+#[inline(always)]
+fn invert<S: Simd>(simd: S, size: usize, lower: &[Lanes<S>], inverse: &mut [Lanes<S>]) -> Lanes<S> {
+    let (lower, inverse) = (&lower[..size * size], &mut inverse[..size * size]);
+    let mut squares = Lanes::splat(simd, 0.0);
+    for i in 0..size {
+        let (row, scale) = (&lower[i * size..][..i], inverse[i * size + i] * -1.0);
+        let mut in_row = scale * scale;
+        for j in 0..i {
+            let entry = dot(simd, &row[j..], &inverse[j * size + j..]) * scale;
+            (inverse[i * size + j], inverse[j * size + i]) = (entry, entry);
+            in_row = in_row.plus_product(entry, entry);
+        }
+        squares = squares + in_row;
+    }
+    squares
 }

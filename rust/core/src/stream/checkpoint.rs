@@ -4,6 +4,7 @@ use ndarray::{ArrayView2, aview1};
 
 use super::held::{Chunk, Held};
 use super::range::{LARGEST_WEIGHT, is_moderate};
+use super::run::Run;
 use super::tail::Tail;
 use super::total::Total;
 use super::window::Block;
@@ -24,6 +25,8 @@ pub struct Checkpoint {
     pub moments: Option<Moments>,
     /// Without a window: a flag for each column (see [`Total`]).
     pub sizeable: Vec<bool>,
+    /// The state of the run, if there is one (see [`Run::saved`]).
+    pub run: Vec<f64>,
     /// The rows of a trajectory that await their partners.
     pub tail: Held,
 }
@@ -31,7 +34,8 @@ pub struct Checkpoint {
 impl Stream {
     pub fn checkpoint(&self) -> Checkpoint {
         let tail = self.tail.in_order(self.settings.widths[0]);
-        let mut saved = Checkpoint { tail, ..Checkpoint::default() };
+        let run = self.run.as_ref().map(Run::saved).unwrap_or_default();
+        let mut saved = Checkpoint { tail, run, ..Checkpoint::default() };
         let mut keep = |held: &Held| {
             saved.rows.values.extend_from_slice(&held.values);
             saved.rows.weights.extend_from_slice(&held.weights);
@@ -59,6 +63,14 @@ impl Stream {
                 check_moments(&moments, settings.width())?;
                 let fits = saved.blocks.is_empty() && saved.sizeable.len() == settings.width();
                 require!(fits, "the saved moments do not fit the stream");
+                if !saved.run.is_empty() {
+                    require!(settings.allows_runs(), "the saved sums do not fit the stream");
+                    let (run, mut both) =
+                        (Run::restore(&saved.run, settings.width())?, moments.clone());
+                    both.merge(&run.moments());
+                    check_moments(&both, settings.width())?;
+                    stream.run = Some(run);
+                }
                 *total = Total { moments, sizeable: saved.sizeable };
             }
             (Past::Window(window), None) => {

@@ -120,7 +120,7 @@ fn sum_in_place(rows: &Rows) -> Result<Moments> {
     if len > Accumulator::run_length(width) || len < 32 * width || len < 1024 {
         return rows.moments(&transform);
     }
-    let runs = (len / 512).min(8);
+    let runs = (len / 1024).next_multiple_of(2);
     let sum = |run: usize| {
         Accumulator::new(width, len).sum(rows, len * run / runs..len * (run + 1) / runs, &transform)
     };

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use ndarray::{ArrayView1, ArrayView2, aview1};
 
-use super::range::{check_values, check_weights, scale_weights, sum_checked};
+use super::range::{all_fit, check_values, check_weights, scale_weights, sum_checked};
 use crate::Result;
 use crate::linalg::unit_scale;
 use crate::moments::{Accumulator, Moments};
-use crate::rows::{Missing, Rows, Table, chunks};
+use crate::rows::{Missing, Rows, Table, Values, chunks};
 use crate::simd::Padded;
 
 /// A user's rows, with their weights checked.
@@ -75,11 +75,7 @@ impl Held {
         let (width, before) = (scratch.columns(), self.values.len());
         for part in chunks(range.clone(), scratch.rows()) {
             chunk.rows.copy_to(part.clone(), 0..width, scratch, 0);
-            if scratch.stride() == width {
-                self.values.extend_from_slice(&scratch.as_slice()[..part.len() * width]);
-            } else {
-                (0..part.len()).for_each(|row| self.values.extend_from_slice(scratch.row(row)));
-            }
+            self.extend_values(scratch, part.len());
         }
         check_values(&self.values[before..], &chunk.rows, range.start, chunk.missing)
             .inspect_err(|_| self.values.truncate(before))?;
@@ -88,6 +84,34 @@ impl Held {
             None => self.weights.extend(range.map(|_| 1.0)),
         }
         Ok(())
+    }
+
+    /// Adds `len` rows of unit weight if no value needs a second look, and says whether none did.
+    pub fn try_append(&mut self, tables: &[Values], len: usize, scratch: &mut Padded) -> bool {
+        let before = self.values.len();
+        for part in chunks(0..len, scratch.rows()) {
+            let mut column = 0;
+            for values in tables {
+                values.copy_to(part.clone(), scratch, (0, column), None);
+                column += values.dim().1;
+            }
+            self.extend_values(scratch, part.len());
+        }
+        let fit = all_fit(&self.values[before..]);
+        if fit {
+            self.weights.resize(self.len() + len, 1.0);
+        } else {
+            self.values.truncate(before);
+        }
+        fit
+    }
+
+    fn extend_values(&mut self, scratch: &Padded, rows: usize) {
+        if scratch.stride() == scratch.columns() {
+            self.values.extend_from_slice(&scratch.as_slice()[..rows * scratch.stride()]);
+        } else {
+            (0..rows).for_each(|row| self.values.extend_from_slice(scratch.row(row)));
+        }
     }
 
     pub fn view(&self, width: usize) -> ArrayView2<'_, f64> {

@@ -9,6 +9,7 @@ mod held;
 mod range;
 mod reading;
 mod rolling;
+mod run;
 mod settings;
 mod tail;
 mod total;
@@ -22,13 +23,14 @@ use held::Summer;
 use ndarray::ArrayView1;
 pub use reading::Reading;
 pub use rolling::Rolling;
+use run::Run;
 pub use settings::{Memory, Settings};
 use tail::Tail;
 use total::Total;
 use window::{Block, Window};
 
 use crate::moments::Moments;
-use crate::rows::Table;
+use crate::rows::{Table, Values};
 use crate::simd::Padded;
 use crate::threads::uninterrupted;
 use crate::{Result, require};
@@ -40,6 +42,8 @@ pub struct Stream {
     past: Past,
     /// The newest rows, not summed yet.
     open: Held,
+    /// Without a half-life, a window or a lag: ordinary rows that are not in `past` or `open`.
+    run: Option<Run>,
     tail: Tail,
     /// A lagged stream's new rows, between being checked and being paired.
     unpaired: Held,
@@ -63,6 +67,7 @@ impl Stream {
             settings,
             past,
             open: Held::default(),
+            run: None,
             tail: Tail::default(),
             unpaired: Held::default(),
             scratch: Held::scratch(settings.table_widths().iter().sum()),
@@ -94,6 +99,44 @@ impl Stream {
             self.pair_up()?;
         }
         self.settle()
+    }
+
+    /// [`Self::update`] without its setup, for a few rows of the right widths and ordinary values.
+    /// Says whether they were such; if not, nothing was added.
+    #[inline]
+    pub fn try_update(&mut self, tables: &[Values]) -> Result<bool> {
+        let (len, widths) = (tables.first().map_or(0, |t| t.dim().0), self.settings.table_widths());
+        let shaped = tables.iter().map(Values::dim).eq(widths.iter().map(|&width| (len, width)));
+        if !shaped || self.settings.is_long(len) {
+            return Ok(false);
+        }
+        let added = match &mut self.run {
+            Some(run) if len <= run::SHORT => run.try_add(tables, len),
+            _ if self.settings.lag.is_none() => {
+                self.open.try_append(tables, len, &mut self.scratch)
+            }
+            _ => {
+                self.unpaired.clear();
+                let added = self.unpaired.try_append(tables, len, &mut self.scratch);
+                self.pair_up()?;
+                added
+            }
+        };
+        if added {
+            self.settle()?;
+            self.renew_run();
+        }
+        Ok(added)
+    }
+
+    #[inline]
+    fn renew_run(&mut self) {
+        if let (Past::Total(total), true) = (&mut self.past, self.settings.allows_runs())
+            && self.run.as_ref().is_none_or(|run| run.is_full(&total.moments))
+        {
+            self.run.take().inspect(|run| total.moments.merge(&run.moments()));
+            self.run = Run::after(&total.moments);
+        }
     }
 
     /// Adds a chunk that this stream's settings have digested.
@@ -131,6 +174,7 @@ impl Stream {
         Ok(())
     }
 
+    #[inline]
     fn settle(&mut self) -> Result<()> {
         if self.open.len() >= self.settings.block_rows() {
             self.close_block()?;
@@ -158,11 +202,12 @@ impl Stream {
 
     /// The moments of the rows that count now. Only scratch space changes.
     pub fn moments(&mut self) -> Result<Moments> {
-        let Self { past, open, summer, settings, .. } = self;
+        let Self { past, open, run, summer, settings, .. } = self;
         match past {
             Past::Window(window) => uninterrupted(|| window.moments(open, summer)),
             Past::Total(total) => {
                 let mut total = total.clone();
+                run.as_ref().inspect(|run| total.moments.merge(&run.moments()));
                 if !open.is_empty() {
                     add_open(&mut total, open, summer, settings)?;
                 }

@@ -21,14 +21,19 @@ const SIZEABLE_MEAN: f64 = 1e-140;
 /// Stands for a variance that underflowed, so that merges tell it from a true 0.
 const UNDERFLOWED: f64 = 1e-318;
 
-/// Checks a row-major copy of the rows from `first` on, and names a bad value's place in `rows`.
-pub fn check_values(values: &[f64], rows: &Rows, first: usize, missing: Missing) -> Result<()> {
-    let all_fit = vectorised(
+pub fn all_fit(values: &[f64]) -> bool {
+    vectorised(
         #[inline(always)]
         || values.iter().fold(true, |all, value| all & (value.abs() <= LARGEST_VALUE)),
-    );
+    )
+}
+
+/// Checks a row-major copy of the rows from `first` on, and names a bad value's place in `rows`.
+pub fn check_values(values: &[f64], rows: &Rows, first: usize, missing: Missing) -> Result<()> {
     let bad = |v: &f64| v.abs() > LARGEST_VALUE || (v.is_nan() && missing == Missing::Refuse);
-    let Some(at) = (!all_fit).then(|| values.iter().position(bad)).flatten() else { return Ok(()) };
+    let Some(at) = (!all_fit(values)).then(|| values.iter().position(bad)).flatten() else {
+        return Ok(());
+    };
     Err(rows.refuse(first + at / rows.width(), at % rows.width(), values[at]))
 }
 

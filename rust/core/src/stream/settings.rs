@@ -56,6 +56,11 @@ impl Settings {
         Ok(())
     }
 
+    /// Whether rows may be summed in any order, as a [`super::Run`] needs.
+    pub(super) fn allows_runs(&self) -> bool {
+        self.memory == Memory::Forever && self.lag.is_none()
+    }
+
     pub(super) fn halflife(&self) -> Option<f64> {
         if let Memory::Halflife(halflife) = self.memory { Some(halflife) } else { None }
     }

@@ -13,7 +13,7 @@ use crate::moments::Moments;
 use crate::rows::Rows;
 use crate::simd::Padded;
 use crate::stack::batch::Batch;
-use crate::stack::lanes::{LANES, Lanes, Matrix, compiled, write_lane};
+use crate::stack::lanes::{LANES, Lanes, Matrix, compiled, unrolled, write_lane};
 use crate::stream::range::SMALLEST_VARIANCE;
 
 /// Sums about a point this many variances from the mean have lost four bits.
@@ -181,12 +181,15 @@ impl<S: Simd> Tiles<S> {
 }
 
 #[inline(always)]
-fn add_row<S: Simd>(mut sums: &mut [Lanes<S>], row: &[Lanes<S>]) {
-    for (i, &value) in row.iter().enumerate() {
-        let (own, rest) = sums.split_at_mut(i + 1);
-        for (sum, &other) in own.iter_mut().zip(row) {
-            *sum = sum.plus_product(value, other);
+fn add_row<S: Simd>(sums: &mut [Lanes<S>], row: &[Lanes<S>]) {
+    unrolled!(len = row.len(), [3, 4, 5, 6, 7, 8, 9, 10, 11], {
+        let (mut sums, row) = (&mut sums[..packed_len(len - 1)], &row[..len]);
+        for (i, &value) in row.iter().enumerate() {
+            let (own, rest) = sums.split_at_mut(i + 1);
+            for (sum, &other) in own.iter_mut().zip(row) {
+                *sum = sum.plus_product(value, other);
+            }
+            sums = rest;
         }
-        sums = rest;
-    }
+    })
 }
