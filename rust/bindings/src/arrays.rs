@@ -58,27 +58,26 @@ pub fn values<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> Option<Values<'
     }
 }
 
-/// [`values`] for one or two dimensions. A general view costs as much as the rest of a one-row
-/// update, so contiguous float64 goes by a slice.
+/// Sets `found` to the [`values`] of one or two dimensions, if there are any. Making a general view
+/// and moving it about costs as much as the rest of a one-row update.
 #[inline(always)]
-pub fn row_or_rows<'a>(object: &'a Bound<'_, PyAny>) -> Option<Values<'a>> {
-    let array = object.cast_exact::<PyUntypedArray>().ok()?;
-    let (rows, columns) = match *array.shape() {
-        [columns] => (1, columns),
-        [rows, columns] => (rows, columns),
-        _ => return None,
-    };
-    let dimensions = array.ndim();
-    if !(array.is_c_contiguous() && element_type(object, dimensions)? == (b'f', 8)) {
-        return if dimensions == 1 {
-            values::<ndarray::Ix1>(object)
-        } else {
-            values::<Ix2>(object)
-        };
+pub fn read_row_or_rows<'a>(object: &'a Bound<'_, PyAny>, found: &mut Values<'a>) -> bool {
+    if let Ok(array) = object.cast_exact::<PyUntypedArray>()
+        && let &[columns] | &[_, columns] = array.shape()
+        && array.is_c_contiguous()
+        && element_type(object, array.ndim()) == Some((b'f', 8))
+        && !array.is_empty()
+    {
+        let rows = if array.ndim() == 2 { array.shape()[0] } else { 1 };
+        // SAFETY: as in `view`, for aligned, contiguous float64 of this shape.
+        *found = Values::F64(unsafe {
+            let data = object.cast_unchecked::<numpy::PyArrayDyn<f64>>().data();
+            ArrayView::from_shape_ptr((rows, columns), data)
+        });
+        return true;
     }
-    // SAFETY: as in `view`, for an array that was just found to be contiguous float64.
-    let entries = unsafe { object.cast_unchecked::<numpy::PyArrayDyn<f64>>().as_slice() }.ok()?;
-    ArrayView::from_shape((rows, columns), entries).ok().map(Values::F64)
+    let general = values::<Ix2>(object).or_else(|| values::<ndarray::Ix1>(object));
+    general.map(|general| *found = general).is_some()
 }
 
 /// The matrices along the first axis of a plain float array.

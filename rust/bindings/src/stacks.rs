@@ -1,13 +1,14 @@
 //! Stacks of problems, flattened to one leading axis. `_stack.py` has checked that the shapes agree.
 
-use ndarray::{Axis, Ix1, Ix2, IxDyn};
+use ndarray::{Axis, Ix1, Ix2};
+use numpy::PyReadwriteArray1;
 use numpy::prelude::*;
-use ppa_core::memory::check_square;
+use ppa_core::memory::{check_room, check_square};
 use ppa_core::pairs::Options;
 use ppa_core::rows::{Panel, Rows, Table};
 use ppa_core::stack::{self, Covariances, Field, Members, StackedPairs, Tables};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PySlice};
 
 use crate::arrays::{Layers, allocate, floats};
 use crate::call::{run, to_python};
@@ -19,6 +20,27 @@ use crate::rows::missing;
 struct FromRows {
     len: usize,
     confounds: usize,
+}
+
+/// Adds arrays of `count` members with these shapes to `result`, end to end in one buffer. Separate
+/// ones would be too small for huge pages, and their page faults cost as much as solving.
+fn share_buffer<'py>(
+    result: &Bound<'py, PyDict>,
+    count: usize,
+    shapes: &[(&str, &[usize])],
+) -> PyResult<PyReadwriteArray1<'py, f64>> {
+    let py = result.py();
+    let len = |shape: &[usize]| shape.iter().fold(count, |len, &size| len.saturating_mul(size));
+    let total = shapes.iter().fold(0_usize, |total, (_, shape)| total.saturating_add(len(shape)));
+    check_room(total as f64, "the stack of pairs").map_err(to_python)?;
+    let (buffer, mut start) = (allocate(py, Ix1(total))?, 0);
+    for (name, shape) in shapes {
+        let part =
+            buffer.get_item(PySlice::new(py, start as isize, (start + len(shape)) as isize, 1))?;
+        result.set_item(name, part.call_method1("reshape", ([&[count], *shape].concat(),))?)?;
+        start += len(shape);
+    }
+    Ok(buffer.readwrite())
 }
 
 /// An array of bits, or a dict of the arrays in [`StackedPairs`].
@@ -43,38 +65,44 @@ fn solve<'py>(
     let (counts, c) = from_rows.map_or((2, 0), |rows| (5, rows.confounds));
     // Means that were given come back unchanged, unless they are pooled.
     let means = if from_rows.is_some() || options.reversible { [p, q] } else { [0, 0] };
-    let shapes: [(&str, &[usize]); 13] = [
-        ("correlations", &[count, k]),
-        ("information", &[count, k]),
-        ("x_map", &[count, k, p]),
-        ("y_map", &[count, k, q]),
-        ("x_loadings", &[count, k, p]),
-        ("y_loadings", &[count, k, q]),
-        ("x_mean", &[count, means[0]]),
-        ("y_mean", &[count, means[1]]),
-        ("x_spread", &[count, p]),
-        ("y_spread", &[count, q]),
-        ("counts", &[count, counts]),
-        ("confound_mean", &[count, c]),
-        ("confound_coefficients", &[count, c, p + q]),
+    let vectors: [(&str, &[usize]); 7] = [
+        ("correlations", &[k]),
+        ("information", &[k]),
+        ("x_mean", &[means[0]]),
+        ("y_mean", &[means[1]]),
+        ("x_spread", &[p]),
+        ("y_spread", &[q]),
+        ("counts", &[counts]),
     ];
-    let (result, mut arrays) = (PyDict::new(py), Vec::new());
-    for (name, shape) in shapes {
-        let array = allocate(py, IxDyn(shape))?;
-        arrays.push(array.readwrite());
-        result.set_item(name, array)?;
+    let matrices: [(&str, &[usize]); 6] = [
+        ("x_map", &[k, p]),
+        ("y_map", &[k, q]),
+        ("x_loadings", &[k, p]),
+        ("y_loadings", &[k, q]),
+        ("confound_mean", &[c]),
+        ("confound_coefficients", &[c, p + q]),
+    ];
+    let result = PyDict::new(py);
+    let mut buffers =
+        [share_buffer(&result, count, &vectors)?, share_buffer(&result, count, &matrices)?];
+    let mut fields = Vec::new();
+    for (buffer, shapes) in buffers.iter_mut().zip([&vectors[..], &matrices]) {
+        let mut rest = buffer.as_slice_mut()?;
+        for (_, shape) in shapes {
+            let entries = rest.split_off_mut(..count * shape.iter().product::<usize>());
+            fields.push(Field::new(entries.unwrap_or_default(), count));
+        }
     }
-    let slices = arrays.iter_mut().map(|array| array.as_slice_mut());
-    let mut slices = slices.collect::<Result<Vec<_>, _>>()?.into_iter();
-    let mut next = || Field::new(slices.next().unwrap_or_default(), count);
+    let mut fields = fields.into_iter();
+    let mut next = || fields.next().unwrap_or_default();
     let pairs = StackedPairs {
         correlations: next(),
         information: next(),
-        maps: [next(), next()],
-        loadings: [next(), next()],
         means: [next(), next()],
         spreads: [next(), next()],
         counts: next(),
+        maps: [next(), next()],
+        loadings: [next(), next()],
         confound_mean: next(),
         confound_coefficients: next(),
     };

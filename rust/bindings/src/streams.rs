@@ -17,7 +17,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Input, allocate, floats, row_or_rows};
+use crate::arrays::{Input, allocate, floats, read_row_or_rows};
 use crate::call::{run, to_python};
 use crate::fitting::Solver;
 use crate::results::IntoResult;
@@ -104,12 +104,13 @@ impl Stream {
         second: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<bool> {
         let (py, widths) = (first.py(), self.settings.table_widths());
-        let (Some(first), Some(second)) =
-            (row_or_rows(first), row_or_rows(second.unwrap_or(first)))
-        else {
-            return Ok(false);
-        };
-        let sides: &[Values] = &[first, second][..widths.len()];
+        let mut sides = [Values::F64(ndarray::aview2::<f64, 0>(&[])); 2];
+        for (side, array) in sides.iter_mut().zip([Some(first), second].into_iter().flatten()) {
+            if !read_row_or_rows(array, side) {
+                return Ok(false);
+            }
+        }
+        let sides = &sides[..widths.len()];
         if run(py, self.numbers(), || lock(&self.state).try_update(sides))? {
             return Ok(true);
         }

@@ -4,7 +4,7 @@
 use pulp::Simd;
 
 use super::jacobi::Svd;
-use super::lanes::{LANES, Lanes, Matrix, Part, compiled, dot, read_lane, write_lane};
+use super::lanes::{LANES, Lanes, Matrix, Part, compiled, dot, read_lane, unrolled, write_lane};
 use crate::moments::Moments;
 use crate::pairs::{Options, Sample, rules};
 
@@ -37,7 +37,7 @@ pub struct Side<S> {
 
 /// [`LANES`] problems of one shape, and the space to solve them.
 pub struct Batch<S> {
-    /// To be filled: all of a given covariance, or else its lower triangle. Solving overwrites it.
+    /// To be filled: all of a given covariance, or else its lower triangle. Solving may change it.
     pub covariance: Matrix<S>,
     /// To be filled.
     pub mean: Vec<Lanes<S>>,
@@ -173,7 +173,7 @@ impl<S: Simd> Batch<S> {
             self.cross.simd,
             #[inline(always)]
             || {
-                let noise = self.standardise();
+                let noise = self.check_columns();
                 self.split_blocks();
                 let amplification = self.factor_sides();
                 self.set_floor(amplification, noise);
@@ -187,9 +187,9 @@ impl<S: Simd> Batch<S> {
         self.cross.set_product((&narrow.whitening, Part::Lower), &self.half_whitened, false);
     }
 
-    /// Turns the lower triangle into correlations. Returns the largest relative rounding error.
+    /// Finds the spreads and checks the columns. Returns the largest relative rounding error.
     #[inline(always)]
-    fn standardise(&mut self) -> Lanes<S> {
+    fn check_columns(&mut self) -> Lanes<S> {
         let (width, one) = (self.mean.len(), self.rows.all(1.0));
         let too_few = if self.options.is_shrunk() { self.cross.rows } else { width };
         let (mut least, mut most, mut noise) = (one, one, one.all(0.0));
@@ -218,12 +218,6 @@ impl<S: Simd> Batch<S> {
         if let Origin::Given(precision) = self.origin {
             sound = sound * self.symmetrise(precision);
         }
-        for (i, row) in self.covariance.entries.chunks_exact_mut(width).enumerate() {
-            let own = self.inverse_spread[i];
-            for (entry, &other) in row[..i].iter_mut().zip(&self.inverse_spread) {
-                *entry = *entry * (own * other);
-            }
-        }
         self.sound = sound;
         noise
     }
@@ -244,25 +238,35 @@ impl<S: Simd> Batch<S> {
         agree
     }
 
-    /// Copies out the three blocks, shrunk.
+    /// Copies out the three blocks, standardised and shrunk.
     #[inline(always)]
     fn split_blocks(&mut self) {
         let kept = self.options.shrinkage.map(|shrinkage| 1.0 - shrinkage);
+        let (split, cross_kept) = (self.sides[1].first, (kept[0] * kept[1]).sqrt());
         for (Side { first, factor, .. }, kept) in self.sides.iter_mut().zip(kept) {
-            for i in 0..factor.rows {
-                let (row, source) = (factor.row_mut(i), &self.covariance.row(*first + i)[*first..]);
-                for (entry, &source) in row[..i].iter_mut().zip(source) {
-                    *entry = source * kept;
+            unrolled!(size = factor.rows, [2, 3, 4, 5], {
+                let inverse = &self.inverse_spread[*first..][..size];
+                let factor = &mut factor.entries[..size * size];
+                for i in 0..size {
+                    let (source, own) =
+                        (&self.covariance.row(*first + i)[*first..][..i], inverse[i] * kept);
+                    for j in 0..i {
+                        factor[i * size + j] = source[j] * own * inverse[j];
+                    }
+                    factor[i * size + i] = own.all(1.0);
                 }
-                row[i] = self.rows.all(1.0);
-            }
+            });
         }
-        let (split, kept) = (self.sides[1].first, (kept[0] * kept[1]).sqrt());
-        for y in 0..self.mean.len() - split {
-            for (x, &entry) in self.covariance.row(split + y)[..split].iter().enumerate() {
-                self.cross[if self.narrow == 0 { (x, y) } else { (y, x) }] = entry * kept;
+        let (down, across) = if self.narrow == 0 { (1, self.cross.columns) } else { (split, 1) };
+        unrolled!(size = split, [2, 3, 4, 5], {
+            let (x_inverse, y_inverse) = self.inverse_spread.split_at(size);
+            for (y, &own) in y_inverse.iter().enumerate() {
+                let (source, own) = (&self.covariance.row(size + y)[..size], own * cross_kept);
+                for x in 0..size {
+                    self.cross.entries[y * down + x * across] = source[x] * own * x_inverse[x];
+                }
             }
-        }
+        });
     }
 
     /// Returns a bound on the amplification of both sides together.
@@ -305,9 +309,18 @@ impl<S: Simd> Batch<S> {
     /// Shrinkage can hide an invalid matrix, so the matrix as given must have a Cholesky factor.
     fn check_definite(&mut self, precision: f64) {
         let lifted = self.rows.all(1.0 + 0.5 * rules::validity_tolerance(precision));
-        (0..self.mean.len()).for_each(|j| self.covariance[(j, j)] = lifted);
         let mut unused = self.covariance.clone();
-        self.sound = self.sound * self.covariance.factor(&mut unused);
+        compiled(
+            lifted.simd,
+            #[inline(always)]
+            || {
+                // Scaling the variances is lifting the diagonal of the correlations.
+                for j in 0..self.mean.len() {
+                    self.covariance[(j, j)] = self.covariance[(j, j)] * lifted;
+                }
+                self.sound = self.sound * self.covariance.factor(&mut unused);
+            },
+        );
     }
 
     /// `1 − det` and `det` of I − Q Qᵗ, each without cancellation.

@@ -3,7 +3,7 @@
 
 use pulp::Simd;
 
-use super::lanes::{Lanes, Matrix, Part, compiled, dot};
+use super::lanes::{Lanes, Matrix, Part, compiled, dot, unrolled};
 
 /// Convergence is quadratic, and takes under ten sweeps at the sizes solved here.
 const MOST_SWEEPS: usize = 24;
@@ -50,12 +50,12 @@ impl<S: Simd> Svd<S> {
             matrix.simd,
             #[inline(always)]
             || {
-                let mut turned = self.sweep();
-                for _ in 1..MOST_SWEEPS {
+                let mut turned = Lanes::splat(matrix.simd, 1.0);
+                for _ in 0..MOST_SWEEPS {
+                    turned = self.sweep();
                     if !turned.any() {
                         break;
                     }
-                    turned = self.sweep();
                 }
                 self.sort();
                 let mut sound = turned.all(1.0) - turned;
@@ -74,18 +74,23 @@ impl<S: Simd> Svd<S> {
     /// are left exactly as they were, so no problem's answer depends on its neighbours.
     #[inline(always)]
     fn sweep(&mut self) -> Lanes<S> {
+        unrolled!(columns = self.right.columns, [3, 4, 5], self.sweep_rows_of(columns))
+    }
+
+    #[inline(always)]
+    fn sweep_rows_of(&mut self, columns: usize) -> Lanes<S> {
         let Self { right, values: squares, rounds, rotations, .. } = self;
         let simd = right.simd;
         let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
-        let tolerance = 4.0 * f64::EPSILON.powi(2) * right.columns as f64;
+        let tolerance = 4.0 * f64::EPSILON.powi(2) * columns as f64;
         for (i, square) in squares.iter_mut().enumerate() {
-            *square = dot(simd, right.row(i), right.row(i));
+            *square = dot(simd, row(right, i, columns), row(right, i, columns));
         }
         let mut turned = zero;
         for round in rounds.iter() {
             let mut needed = zero;
             for (&(i, j), rotation) in round.iter().zip(rotations.iter_mut()) {
-                let inner = dot(simd, right.row(i), right.row(j));
+                let inner = dot(simd, row(right, i, columns), row(right, j, columns));
                 let skew = (squares[i] * squares[j] * tolerance).below(inner * inner);
                 (needed, rotation[1]) = (needed.max(skew), inner * skew);
             }
@@ -106,8 +111,9 @@ impl<S: Simd> Svd<S> {
                 *rotation = [cos, sin];
             }
             for (&(i, j), &[cos, sin]) in round.iter().zip(rotations.iter()) {
-                let [first, second] = right.two_rows(i, j);
-                for (a, b) in first.iter_mut().zip(second) {
+                let (above, below) = right.entries.split_at_mut(j * columns);
+                for (a, b) in above[i * columns..][..columns].iter_mut().zip(&mut below[..columns])
+                {
                     (*a, *b) =
                         ((cos * *a).minus_product(sin, *b), (cos * *b).plus_product(sin, *a));
                 }
@@ -154,6 +160,12 @@ impl<S: Simd> Svd<S> {
             },
         );
     }
+}
+
+/// [`Matrix::row`], with a length that the compiler may know.
+#[inline(always)]
+fn row<S>(matrix: &Matrix<S>, row: usize, columns: usize) -> &[Lanes<S>] {
+    &matrix.entries[row * columns..][..columns]
 }
 
 #[inline(always)]

@@ -169,13 +169,27 @@ pub(crate) use unrolled;
 /// Copies one problem's numbers into its lane.
 #[inline(always)]
 pub fn write_lane<S>(to: &mut [Lanes<S>], lane: usize, from: &[f64]) {
-    to.iter_mut().zip(from).for_each(|(to, &from)| to.values[lane % LANES] = from);
+    // Fours, since a loop's own steps would outnumber its moves.
+    let ((fours, rest), (from_fours, _)) = (to.as_chunks_mut::<4>(), from.as_chunks::<4>());
+    for (to, from) in fours.iter_mut().zip(from_fours) {
+        (0..4).for_each(|i| to[i].values[lane % LANES] = from[i]);
+    }
+    rest.iter_mut()
+        .zip(&from[4 * fours.len()..])
+        .for_each(|(to, &from)| to.values[lane % LANES] = from);
 }
 
 /// Copies one problem's numbers out of its lane.
 #[inline(always)]
 pub fn read_lane<S>(from: &[Lanes<S>], lane: usize, to: &mut [f64]) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to = from.values[lane % LANES]);
+    let (fours, rest) = from.as_chunks::<4>();
+    for (to, from) in to.as_chunks_mut::<4>().0.iter_mut().zip(fours) {
+        *to = from.each_ref().map(|entry| entry.values[lane % LANES]);
+    }
+    to.iter_mut()
+        .skip(4 * fours.len())
+        .zip(rest)
+        .for_each(|(to, from)| *to = from.values[lane % LANES]);
 }
 
 /// Lanes are filled and emptied this many entries at a time, which stay in the first-level cache.

@@ -43,9 +43,13 @@ impl WithSimd for LanesMatchSingles {
             assert!(batch.is_sound(lane) && (bits - alone.mutual_information()).abs() < 1e-12);
             for (side, expected) in batch.sides.iter().zip([&alone.x, &alone.y]) {
                 let mut found = Array2::zeros(expected.map.dim());
-                read_lane(&side.map.entries, lane, found.as_slice_mut().unwrap());
+                read_lane(&side.map.entries[..found.len()], lane, found.as_slice_mut().unwrap());
                 assert_close(&found, &expected.map, 1e-10);
-                read_lane(&side.loadings.entries, lane, found.as_slice_mut().unwrap());
+                read_lane(
+                    &side.loadings.entries[..found.len()],
+                    lane,
+                    found.as_slice_mut().unwrap(),
+                );
                 assert_close(&found, &expected.loadings, 1e-10);
             }
         }

@@ -77,7 +77,7 @@ impl Held {
             chunk.rows.copy_to(part.clone(), 0..width, scratch, 0);
             self.extend_values(scratch, part.len());
         }
-        check_values(&self.values[before..], &chunk.rows, range.start, chunk.missing)
+        check_values(&self.values[before..], width, &chunk.rows, range.start, chunk.missing)
             .inspect_err(|_| self.values.truncate(before))?;
         match chunk.weights {
             Some(weights) => self.weights.extend(range.map(|row| weights[row])),

@@ -24,17 +24,30 @@ const UNDERFLOWED: f64 = 1e-318;
 pub fn all_fit(values: &[f64]) -> bool {
     vectorised(
         #[inline(always)]
-        || values.iter().fold(true, |all, value| all & (value.abs() <= LARGEST_VALUE)),
+        || all_within(values, LARGEST_VALUE),
     )
 }
 
+/// Flags as wide as the values spare the vector loop from packing them.
+#[inline(always)]
+pub fn all_within(values: &[f64], limit: f64) -> bool {
+    values.iter().fold(u64::MAX, |all, value| all & if value.abs() <= limit { u64::MAX } else { 0 })
+        != 0
+}
+
 /// Checks a row-major copy of the rows from `first` on, and names a bad value's place in `rows`.
-pub fn check_values(values: &[f64], rows: &Rows, first: usize, missing: Missing) -> Result<()> {
+pub fn check_values(
+    values: &[f64],
+    stride: usize,
+    rows: &Rows,
+    first: usize,
+    missing: Missing,
+) -> Result<()> {
     let bad = |v: &f64| v.abs() > LARGEST_VALUE || (v.is_nan() && missing == Missing::Refuse);
     let Some(at) = (!all_fit(values)).then(|| values.iter().position(bad)).flatten() else {
         return Ok(());
     };
-    Err(rows.refuse(first + at / rows.width(), at % rows.width(), values[at]))
+    Err(rows.refuse(first + at / stride, at % stride, values[at]))
 }
 
 /// Whether merges of these moments cannot overflow.

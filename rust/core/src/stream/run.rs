@@ -6,6 +6,7 @@
 
 use ndarray::{Axis, Slice};
 
+use super::range::all_within;
 use crate::moments::Moments;
 use crate::rows::{Block, Shift, Values, all_finite};
 use crate::simd::{Lookahead, Padded, add_product, vectorised};
@@ -54,8 +55,10 @@ impl Run {
         Block::capacity_for(width) * 3 / 4
     }
 
+    #[inline]
     pub fn is_full(&self, past: &Moments) -> bool {
-        (self.multiplied + self.block.len) as f64 >= past.weight.min(LONGEST as f64)
+        let rows = self.multiplied + self.block.len;
+        rows >= LONGEST || f64::from(rows as u32) >= past.weight
     }
 
     /// Adds `len` rows, at most [`SHORT`], if they are ordinary, and says whether they were.
@@ -80,7 +83,7 @@ impl Run {
             #[inline(always)]
             || {
                 let sizeable = |sum: f64| (sum == 0.0) | (sum.abs() > ORDINARY[0]);
-                let ordinary = added.iter().fold(true, |all, v| all & (v.abs() < ORDINARY[1]))
+                let ordinary = all_within(added, ORDINARY[1])
                     & shift.sums.iter().fold(true, |all, &sum| all & sizeable(sum));
                 for (total, sum) in sums.iter_mut().zip(&mut shift.sums) {
                     *total += if ordinary { *sum } else { 0.0 };

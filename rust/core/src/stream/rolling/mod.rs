@@ -10,18 +10,19 @@ use pulp::{Simd, WithSimd};
 use slide::{Windows, slide};
 use tiles::{Tiles, tile_size};
 
-use super::held::{Chunk, Held};
-use super::range::{SMALLEST_VARIANCE, too_small};
+use super::held::Chunk;
+use super::range::{SMALLEST_VARIANCE, check_values, too_small};
 use crate::moments::{Accumulator, Moments};
 use crate::pairs::Options;
 use crate::rows::{Missing, Rows, chunks};
+use crate::simd::Padded;
 use crate::stack::batch::{Batch, Origin, suits_lanes};
 use crate::stack::lanes::LANES;
 use crate::stack::{Refusals, solver_flops};
 use crate::{Result, memory, require, simd, threads};
 
 /// The work in one task, at least and at most.
-const TASK_FLOPS: [f64; 2] = [3e7, 1e9];
+const TASK_FLOPS: [f64; 2] = [6e7, 1e9];
 
 /// Window `i` covers `window` rows from `i · step` on.
 pub struct Rolling<'a> {
@@ -80,14 +81,16 @@ impl<'a> Rolling<'a> {
         let (len, width) = (self.chunk.rows.len(), self.chunk.rows.width());
         let (size, block) = ((1 << 17) / width, (2048 / width).max(1));
         let task = |task: usize| {
-            let (mut held, mut scratch) = (Held::default(), Held::scratch(width));
+            let (Chunk { rows, missing, .. }, mut scratch) =
+                (&self.chunk, Padded::zeros(block, width));
             let mut largest = vec![0.0_f64; width];
             for range in chunks(task * size..len.min((task + 1) * size), block) {
-                held.clear();
-                held.append(&self.chunk, range, &mut scratch)?;
+                rows.copy_to(range.clone(), 0..width, &mut scratch, 0);
+                let values = &scratch.as_slice()[..range.len() * scratch.stride()];
+                check_values(values, scratch.stride(), rows, range.start, *missing)?;
                 // One sizeable value settles a column, and the first row mostly has it.
                 for (j, largest) in largest.iter_mut().enumerate() {
-                    for value in held.values.iter().skip(j).step_by(width) {
+                    for value in values.iter().skip(j).step_by(scratch.stride()) {
                         if largest.powi(2) >= SMALLEST_VARIANCE {
                             break;
                         }
@@ -99,7 +102,7 @@ impl<'a> Rolling<'a> {
         };
         let join =
             |a: &mut Vec<f64>, b: Vec<f64>| a.iter_mut().zip(b).for_each(|(a, b)| *a = a.max(b));
-        let largest = threads::reduce(len.div_ceil(size), 16.0 * (len * width) as f64, task, join)?;
+        let largest = threads::reduce(len.div_ceil(size), 32.0 * (len * width) as f64, task, join)?;
         let tiny = |size: f64| size > 0.0 && size * size < SMALLEST_VARIANCE;
         largest.into_iter().flatten().position(tiny).map_or(Ok(()), |column| Err(too_small(column)))
     }

@@ -13,13 +13,13 @@ use crate::moments::Moments;
 use crate::rows::Rows;
 use crate::simd::Padded;
 use crate::stack::batch::Batch;
-use crate::stack::lanes::{LANES, Lanes, Matrix, compiled, unrolled, write_lane};
+use crate::stack::lanes::{LANES, Lanes, Matrix, compiled, unrolled};
 use crate::stream::range::SMALLEST_VARIANCE;
 
 /// Sums about a point this many variances from the mean have lost four bits.
 const FARTHEST_SQUARED_OFFSET: f64 = 16.0;
 /// The lanes in a tile's sums that fit a second-level cache comfortably.
-const CACHED_LANES: usize = 4096;
+const CACHED_LANES: usize = 7000;
 
 /// Sums are the packed lower triangle of `Σ a aᵗ` with `a = (1, row − origin)`: a count, then each
 /// column's sum followed by its products.
@@ -32,7 +32,9 @@ pub struct Tiles<S> {
     prefix: Vec<Lanes<S>>,
     /// The `a` of each row before the core, and later of each row after it.
     edge: Matrix<S>,
+    /// The same rows as they were read, one lane after another.
     scratch: Padded,
+    /// The sum of each column in the current window.
     sums: Vec<Lanes<S>>,
 }
 
@@ -56,7 +58,7 @@ impl<S: Simd> Tiles<S> {
             suffixes: Matrix::zeros(simd, size, packed_len(width)),
             prefix: vec![zero; packed_len(width)],
             edge: Matrix::zeros(simd, edge, width + 1),
-            scratch: Padded::zeros(edge, width),
+            scratch: Padded::zeros(LANES * edge, width),
             sums: vec![zero; width],
         }
     }
@@ -104,26 +106,35 @@ impl<S: Simd> Tiles<S> {
         for (lane, start) in starts.enumerate() {
             let range = start..rows.len().min(start + self.edge.rows);
             if !range.is_empty() {
-                rows.copy_to(range.clone(), 0..rows.width(), &mut self.scratch, 0);
-            }
-            for row in 0..range.len() {
-                write_lane(&mut self.edge.row_mut(row)[1..], lane, self.scratch.row(row));
+                rows.copy_to(range, 0..rows.width(), &mut self.scratch, lane * self.edge.rows);
             }
         }
-        let simd = self.edge.simd;
+        let (simd, stride, width) = (self.edge.simd, self.scratch.stride(), self.origin.len());
+        let size = self.edge.rows * stride;
         compiled(
             simd,
             #[inline(always)]
             || {
                 let (zero, infinity) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, f64::INFINITY));
-                for row in self.edge.entries.chunks_exact_mut(self.origin.len() + 1) {
+                let lanes: [&[f64]; LANES] =
+                    std::array::from_fn(|lane| &self.scratch.as_slice()[lane * size..][..size]);
+                for (i, row) in self.edge.entries.chunks_exact_mut(width + 1).enumerate() {
                     let mut complete = zero.all(1.0);
-                    for value in &row[1..] {
+                    for ((entry, &origin), at) in
+                        row[1..].iter_mut().zip(&self.origin).zip(i * stride..size)
+                    {
+                        let mut value = zero;
+                        for (value, lane) in value.values.iter_mut().zip(lanes) {
+                            *value = lane[at];
+                        }
                         complete = value.if_below(infinity, complete, zero);
+                        *entry = value - origin;
                     }
                     row[0] = complete;
-                    for (value, &origin) in row[1..].iter_mut().zip(&self.origin) {
-                        *value = zero.if_below(complete, *value - origin, zero);
+                    if (zero.all(1.0) - complete).any() {
+                        for entry in row {
+                            *entry = zero.if_below(complete, *entry, zero);
+                        }
                     }
                 }
             },
@@ -150,33 +161,44 @@ impl<S: Simd> Tiles<S> {
             self.edge.simd,
             #[inline(always)]
             || {
-                let (suffix, prefix) = (self.suffixes.row(window), &self.prefix[..]);
-                let count = suffix[0] + prefix[0];
-                let (zero, share, unbiased) =
-                    (count.all(0.0), count.reciprocal(), (count - 1.0).reciprocal());
-                let (mut accurate, mut at) = (count.all(1.0).below(count), 1);
-                for i in 0..self.origin.len() {
-                    self.sums[i] = suffix[at] + prefix[at];
-                    let offset = self.sums[i] * share;
-                    batch.mean[i] = self.origin[i] + offset;
-                    let products = suffix[at + 1..][..=i].iter().zip(&prefix[at + 1..]);
-                    let row = batch.covariance.row_mut(i).iter_mut().zip(&self.sums);
-                    for ((entry, &sum), (&suffix, &prefix)) in row.zip(products) {
-                        *entry = (suffix + prefix).minus_product(offset, sum) * unbiased;
-                    }
-                    let variance = batch.covariance[(i, i)];
-                    let allowed = variance * FARTHEST_SQUARED_OFFSET;
-                    accurate = allowed.if_below(offset * offset, zero, accurate);
-                    accurate = variance.if_below(zero.all(f64::INFINITY), accurate, zero);
-                    let lost = zero.if_below(variance, variance, zero.all(1.0));
-                    accurate = lost.if_below(zero.all(SMALLEST_VARIANCE), zero, accurate);
-                    at += i + 2;
-                }
-                batch.rows = count;
-                accurate
+                unrolled!(
+                    width = self.origin.len(),
+                    [2, 3, 4, 5, 6, 7, 8, 9, 10],
+                    self.fill_lanes(width, window, batch)
+                )
             },
         );
         accurate.values.map(|flag| flag == 1.0)
+    }
+
+    #[inline(always)]
+    fn fill_lanes(&mut self, width: usize, window: usize, batch: &mut Batch<S>) -> Lanes<S> {
+        let len = packed_len(width);
+        let (suffix, prefix) = (&self.suffixes.row(window)[..len], &self.prefix[..len]);
+        let (sums, origin, mean) =
+            (&mut self.sums[..width], &self.origin[..width], &mut batch.mean[..width]);
+        let covariance = &mut batch.covariance.entries[..width * width];
+        let count = suffix[0] + prefix[0];
+        let (zero, share, unbiased) =
+            (count.all(0.0), count.reciprocal(), (count - 1.0).reciprocal());
+        let (mut accurate, mut least) = (count.all(1.0).below(count), count.all(1.0));
+        for i in 0..width {
+            let at = packed_len(i);
+            sums[i] = suffix[at] + prefix[at];
+            let offset = sums[i] * share;
+            mean[i] = origin[i] + offset;
+            for j in 0..i + 1 {
+                let products = suffix[at + 1 + j] + prefix[at + 1 + j];
+                covariance[i * width + j] = products.minus_product(offset, sums[j]) * unbiased;
+            }
+            let variance = covariance[i * width + i];
+            accurate =
+                (variance * FARTHEST_SQUARED_OFFSET).if_below(offset * offset, zero, accurate);
+            accurate = variance.if_below(zero.all(f64::INFINITY), accurate, zero);
+            least = least.min(zero.if_below(variance, variance, least));
+        }
+        batch.rows = count;
+        least.if_below(zero.all(SMALLEST_VARIANCE), zero, accurate)
     }
 }
 
