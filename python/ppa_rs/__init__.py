@@ -10,6 +10,7 @@ Examples
 [0.8] 0.737
 """
 
+from . import _runtime, _threadpool
 from ._decompositions import PrincipalComponents, SignalNoise, principal_components, signal_noise
 from ._fit import fit, fit_lagged, from_covariance, mutual_information
 from ._frontiers import frontiers, retained_information
@@ -24,9 +25,9 @@ from ._process import ARProcess, lyapunov, oscillators
 from ._rolling import rolling_covariance, rolling_information
 from ._runtime import build_info, set_threads
 from ._streams import Covariance, LaggedCovariance
-from ._threadpool import register_when_loaded as _register_with_threadpoolctl
 
-_register_with_threadpoolctl()
+_runtime.limit_memory_to_the_machine()
+_threadpool.register_when_loaded()
 
 __version__ = build_info()["version"]
 

@@ -1,7 +1,8 @@
-"""Threads, and what this build is."""
+"""Threads, memory, and what this build is."""
 
 from __future__ import annotations
 
+import os
 from typing import TypedDict
 
 from . import _ppa_core as core
@@ -14,6 +15,14 @@ class BuildInfo(TypedDict):
     version: str
     simd: str
     threads: int
+
+
+def limit_memory_to_the_machine() -> None:
+    """Windows refuses an impossible allocation by itself; macOS and some Linux systems grant it."""
+    if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
+        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if installed > 0:
+            core.set_memory_limit(2 * installed)  # Twice, to allow for swap.
 
 
 def set_threads(n: int | None) -> None:

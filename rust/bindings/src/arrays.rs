@@ -180,6 +180,8 @@ pub fn allocate<'py, D: Dimension>(
     shape: D,
 ) -> PyResult<Bound<'py, PyArray<f64, D>>> {
     static EMPTY: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
+    let count = shape.slice().iter().map(|&length| length as f64).product();
+    ppa_core::memory::check_room(count, "the result").map_err(to_python)?;
     let shape = PyTuple::new(py, shape.slice())?;
     Ok(EMPTY.import(py, "numpy", "empty")?.call1((shape,))?.cast_into()?)
 }

@@ -1,11 +1,16 @@
-//! The thread count, and what this build is.
+//! The thread count, the memory limit, and what this build is.
 
-use ppa_core::{simd, threads};
+use ppa_core::{memory, simd, threads};
 use pyo3::prelude::*;
 
 #[pyfunction]
 fn set_threads(count: Option<usize>) {
     threads::set_threads(count);
+}
+
+#[pyfunction]
+fn set_memory_limit(bytes: u64) {
+    memory::set_limit(bytes.try_into().unwrap_or(usize::MAX));
 }
 
 /// The version, the instruction set in use and the thread count.
@@ -16,5 +21,6 @@ fn build_info() -> (&'static str, &'static str, usize) {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(set_memory_limit, module)?)?;
     module.add_function(wrap_pyfunction!(build_info, module)?)
 }
