@@ -205,7 +205,7 @@ class Pairs:
         array([[0.],
                [2.]])
         """
-        return self._apply({"x": self.x_map}, self._read(confounds, missing, x=x))
+        return self._encode("x", x, self.x_mean, self.x_map, confounds, missing)
 
     def encode_y(
         self, y: Data, *, confounds: Data | None = None, missing: Missing = None
@@ -218,7 +218,22 @@ class Pairs:
         >>> ppa.fit([1, 2, 3], [1, 3, 2]).encode_y([1])
         array([[-1.]])
         """
-        return self._apply({"y": self.y_map}, self._read(confounds, missing, y=y))
+        return self._encode("y", y, self.y_mean, self.y_map, confounds, missing)
+
+    def _encode(
+        self,
+        side: str,
+        rows: Data,
+        mean: Floats,
+        map_: Floats,
+        confounds: Data | None,
+        missing: Missing,
+    ) -> Floats:
+        # Encoding a few rows is all overhead, so the usual case goes straight to the core.
+        plain = confounds is missing is self.confound_mean is None and core.is_plain(rows)
+        if plain and rows.shape[1:] == mean.shape:
+            return core.affine((rows,), (side,), mean, map_, None)
+        return self._apply({side: map_}, self._read(confounds, missing, **{side: rows}))
 
     def predict(self, x: Data, *, confounds: Data | None = None, missing: Missing = None) -> Floats:
         """y as well as these pairs can tell it: shape (n, p) to (n, q).
@@ -326,7 +341,7 @@ class Pairs:
         if not isinstance(tables, dict):
             return tables.affine(centre, matrix, np.zeros(len(matrix)))
         inputs = [tables[label] for label in labels]
-        return core.affine(inputs, labels, centre, matrix, np.zeros(len(matrix)))
+        return core.affine(inputs, labels, centre, matrix, None)
 
     def _linear(self, maps: dict[str, Floats]) -> tuple[list[str], Floats, Floats]:
         """The arguments that `_apply` reads, and their centre and matrix side by side."""

@@ -45,7 +45,11 @@ def complete_rows(
     tables: Sequence[Table], labels: Sequence[str], drop_missing: bool
 ) -> NDArray[np.intp]: ...
 def affine(
-    tables: Sequence[Table], labels: Sequence[str], centre: Floats, matrix: Floats, offset: Floats
+    tables: Sequence[Table],
+    labels: Sequence[str],
+    centre: Floats,
+    matrix: Floats,
+    offset: Floats | None,
 ) -> Floats: ...
 def column_correlations(u: Floats, v: Floats) -> Floats: ...
 

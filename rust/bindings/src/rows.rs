@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ndarray::Ix2;
+use ndarray::{Array1, Ix1, Ix2};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
 use ppa_core::rows::{Affine, Missing, Rows};
@@ -68,11 +68,13 @@ fn affine<'py>(
     labels: Vec<String>,
     centre: Bound<'py, PyAny>,
     matrix: Bound<'py, PyAny>,
-    offset: Bound<'py, PyAny>,
+    offset: Option<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let (py, rows) = (matrix.py(), side_by_side(&tables, labels)?);
-    let map =
-        Affine { centre: floats(&centre)?, matrix: floats(&matrix)?, offset: floats(&offset)? };
+    let (centre, matrix) = (floats::<Ix1>(&centre)?, floats::<Ix2>(&matrix)?);
+    let zeros = Array1::zeros(matrix.nrows());
+    let offset = offset.as_ref().map_or(Ok(zeros.view()), floats)?;
+    let map = Affine { centre: centre.view(), matrix: matrix.view(), offset: offset.view() };
     let result = allocate(py, Ix2(rows.len(), map.matrix.nrows()))?;
     let mut entries = result.readwrite();
     let entries = entries.as_slice_mut()?;

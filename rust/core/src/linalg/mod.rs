@@ -17,7 +17,7 @@ pub use nonsymmetric::{Balanced, balance, exponential, schur_vectors, spectral_r
 pub use product::{Shape, gram, mirror_lower, multiply_into, product, shaped_product};
 pub use single::multiply_single;
 pub use svd::{Svd, select_rows, svd};
-pub use triangular::{cholesky, invert_lower, solve_lower};
+pub use triangular::{cholesky, cholesky_skipping, invert_lower, solve_lower};
 
 use crate::threads;
 

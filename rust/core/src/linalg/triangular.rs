@@ -1,7 +1,9 @@
 //! Cholesky factors and what is done with them.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::cholesky::llt::factor::{
+    LltRegularization, cholesky_in_place, cholesky_in_place_scratch,
+};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use ndarray::{Array2, ArrayRef2, ArrayViewMut2, ShapeBuilder};
@@ -10,6 +12,25 @@ use super::{to_faer, to_faer_mut, with_par};
 
 /// The lower triangular `L` with `L Lᵗ = symmetric`, or `None` if that is not positive definite.
 pub fn cholesky(symmetric: &ArrayRef2<f64>) -> Option<Array2<f64>> {
+    factor(symmetric, LltRegularization::default())
+}
+
+/// The factor of a correlation matrix, and the columns whose pivots were not above `threshold`.
+/// Those get a large pivot, so that they have no effect on the columns after them.
+pub fn cholesky_skipping(
+    correlation: &ArrayRef2<f64>,
+    threshold: f64,
+) -> Option<(Array2<f64>, Vec<usize>)> {
+    let rule = LltRegularization {
+        dynamic_regularization_delta: 4.0,
+        dynamic_regularization_epsilon: threshold,
+    };
+    let lower = factor(correlation, rule)?;
+    let skipped = (0..lower.nrows()).filter(|&j| lower[[j, j]] > 1.5).collect();
+    Some((lower, skipped))
+}
+
+fn factor(symmetric: &ArrayRef2<f64>, rule: LltRegularization<f64>) -> Option<Array2<f64>> {
     let size = symmetric.nrows();
     // By symmetry a row-major matrix is also column-major, which faer prefers.
     let mut factor = symmetric.as_standard_layout().into_owned().reversed_axes();
@@ -18,7 +39,7 @@ pub fn cholesky(symmetric: &ArrayRef2<f64>) -> Option<Array2<f64>> {
         let scratch = cholesky_in_place_scratch::<f64>(size, par, Default::default());
         let mut scratch = MemBuffer::new(scratch);
         let stack = MemStack::new(&mut scratch);
-        cholesky_in_place(view, Default::default(), par, stack, Default::default()).ok()
+        cholesky_in_place(view, rule, par, stack, Default::default()).ok()
     })?;
     for (j, column) in factor.as_slice_memory_order_mut()?.chunks_mut(size.max(1)).enumerate() {
         column[..j].fill(0.0);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Axis, Slice};
 
+use super::narrow::{self, NARROW_WIDTH};
 use super::{Moments, Transform};
 use crate::linalg::{Shape, multiply_into};
 use crate::rows::{Block, Rows, Shift, chunks};
@@ -49,7 +50,8 @@ impl Accumulator {
     pub fn run_length(width: usize) -> usize {
         Self::block_rows(width)
             * match width {
-                ..64 => 64,
+                ..=NARROW_WIDTH => 128,
+                5..64 => 64,
                 64..SHARED_PRODUCT_WIDTH => 16,
                 _ => 128,
             }
@@ -98,8 +100,14 @@ impl Accumulator {
             self.set_shift(|j| mean[j], shared.is_some());
         }
         let middle = run.start + shared.unwrap_or(0)..run.end;
+        let plain = !rows.is_filtered() && transform.is_identity();
         for range in chunks(middle, self.block.values.rows()) {
-            if shift_known && !rows.is_filtered() && transform.is_identity() {
+            if shift_known && plain && width <= NARROW_WIDTH {
+                let rest = range.start..run.end;
+                narrow::add_rows(rows, rest.clone(), &mut self.shift, &mut self.products);
+                moments.count(rest.len(), &[]);
+                break;
+            } else if shift_known && plain {
                 rows.load_every_row(range, &mut self.block, Some(&mut self.shift));
             } else {
                 rows.load(range, &mut self.block)?;
@@ -108,7 +116,7 @@ impl Accumulator {
                     self.guess_shift(shared.is_some());
                     shift_known = true;
                 }
-                self.shift_and_weigh();
+                self.block.shift_and_weigh(&mut self.shift);
             }
             self.count(&mut moments);
             self.multiply(0..width, if shared.is_some() { side } else { width })?;
@@ -170,45 +178,8 @@ impl Accumulator {
 
     fn count(&self, moments: &mut Moments) {
         let Block { len, dropped, ref weights, .. } = self.block;
-        moments.rows += len as u64;
         moments.dropped += dropped as u64;
-        let unit_weights = if weights.is_empty() { len as f64 } else { 0.0 };
-        moments.weight += unit_weights + weights.iter().sum::<f64>();
-        moments.squared_weight += unit_weights + weights.iter().map(|w| w * w).sum::<f64>();
-    }
-
-    /// Shifts each row, adds it to the sums, and scales it by the root of its weight.
-    fn shift_and_weigh(&mut self) {
-        let (Block { values, weights, len, .. }, Shift { centre, sums }) =
-            (&mut self.block, &mut self.shift);
-        let stride = values.stride();
-        let values = &mut values.as_mut_slice()[..*len * stride];
-        let mut roots = [1.0; 32];
-        simd::vectorised(
-            #[inline(always)]
-            || {
-                for (group, rows) in values.chunks_mut(roots.len() * stride).enumerate() {
-                    let weights = weights.get(group * roots.len()..).unwrap_or_default();
-                    roots.iter_mut().zip(weights).for_each(|(root, weight)| *root = weight.sqrt());
-                    // A cache line of columns at a time, so that shifts and sums stay in registers.
-                    for (strip, (centre, totals)) in
-                        centre.chunks(8).zip(sums.chunks_mut(8)).enumerate()
-                    {
-                        let centre: [f64; 8] =
-                            std::array::from_fn(|j| centre.get(j).copied().unwrap_or(0.0));
-                        let mut sums = [0.0; 8];
-                        for (row, root) in rows.chunks_exact_mut(stride).zip(&roots) {
-                            let line = &mut row.as_chunks_mut::<8>().0[strip];
-                            for j in 0..8 {
-                                line[j] = (line[j] - centre[j]) * root;
-                                sums[j] += line[j] * root;
-                            }
-                        }
-                        totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
-                    }
-                }
-            },
-        );
+        moments.count(len, weights);
     }
 
     /// Adds the block's products to the lower triangle, for the given rows and first `columns`.

@@ -2,10 +2,13 @@
 
 mod accumulator;
 mod columnwise;
+mod combinations;
+mod narrow;
 mod source;
 
 pub use accumulator::Accumulator;
 pub use columnwise::column_correlations;
+pub use combinations::combination_products;
 use ndarray::{Array1, Array2};
 pub use source::{Source, Transform};
 
@@ -46,6 +49,14 @@ impl Moments {
 
     pub fn width(&self) -> usize {
         self.origin.len()
+    }
+
+    /// Counts `rows` more rows, which have these weights, or unit ones if there are none.
+    fn count(&mut self, rows: usize, weights: &[f64]) {
+        let (weights, units) = (ndarray::aview1(weights), (rows - weights.len()) as f64);
+        self.rows += rows as u64;
+        self.weight += units + weights.sum();
+        self.squared_weight += units + weights.dot(&weights);
     }
 
     pub fn mean(&self) -> Array1<f64> {

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayRef2, Axis, concatenate, s};
 
+use super::adjusted::Adjusted;
 use super::joint::{Joint, Sample, reciprocal};
 use super::options::SideOptions;
 use super::pairing::pair_count;
@@ -138,9 +139,15 @@ impl Axes {
     /// From the moments of some of `rows`. `None` if only the rows themselves can resolve the axes.
     pub fn from_moments(moments: &Moments, rows: &Rows, options: &Options) -> Result<Option<Self>> {
         let (p, q, reference) = (rows.widths()[0], rows.widths()[1], Self::reference(options));
-        let Some(Adjusted { joint, coefficients }) = Adjusted::new(moments, rows)? else {
+        if !moments.is_finite() || !(0..rows.width()).all(|column| moments.is_in_range(column)) {
+            return Ok(None);
+        }
+        let precision = rows.precision();
+        let joint = Joint::from_moments(moments, p, |j| precision[j])?;
+        let Some(Adjusted { joint, confounds, .. }) = Adjusted::new(joint, p + q) else {
             return Ok(None);
         };
+        let coefficients = confounds.map_or_else(|| Array2::zeros((0, p + q)), |c| c.coefficients);
         let side = |range, i| resolved_whitening(&joint, range, &reference.side(i));
         let (Some(x), Some(y)) = (side(0..p, 0)?, side(p..p + q, 1)?) else { return Ok(None) };
         let block =
@@ -205,46 +212,4 @@ fn resolved_whitening(
     let clear = options.shrinkage > 0.0 || whitening.amplification * noise * noise < 1e-4;
     let resolved = !whitening.met_floor && whitening.amplification < TRUSTED_AMPLIFICATION;
     Ok((resolved && clear).then_some(whitening))
-}
-
-/// The covariance of x and y with the confounds regressed out, from moments alone.
-struct Adjusted {
-    joint: Joint,
-    coefficients: Array2<f64>,
-}
-
-impl Adjusted {
-    /// `None` if that would lose too many digits.
-    fn new(moments: &Moments, rows: &Rows) -> Result<Option<Self>> {
-        let (width, kept) = (rows.width(), rows.widths()[0] + rows.widths()[1]);
-        if !moments.is_finite() || !(0..width).all(|column| moments.is_in_range(column)) {
-            return Ok(None);
-        }
-        let precision = rows.precision();
-        let mut joint = Joint::from_moments(moments, rows.widths()[0], |j| precision[j])?;
-        if kept == width {
-            return Ok(Some(Self { joint, coefficients: Array2::zeros((0, kept)) }));
-        }
-        let Some(confounds) = resolved_whitening(&joint, kept..width, &SideOptions::default())?
-        else {
-            return Ok(None);
-        };
-        let along = product(&confounds.map, &joint.correlation.slice(s![kept.., ..kept]));
-        let left = &joint.correlation.slice(s![..kept, ..kept]) - &gram(&along.t());
-        let least_share = 1e3 * confounds.amplification / TRUSTED_AMPLIFICATION;
-        if left.diag().iter().any(|&share| share < least_share) {
-            return Ok(None);
-        }
-        let (own, theirs) = joint.columns.spread.view().split_at(Axis(0), kept);
-        let coefficients = product(&confounds.map.t(), &along)
-            * own
-            * theirs.mapv(reciprocal).insert_axis(Axis(1));
-        let shares = left.diag().sqrt();
-        joint.correlation = left / &shares / shares.view().insert_axis(Axis(1));
-        joint.columns = joint.columns.part(0..kept);
-        joint.columns.spread *= &shares;
-        joint.columns.noise /= &shares;
-        joint.sample.confound_rank = confounds.rank();
-        Ok(Some(Self { joint, coefficients }))
-    }
 }

@@ -2,14 +2,17 @@
 
 use std::f64::consts::{E, PI};
 
-use ndarray::{Array1, Array2, s};
+use ndarray::{Array1, Array2, Axis, s};
 
 use super::joint::{Covariance, Joint};
 use super::options::SideOptions;
 use super::rules;
 use super::whitening::{Rounding, Whitening};
-use crate::linalg::svd;
+use crate::linalg::{Eigen, svd, symmetric_eigen};
 use crate::{Result, threads};
+
+/// Variances down to this share of the largest come out of one eigendecomposition with ten digits.
+const PLAIN_RATIO: f64 = 1e-6;
 
 pub struct PrincipalComponents {
     /// Descending; 0 for a direction that is only rounding noise.
@@ -26,8 +29,31 @@ pub fn principal_components(given: &Covariance) -> Result<PrincipalComponents> {
     threads::abandonable(10.0 * (joint.width() as f64).powi(3), move || decompose(joint))
 }
 
+fn decompose(joint: Joint) -> Result<PrincipalComponents> {
+    let (units, width) = (joint.columns.relative_spread(), joint.width());
+    let scaled = &joint.correlation * &units * units.view().insert_axis(Axis(1));
+    let unit = joint.columns.spread.fold(0.0, |largest, &spread| spread.max(largest));
+    let floor = rules::eigenvalue_floor(joint.precision, width).max(PLAIN_RATIO);
+    let plain = units
+        .iter()
+        .all(|unit| unit * unit > floor)
+        .then(|| symmetric_eigen(&scaled))
+        .transpose()?;
+    let Eigen { values, vectors: mut map } = match plain {
+        Some(eigen) if eigen.values[width - 1] > floor * eigen.values[0] => eigen,
+        _ => by_root(joint)?,
+    };
+    for mut row in map.outer_iter_mut() {
+        row *= rules::sign_of_largest(row.to_vec().into_iter());
+    }
+    let entropy = values.mapv(|value| {
+        0.5 * ((2.0 * PI * E).log2() + value.log2()) + unit.max(f64::MIN_POSITIVE).log2()
+    });
+    Ok(PrincipalComponents { variances: values * unit * unit, map, entropy })
+}
+
 /// Decomposes a square root of the matrix, which keeps small variances among mixed units.
-fn decompose(mut joint: Joint) -> Result<PrincipalComponents> {
+fn by_root(mut joint: Joint) -> Result<Eigen> {
     let (width, options) = (joint.width(), SideOptions::default());
     let rounding = Rounding::new(joint.precision, width);
     let whitening = match Whitening::by_cholesky(
@@ -46,13 +72,7 @@ fn decompose(mut joint: Joint) -> Result<PrincipalComponents> {
     let scaled = &whitening.mixing * &joint.columns.relative_spread();
     root.slice_mut(s![.., ..whitening.rank()]).assign(&scaled.t());
     let found = svd(&root, width)?;
-    let unit = joint.columns.spread.fold(0.0, |largest, &spread| spread.max(largest));
-    let mut variances = found.values.mapv(|value| (value * unit).powi(2));
-    variances.slice_mut(s![whitening.rank()..]).fill(0.0);
-    let mut map = found.left;
-    for mut row in map.outer_iter_mut() {
-        row *= rules::sign_of_largest(row.to_vec().into_iter());
-    }
-    let entropy = variances.mapv(|variance| 0.5 * ((2.0 * PI * E).log2() + variance.log2()));
-    Ok(PrincipalComponents { variances, map, entropy })
+    let mut values = found.values.pow2();
+    values.slice_mut(s![whitening.rank()..]).fill(0.0);
+    Ok(Eigen { values, vectors: found.left })
 }

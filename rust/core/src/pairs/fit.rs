@@ -2,7 +2,8 @@
 
 use ndarray::{Array1, Axis};
 
-use super::covariance::Whitened;
+use super::adjusted::Adjusted;
+use super::covariance::{Recourse, Whitened};
 use super::joint::{Covariance, Joint};
 use super::root::{Root, lifted_cholesky};
 use super::{Bits, Options, Pairs, wide};
@@ -57,22 +58,17 @@ pub fn solve<A: Answer>(mut joint: Joint, options: &Options) -> Result<A> {
         joint.check_definite()?;
         joint = joint.pooled_with_reversal();
     }
-    attempt(joint, *options, false)?.ok_or_else(|| invalid!("the covariance could not be resolved"))
+    let options = *options;
+    threads::abandonable(solver_flops(joint.width()), move || {
+        let answer = Whitened::new(joint, options, None)?
+            .map(|whitened| whitened.answer(None))
+            .transpose()?;
+        answer.flatten().ok_or_else(|| invalid!("the covariance could not be resolved"))
+    })
 }
 
 fn solver_flops(width: usize) -> f64 {
     3.0 * (width as f64).powi(3)
-}
-
-/// Solves from moments. Gives up only if `rows_at_hand` and they would do better.
-fn attempt<A: Answer>(joint: Joint, options: Options, rows_at_hand: bool) -> Result<Option<A>> {
-    threads::abandonable(solver_flops(joint.width()), move || {
-        let Some(whitened) = Whitened::new(joint, options, rows_at_hand)? else { return Ok(None) };
-        match A::from_bits(|| whitened.quick_bits()) {
-            Some(answer) => Ok(Some(answer)),
-            None => Ok(whitened.pairs()?.map(A::from_pairs)),
-        }
-    })
 }
 
 /// The pairs of some rows. Reads them once, or twice where that is needed for the promised accuracy.
@@ -91,16 +87,8 @@ pub fn fit<A: Answer>(source: &impl Source, options: &Options) -> Result<A> {
     }
     memory::check_square(width, 7)?;
     let reading = FirstReading::new(source, options.reversible)?;
-    if width == p + q {
-        let coarsest = source.precision().fold(0.0, |coarsest, &column| column.max(coarsest));
-        let tiny =
-            || single::try_moments(&reading.moments, p, Origin::Rows([coarsest; 2]), options);
-        if let Some(answer) = reading.scale.is_none().then(tiny).flatten() {
-            return Ok(answer);
-        }
-        if let Some(answer) = attempt(reading.joint(source)?, *options, true)? {
-            return Ok(answer);
-        }
+    if let Some(answer) = reading.answer(source, *options)? {
+        return Ok(answer);
     }
     memory::check_square(width, 12)?;
     let joint = reading.joint(source)?;
@@ -159,6 +147,36 @@ impl FirstReading {
             joint.columns.spread /= scale;
         }
         Ok(joint)
+    }
+
+    /// The answer, if these moments give it to the promised accuracy.
+    fn answer<A: Answer>(&self, source: &impl Source, options: Options) -> Result<Option<A>> {
+        let (split, kept) = (source.widths()[0], source.widths()[0] + source.widths()[1]);
+        let as_given = self.scale.is_none() && kept == self.moments.width();
+        if as_given {
+            let coarsest = source.precision().fold(0.0, |coarsest, &column| column.max(coarsest));
+            let tiny =
+                single::try_moments(&self.moments, split, Origin::Rows([coarsest; 2]), &options);
+            if tiny.is_some() {
+                return Ok(tiny);
+            }
+        }
+        let Some(Adjusted { joint, confounds, magnification }) =
+            Adjusted::new(self.joint(source)?, kept)
+        else {
+            return Ok(None);
+        };
+        let rows = source.in_memory().filter(|_| as_given && !options.reversible);
+        let (recourse, flops) =
+            (Recourse { magnification, can_confirm: rows.is_some() }, solver_flops(kept));
+        let whitened =
+            threads::abandonable(flops, move || Whitened::new(joint, options, Some(recourse)))?;
+        match whitened {
+            Some(whitened) if rows.map_or(Ok(true), |rows| whitened.confirm(rows))? => {
+                threads::abandonable(flops, move || whitened.answer(confounds))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Sums the rows again, whitened by what the first reading found. Their moments are then well

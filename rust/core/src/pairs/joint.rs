@@ -83,6 +83,29 @@ impl Columns {
             if varies { (spread, noise / spread) } else { (0.0, 0.0) };
     }
 
+    /// Leaves a column the `share` of its spread that confounds do not explain. It inherits their
+    /// rounding errors through its standardised `coefficients`.
+    pub(super) fn keep_residual(
+        &mut self,
+        column: usize,
+        share: f64,
+        coefficients: ArrayView1<f64>,
+        confounds: &Self,
+    ) {
+        let inherited =
+            coefficients.iter().zip(&confounds.noise).map(|(c, noise)| (c * noise).powi(2));
+        let noise = (self.noise[column].powi(2) + inherited.sum::<f64>()).sqrt();
+        let (margin, spread) =
+            (rules::noise_margin(coefficients.len()) / rules::noise_margin(1), self.spread[column]);
+        self.set(column, share * spread, margin * noise * spread);
+    }
+
+    /// A bound on the variance that whitening with this amplification gives to rounding error.
+    pub(super) fn amplified_noise(&self, amplification: f64) -> f64 {
+        let noise = self.noise.fold(0.0, |largest, &noise| noise.max(largest));
+        (rules::noise_margin(self.noise.len()) * noise).powi(2) * amplification
+    }
+
     pub(super) fn part(&self, range: std::ops::Range<usize>) -> Self {
         let part = |values: &Array1<f64>| values.slice(s![range.clone()]).to_owned();
         Self { mean: part(&self.mean), spread: part(&self.spread), noise: part(&self.noise) }

@@ -4,6 +4,7 @@
 //! `covariance` works on moments, `root` on a square root of them when squaring would lose digits,
 //! and `wide` on Gram matrices when there are more columns than rows. [`fit`] chooses among them.
 
+mod adjusted;
 mod axes;
 mod components;
 mod covariance;
@@ -12,6 +13,7 @@ mod information;
 mod joint;
 mod options;
 mod pairing;
+mod redundancy;
 mod root;
 pub mod rules;
 mod whitening;

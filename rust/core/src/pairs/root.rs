@@ -123,11 +123,8 @@ impl Root {
             * &self.columns.spread
             * confounds.spread.mapv(reciprocal).insert_axis(Axis(1));
         for (j, mut vector) in self.vectors.outer_iter_mut().enumerate() {
-            let inherited = &standard.row(j) * &confounds.noise;
-            let noise = rules::noise_margin(inherited.len()) / rules::noise_margin(1)
-                * self.columns.noise[j].hypot(inherited.dot(&inherited).sqrt());
-            let (length, spread) = (vector.dot(&vector).sqrt(), self.columns.spread[j]);
-            self.columns.set(j, length * spread, noise * spread);
+            let length = vector.dot(&vector).sqrt();
+            self.columns.keep_residual(j, length, standard.row(j), confounds);
             vector *= if self.columns.spread[j] > 0.0 { 1.0 / length } else { 0.0 };
         }
         coefficients

@@ -9,6 +9,9 @@ use crate::{Result, require};
 /// the smallest standardised eigenvalue). Up to this, that keeps correlations within 1e-10.
 pub const ONE_PASS_AMPLIFICATION: f64 = 5e4;
 
+/// Whitened rounding error of less than this variance cannot be taken for a direction.
+pub const CLEAR_OF_NOISE: f64 = 0.25;
+
 /// However poor the precision, a pair with 1 − r² above this is not called exact.
 pub const LOOSEST_EXACT_RESIDUAL: f64 = 0.01;
 

@@ -58,11 +58,14 @@ fn every_route_agrees_under_every_option() {
             let options = Options { shrinkage, pca, k: Some(2), ..Options::default() };
             let expected: Pairs = from_moments(&moments, p, &options).unwrap();
             assert_same(&fit(&rows(&x, &y), &options).unwrap(), &expected);
-            // A constant confound changes nothing but the route.
-            let ones = Array2::<f64>::ones((n, 1));
-            let tables = [("x", &x), ("y", &y), ("confounds", &ones)];
-            let rows = Rows::new(tables.map(|(label, v)| Table::new(label, v.view())).into());
-            assert_same(&fit(&rows.unwrap(), &options).unwrap(), &expected);
+            // A repeated confound changes nothing but the route.
+            let once = scattered(n, 2, 4);
+            let [quick, careful] = [once.clone(), concatenate![Axis(1), once, once]].map(|c| {
+                let tables = [("x", &x), ("y", &y), ("confounds", &c)];
+                let rows = Rows::new(tables.map(|(label, v)| Table::new(label, v.view())).into());
+                fit(&rows.unwrap(), &options).unwrap()
+            });
+            assert_same(&careful, &quick);
         }
     }
 }
@@ -79,6 +82,40 @@ fn redundant_columns_change_only_the_rank() {
         let pairs: Pairs = pairs.unwrap();
         assert_eq!(pairs.x.rank, 5);
         assert_close(&pairs.correlations, &plain.correlations, 1e-13);
+    }
+}
+
+/// Rows that will not be looked at directly, so that redundant columns take the careful route.
+struct Elsewhere<'a>(Rows<'a>);
+
+impl Source for Elsewhere<'_> {
+    fn widths(&self) -> &[usize] {
+        self.0.widths()
+    }
+
+    fn precision(&self) -> ndarray::Array1<f64> {
+        self.0.precision()
+    }
+
+    fn moments(&self, transform: &Transform) -> crate::Result<crate::moments::Moments> {
+        self.0.moments(transform)
+    }
+
+    fn magnitudes(&self) -> crate::Result<ndarray::Array1<f64>> {
+        self.0.magnitudes()
+    }
+}
+
+#[test]
+fn the_short_cut_drops_what_the_careful_route_drops_and_no_more() {
+    for (gap, rank) in [(0.0, 40), (1e-12, 41)] {
+        let (x, y) = related(3000, 40, 30);
+        let mut sum = x.sum_axis(Axis(1)).insert_axis(Axis(1));
+        sum[[2900, 0]] += gap * 1e3;
+        let padded = concatenate![Axis(1), x.slice(s![.., ..1]).mapv(|v| 3.0 * v), x, sum];
+        let quick: Pairs = fit(&rows(&y, &padded), &Options::default()).unwrap();
+        assert_eq!(quick.y.rank, rank);
+        assert_same(&quick, &fit(&Elsewhere(rows(&y, &padded)), &Options::default()).unwrap());
     }
 }
 

@@ -65,6 +65,13 @@ impl Whitening {
         self.map.nrows()
     }
 
+    /// About the largest eigenvalue of `mapᵗ map`. The trace bounds it, and mostly that will do.
+    pub fn amplification_of(map: &Array2<f64>) -> f64 {
+        let bound = squared_norm(map);
+        let loose = bound > rules::ONE_PASS_AMPLIFICATION / 50.0;
+        if loose { bound.min(2.0 * squared_operator_norm(map)) } else { bound }
+    }
+
     /// The short cut: if no eigenvalue can be under the floor, any whitening gives the same pairs.
     pub fn by_cholesky(
         correlation: ArrayView2<f64>,
@@ -85,9 +92,7 @@ impl Whitening {
         if !certified {
             return None;
         }
-        let loose = bound > rules::ONE_PASS_AMPLIFICATION / 50.0;
-        let amplification =
-            if loose { bound.min(2.0 * squared_operator_norm(&map)) } else { bound };
+        let amplification = Self::amplification_of(&map);
         let mixing = lower.reversed_axes();
         let mut whitening =
             Self { map, mixing, shape: Shape::Lower, amplification, met_floor: false };
@@ -155,6 +160,7 @@ fn shrunk(correlation: ArrayView2<f64>, shrinkage: f64) -> Array2<f64> {
 
 /// An estimate, from below, of the largest eigenvalue of `mapᵗ map`, by the power method.
 fn squared_operator_norm(map: &Array2<f64>) -> f64 {
+    let map = if map.is_standard_layout() { map.t() } else { map.view() };
     let mut vector = Array1::from_shape_fn(map.ncols(), scatter);
     let mut estimate = 0.0;
     for _ in 0..5 {

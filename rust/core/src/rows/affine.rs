@@ -1,16 +1,19 @@
 //! Applying a fitted map to rows: encoding, prediction and the signal estimate are all this.
 
+use std::ops::Range;
+
 use ndarray::{ArrayView1, ArrayView2, Axis, Slice};
 
 use super::{Block, Rows, Shift, all_finite, chunks};
 use crate::linalg::{Shape, multiply_into};
-use crate::simd::{Padded, add_product, vectorised};
+use crate::simd::{Lookahead, Padded, add_product, vectorised};
 use crate::{Result, require, threads};
 
 /// From this many outputs on, a library product's packing pays for itself.
 const LIBRARY_OUTPUTS: usize = 96;
 const LIBRARY_BLOCK_ROWS: usize = 256;
-const BLOCKS_PER_TASK: usize = 32;
+const FEW_OUTPUTS: usize = 8;
+const TASK_FLOPS: usize = 2_000_000;
 
 /// `row ↦ matrix · (row − centre) + offset`. Centring comes first, so a large mean costs no digits.
 pub struct Affine<'a> {
@@ -32,49 +35,90 @@ impl Affine<'_> {
         if outputs == 0 {
             return rows.usable(|_, _| ());
         }
-        let transposed = Padded::from_view(self.matrix.t());
-        let (centre, offset) = (self.centre.to_vec(), self.offset.to_vec());
-        let by_library = outputs >= LIBRARY_OUTPUTS;
-        let capacity = if by_library { LIBRARY_BLOCK_ROWS } else { Block::capacity_for(width) };
+        // With few outputs, lanes along the rows are the only way to fill a vector, and they pay
+        // when the columns need little or no transposing.
+        let by_columns = outputs < FEW_OUTPUTS && (width < FEW_OUTPUTS || rows.is_column_major());
+        let capacity = match () {
+            _ if by_columns => (16_384 / width).clamp(64, 512),
+            _ if outputs >= LIBRARY_OUTPUTS => LIBRARY_BLOCK_ROWS,
+            _ => Block::capacity_for(width),
+        };
         let capacity = capacity.min(rows.len().max(1));
-        let task_rows = capacity * if by_library { 1 } else { BLOCKS_PER_TASK };
+        let task_rows = capacity * (TASK_FLOPS / (capacity * width * (outputs + 8))).max(1);
+        let transposed = (!by_columns).then(|| Padded::from_view(self.matrix.t()));
         let tasks = chunks(0..rows.len(), task_rows).zip(out.chunks_mut(task_rows * outputs));
-        let flops = (rows.len() * width) as f64 * (2 * outputs + 16) as f64;
+        let flops = rows.len() as f64 * (width * (2 * outputs + 16) + 16 * outputs) as f64;
         threads::for_each(tasks, flops, |(range, out)| {
-            let (mut block, mut image) =
-                (Block::new(capacity, width), Padded::zeros(capacity, outputs));
-            let mut shift = Shift::new(centre.clone());
-            for (range, out) in chunks(range, capacity).zip(out.chunks_mut(capacity * outputs)) {
-                rows.load_every_row(range, &mut block, Some(&mut shift));
-                let used = Slice::from(..block.len);
-                let centred = block.values.view().slice_axis_move(Axis(0), used);
-                if by_library {
-                    let image = (image.view_mut().slice_axis_move(Axis(0), used), Shape::Full);
-                    multiply_into(
-                        image,
-                        None,
-                        (centred, Shape::Full),
-                        (transposed.view(), Shape::Full),
-                    );
-                } else {
-                    image.clear();
-                    add_product(
-                        &mut image,
-                        centred,
-                        &transposed,
-                        |_| outputs,
-                        &mut block.lookahead,
-                    );
-                }
-                write_shifted(&image, &offset, out);
-                if !all_finite(out) {
-                    rows.usable(|_, _| ())?;
-                    return Err(crate::invalid!(
-                        "the result overflows float64; give rows in the units that were fitted"
-                    ));
+            let blocks = chunks(range, capacity).zip(out.chunks_mut(capacity * outputs));
+            let finite = match &transposed {
+                Some(transposed) => self.by_rows(rows, transposed, capacity, blocks),
+                None => self.by_columns(rows, capacity, blocks),
+            };
+            if !finite {
+                rows.usable(|_, _| ())?;
+            }
+            require!(
+                finite,
+                "the result overflows float64; give rows in the units that were fitted"
+            );
+            Ok(())
+        })
+    }
+
+    /// Fills each block's part of the result, and says whether all of it is finite.
+    fn by_rows<'out>(
+        &self,
+        rows: &Rows,
+        transposed: &Padded,
+        capacity: usize,
+        mut blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
+    ) -> bool {
+        let (outputs, width) = self.matrix.dim();
+        let (mut block, mut image) =
+            (Block::new(capacity, width), Padded::zeros(capacity, outputs));
+        let (mut shift, offset) = (Shift::new(self.centre.to_vec()), self.offset.to_vec());
+        blocks.all(|(range, out)| {
+            rows.load_every_row(range, &mut block, Some(&mut shift));
+            let used = Slice::from(..block.len);
+            let centred = block.values.view().slice_axis_move(Axis(0), used);
+            if outputs >= LIBRARY_OUTPUTS {
+                let image = (image.view_mut().slice_axis_move(Axis(0), used), Shape::Full);
+                let (left, right) = ((centred, Shape::Full), (transposed.view(), Shape::Full));
+                multiply_into(image, None, left, right);
+            } else {
+                image.clear();
+                add_product(&mut image, centred, transposed, |_| outputs, &mut block.lookahead);
+            }
+            write_shifted(&image, &offset, out);
+            all_finite(out)
+        })
+    }
+
+    /// As [`Self::by_rows`], working on transposed blocks.
+    fn by_columns<'out>(
+        &self,
+        rows: &Rows,
+        capacity: usize,
+        mut blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
+    ) -> bool {
+        let ((outputs, width), centre) = (self.matrix.dim(), self.centre.to_vec());
+        let (mut columns, mut image) =
+            (Padded::zeros(width, capacity), Padded::zeros(outputs, capacity));
+        blocks.all(|(range, out)| {
+            let len = range.len();
+            rows.copy_transposed(range, &centre, &mut columns);
+            self.offset.iter().enumerate().for_each(|(i, &offset)| image.row_mut(i).fill(offset));
+            add_product(&mut image, self.matrix, &columns, |_| len, &mut Lookahead::default());
+            if outputs == 1 {
+                out.copy_from_slice(&image.row(0)[..len]);
+            } else {
+                for i in 0..outputs {
+                    out.chunks_exact_mut(outputs)
+                        .zip(image.row(i))
+                        .for_each(|(row, &value)| row[i] = value);
                 }
             }
-            Ok(())
+            all_finite(out)
         })
     }
 }

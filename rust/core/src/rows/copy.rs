@@ -142,3 +142,26 @@ impl Target<'_> {
         }
     }
 }
+
+/// Copies each column of `view`, less its centre, into a row of `out`, from `corner` on.
+pub(super) fn transpose<T: Number>(
+    view: ArrayView2<T>,
+    centre: &[f64],
+    out: &mut Padded,
+    corner: (usize, usize),
+) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for (j, (column, &centre)) in view.columns().into_iter().zip(centre).enumerate() {
+                let out = &mut out.row_mut(corner.0 + j)[corner.1..corner.1 + column.len()];
+                match column.as_slice() {
+                    Some(column) => {
+                        out.iter_mut().zip(column).for_each(|(out, v)| *out = v.to_f64() - centre)
+                    }
+                    None => (0..column.len()).for_each(|i| out[i] = column[i].to_f64() - centre),
+                }
+            }
+        },
+    );
+}

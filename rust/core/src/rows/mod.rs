@@ -1,17 +1,19 @@
 //! The user's rows, handed to the kernels a cache-sized block at a time and never copied whole.
 
 mod affine;
+mod block;
 mod copy;
 mod table;
 
 use std::ops::Range;
 
 pub use affine::Affine;
+pub use block::Block;
 pub use copy::Shift;
-use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut2, Axis, Slice};
+use ndarray::{Array1, ArrayView1};
 pub use table::{Panel, Table, Values};
 
-use crate::simd::{Lookahead, Padded, vectorised};
+use crate::simd::{Padded, vectorised};
 use crate::{Error, Result, invalid, require, threads};
 
 /// What to do with a row that holds a NaN. An infinity is always refused.
@@ -32,38 +34,6 @@ pub struct Rows<'a> {
     weights: Option<table::View<'a, f64, ndarray::Ix1>>,
     missing: Missing,
     lag: Option<usize>,
-}
-
-/// Scratch space for some rows as float64.
-pub struct Block {
-    pub values: Padded,
-    /// One per row held, or empty for unit weights.
-    pub weights: Vec<f64>,
-    /// Rows held.
-    pub len: usize,
-    /// Incomplete rows left out.
-    pub dropped: usize,
-    pub lookahead: Lookahead,
-}
-
-impl Block {
-    pub fn new(capacity: usize, width: usize) -> Self {
-        let values = Padded::zeros(capacity, width);
-        Self { values, weights: Vec::new(), len: 0, dropped: 0, lookahead: Lookahead::default() }
-    }
-
-    /// Rows per block: few enough to stay in cache, and enough to pay for setting up a tile.
-    pub fn capacity_for(width: usize) -> usize {
-        (2048 / width.next_multiple_of(8).max(1)).max(96).next_multiple_of(8)
-    }
-
-    pub fn view(&self) -> ArrayView2<'_, f64> {
-        self.values.view().slice_axis_move(Axis(0), Slice::from(..self.len))
-    }
-
-    pub fn view_mut(&mut self) -> ArrayViewMut2<'_, f64> {
-        self.values.view_mut().slice_axis_move(Axis(0), Slice::from(..self.len))
-    }
 }
 
 /// `range` cut into consecutive parts of at most `size`.
@@ -221,6 +191,26 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// Copies the rows of `range`, less `centre`, into the columns of `out`. Nothing is checked.
+    pub fn copy_transposed(&self, range: Range<usize>, centre: &[f64], out: &mut Padded) {
+        for (tables, rows, place) in self.pieces_in(range) {
+            let mut first = 0;
+            for panel in tables.iter().flat_map(Table::panels) {
+                panel.copy_transposed(rows.clone(), &centre[first..], out, (first, place));
+                first += panel.values.dim().1;
+            }
+        }
+    }
+
+    /// Whether every column lies in consecutive memory, as in Fortran order and data frames.
+    pub fn is_column_major(&self) -> bool {
+        self.pieces
+            .iter()
+            .flat_map(|(_, tables)| tables)
+            .flat_map(Table::panels)
+            .all(Panel::is_column_major)
+    }
+
     /// Fills `block` with the rows of `range` that count: not dropped, and of positive weight.
     ///
     /// With no weights and nothing to drop, values go unchecked: a NaN shows up in whatever is
@@ -259,25 +249,37 @@ impl<'a> Rows<'a> {
         block: &mut Block,
         mut kept: impl FnMut(usize),
     ) -> Result<()> {
-        let stride = block.values.stride();
-        let clean = all_finite(&block.values.as_slice()[..range.len() * stride]);
-        block.len = 0;
-        for (place, row) in range.enumerate() {
-            let weight = self.weights.map(|weights| weights[row]);
-            if !clean && !all_finite(block.values.row(place)) {
-                self.excuse(row, block.values.row(place))?;
-                block.dropped += 1;
-            } else if weight != Some(0.0) {
-                if place != block.len {
-                    let values = block.values.as_mut_slice();
-                    values.copy_within(place * stride..(place + 1) * stride, block.len * stride);
+        let Block { values, weights, len, dropped, .. } = block;
+        let (stride, width) = (values.stride(), values.columns());
+        let lines = values.as_mut_slice()[..range.len() * stride].as_chunks_mut::<8>().0;
+        let per_row = stride / 8;
+        *len = 0;
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut filled = 0;
+                for (start, row) in (0..).step_by(per_row).zip(range) {
+                    let weight = self.weights.as_ref().map(|weights| weights[row]);
+                    let mut finite = true;
+                    for line in 0..per_row {
+                        let values = lines[start + line];
+                        finite &=
+                            values.iter().fold(true, |all, v| all & (v.abs() < f64::INFINITY));
+                        lines[filled * per_row + line] = values;
+                    }
+                    if !finite {
+                        self.excuse(row, &lines[filled * per_row..].as_flattened()[..width])?;
+                        *dropped += 1;
+                    } else if weight != Some(0.0) {
+                        weights.extend(weight);
+                        filled += 1;
+                        kept(row);
+                    }
                 }
-                block.weights.extend(weight);
-                block.len += 1;
-                kept(row);
-            }
-        }
-        Ok(())
+                *len = filled;
+                Ok(())
+            },
+        )
     }
 
     /// Passes if a row that is not all finite may be dropped.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ndarray::{ArrayBase, ArrayView2, Axis, Ix2, Slice, ViewRepr};
 
-use super::copy::{Shift, Target};
+use super::copy::{Shift, Target, transpose};
 use crate::simd::{Lookahead, Padded};
 use crate::{Error, invalid};
 
@@ -104,6 +104,21 @@ impl<'a> Panel<'a> {
         let single = matches!(values, Values::F32(_));
         Self { values, precision: if single { f32::EPSILON.into() } else { f64::EPSILON } }
     }
+
+    pub(super) fn is_column_major(&self) -> bool {
+        with_view!(&self.values, view => view.strides()[0] == 1)
+    }
+
+    /// Copies each column of these rows, less its centre, into a row of `out`, from `corner` on.
+    pub(super) fn copy_transposed(
+        &self,
+        rows: Range<usize>,
+        centre: &[f64],
+        out: &mut Padded,
+        corner: (usize, usize),
+    ) {
+        with_view!(self.values.sliced(0, rows), view => transpose(view, centre, out, corner));
+    }
 }
 
 /// Four panels that are each one contiguous column of the same type of float.
@@ -163,6 +178,10 @@ impl<'a> Table<'a> {
 
     pub fn first_row(&self) -> usize {
         self.first_row
+    }
+
+    pub(super) fn panels(&self) -> &[Panel<'a>] {
+        &self.panels
     }
 
     pub fn label(&self) -> &str {

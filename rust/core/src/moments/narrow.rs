@@ -1,0 +1,44 @@
+//! The moments of a handful of columns, too few to fill a vector: here lanes run along the rows.
+
+use std::ops::Range;
+
+use crate::rows::{Rows, Shift, chunks};
+use crate::simd::{Padded, vectorised};
+
+/// Up to this width, dot products along the rows beat tiles across the columns.
+pub(super) const NARROW_WIDTH: usize = 4;
+const BLOCK_ROWS: usize = 512;
+
+/// Adds the shifted rows of `run` to the sums, and their products to the lower triangle.
+pub(super) fn add_rows(rows: &Rows, run: Range<usize>, shift: &mut Shift, products: &mut Padded) {
+    let mut columns = Padded::zeros(rows.width(), BLOCK_ROWS.min(run.len()));
+    let ones = vec![1.0; columns.columns()];
+    for range in chunks(run, BLOCK_ROWS) {
+        let len = range.len();
+        rows.copy_transposed(range, &shift.centre, &mut columns);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (i, sum) in shift.sums.iter_mut().enumerate() {
+                    let column = &columns.row(i)[..len];
+                    *sum += dot(column, &ones[..len]);
+                    for j in 0..=i {
+                        products.row_mut(i)[j] += dot(column, &columns.row(j)[..len]);
+                    }
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut sums = [0.0; 16];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..16 {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
+    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
+}
