@@ -8,7 +8,7 @@ use super::narrow::{self, NARROW_WIDTH};
 use super::{Moments, Transform};
 use crate::linalg::{Shape, multiply_into};
 use crate::rows::{Block, Rows, Shift, chunks};
-use crate::simd::{self, Padded, add_product};
+use crate::simd::{Padded, add_product};
 use crate::{Result, threads};
 
 /// From this width on, a library product's packing pays for itself.
