@@ -125,12 +125,12 @@ def test_on_a_cluster(client, frame, rng):
     pairs = ppa.fit(da.from_array(x, chunks=(50, -1)), da.from_array(y, chunks=(170, 2)))
     assert_same_pairs(pairs, ppa.fit(x, y), 1e-6)
     z = series(rng, 600)
-    lagged = ppa.fit_lagged(da.from_array(z, chunks=(50, -1)), lag=3)
+    lagged = ppa.fit_lagged(client.persist(da.from_array(z, chunks=(50, -1))), lag=3)
     assert_same_pairs(lagged, ppa.fit_lagged(z, lag=3))
     assert_allclose(
         lagged.encode_x(da.from_array(z, chunks=(70, -1))).compute(), lagged.encode_x(z)
     )
-    lazy = dd.from_pandas(frame, npartitions=3)
+    lazy = client.persist(dd.from_pandas(frame, npartitions=3))
     found = ppa.fit(lazy[["a", "b"]], lazy.u.repartition(divisions=(0, 50, 500, 599)))
     assert_same_pairs(found, ppa.fit(frame[["a", "b"]], frame.u))
     assert list(client.run(lambda: ppa.build_info()["threads"]).values()) == [1, 1]

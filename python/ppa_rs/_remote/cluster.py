@@ -10,7 +10,8 @@ import bisect
 import functools
 import itertools
 import math
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,17 +34,51 @@ from .._input import (
 from .rows import Argument, Moments, RemoteRows, Run, Transform
 
 dask = require("dask", "dask", "a Dask collection")
+Delayed = require("dask.delayed", "dask", "a Dask collection").Delayed
 
 _BRANCHES = 8
 """How many partial results one task merges."""
 
 
 class Blocks(NamedTuple):
-    """An argument's blocks, top to bottom. Each is a list of pieces, left to right."""
+    """An argument's blocks, top to bottom. Each is a list of pieces, left to right.
+
+    The pieces are keys of a collection's graph, or, with no collection, one local table.
+    """
 
     pieces: list[list[Any]]
     lengths: list[int] | None
-    is_local: bool = False
+    collection: Any = None
+
+
+class Layer:
+    """Tasks on the arguments' blocks, as one layer of a graph.
+
+    `dask.delayed` would make a layer of each, which costs time quadratic in the number of blocks.
+    """
+
+    def __init__(self, purpose: str, arguments: Iterable[Argument]) -> None:
+        self.name = f"ppa-{purpose}-{uuid.uuid4().hex}"
+        self.tasks: dict[Any, Any] = {}
+        collections = (argument.data.collection for argument in arguments)
+        self.inputs = [collection for collection in collections if collection is not None]
+
+    def add(self, kind: str, function: Callable[..., Any], *keys: Any) -> tuple[str, int]:
+        """Add a task, whose arguments are keys or lists of them, and return its key."""
+        key = (f"{kind}-{self.name}", len(self.tasks))
+        self.tasks[key] = (function, *keys)
+        return key
+
+    def constant(self, value: Any) -> tuple[str, int]:
+        """As a task's result, a value goes to each worker once, and not with every task."""
+        return self.add("constant", dask.core.literal(value))
+
+    def graph(self) -> Any:
+        layered = dask.highlevelgraph.HighLevelGraph
+        return layered.from_collections(self.name, self.tasks, self.inputs)
+
+    def compute(self, key: tuple[str, int]) -> Any:
+        return Delayed(key, self.graph(), layer=self.name).compute()
 
 
 class Share(NamedTuple):
@@ -67,22 +102,24 @@ class DaskRows(RemoteRows):
     def wrap(self, values: Data, label: str, width: int | None, names: Names) -> Argument:
         if not is_dask(values):
             sample = as_table(values, label, width, names)
-            blocks = Blocks([[sample]], [len(sample)], is_local=True)
+            blocks = Blocks([[sample]], [len(sample)])
         elif hasattr(values, "chunks"):
             blocks, sample = _array_blocks(values, label, width)
         else:
             sample = as_table(values._meta, label, None, names)
             if values.ndim == 2 and len(values.columns) > sample.shape[1]:
                 values = values[[name for name in values.columns if str(name) in (names or ())]]
-            blocks = Blocks([[partition] for partition in values.to_delayed()], None)
+            values = values.optimize()
+            keys = values.__dask_keys__()
+            blocks = Blocks(
+                [[key] for key in keys], None, Delayed(keys[0], values.__dask_graph__())
+            )
         length = None if blocks.lengths is None else sum(blocks.lengths)
         return Argument(label, blocks, length, precision_of(sample), names_of(sample))
 
     def moments(self, transform: Transform) -> Moments:
         merge = functools.partial(_merged, width=sum(self.widths))
-        # As a task's result the transform is sent to each worker once, and not with every task.
-        shared = dask.delayed(transform, traverse=False)
-        moments: Moments = _aligned(self._reduce(_block_moments, merge, shared))
+        moments: Moments = _aligned(self._reduce(_block_moments, merge, transform))
         return moments
 
     def magnitudes(self) -> Floats:
@@ -94,26 +131,37 @@ class DaskRows(RemoteRows):
         (run,) = self.runs
         if len(run.arguments) > 1:
             self._measure()
-        shared = dask.delayed((centre, matrix, offset), traverse=False)
-        images = [array.zeros((0, len(matrix)))]
-        for segment in _segments(run):
-            length = np.nan if self.drop_missing or segment.length is None else segment.length
-            image = self._task(_block_affine, run, segment, shared)
-            images.append(array.from_delayed(image, (length, len(matrix)), np.float64))
-        return array.concatenate(images[1:] or images)
+        layer = Layer("encode", run.arguments)
+        shared, segments = layer.constant((centre, matrix, offset)), _segments(run, layer)
+        if not segments:
+            return array.zeros((0, len(matrix)))
+        for i, segment in enumerate(segments):
+            task = self._task(_block_affine, run, segment)
+            layer.tasks[layer.name, i, 0] = (task, segment.pieces, shared)
+        lengths = [np.nan if self.drop_missing or not s.length else s.length for s in segments]
+        chunks = (tuple(lengths), (len(matrix),))
+        return array.Array(layer.graph(), layer.name, chunks, meta=np.empty((0, 0)))
 
-    def _task(self, job: Callable[..., Any], run: Run, segment: Segment, *extra: Any) -> Any:
+    def _task(self, job: Callable[..., Any], run: Run, segment: Segment) -> Callable[..., Any]:
         reading = _Reading(segment.rows, segment.shares, run.weights is not None)
-        task = functools.partial(job, reading, self.drop_missing)
-        return dask.delayed(task, name=job.__name__.strip("_"), pure=False)(segment.pieces, *extra)
+        return functools.partial(job, reading, self.drop_missing)
+
+    def _arguments(self) -> list[Argument]:
+        return list({id(a): a for run in self.runs for a, _ in run.placed()}.values())
 
     def _reduce(self, job: Callable[..., Any], merge: Callable[..., Any], *extra: Any) -> Any:
         def compute() -> Any:
-            level = [self._task(job, run, s, *extra) for run in self.runs for s in _segments(run)]
-            merged = dask.delayed(merge, name="merge", pure=False)
+            layer = Layer("fit", self._arguments())
+            shared = list(map(layer.constant, extra))
+            level = [
+                layer.add("block", self._task(job, run, segment), segment.pieces, *shared)
+                for run in self.runs
+                for segment in _segments(run, layer)
+            ]
             while len(level) > _BRANCHES:
-                level = [merged(level[i : i + _BRANCHES]) for i in range(0, len(level), _BRANCHES)]
-            return merged(level).compute()
+                starts = range(0, len(level), _BRANCHES)
+                level = [layer.add("merge", merge, level[i : i + _BRANCHES]) for i in starts]
+            return layer.compute(layer.add("merge", merge, level))
 
         # Finding the blocks' lengths reads the data, so frames that are partitioned alike are
         # first taken block by block. If that fails, so may the rows: the second try tells which.
@@ -127,10 +175,13 @@ class DaskRows(RemoteRows):
 
     def _measure(self) -> None:
         """Find the lengths of the blocks that Dask does not know."""
-        placed = (argument for run in self.runs for argument, _ in run.placed())
-        unknown = list({id(a): a for a in placed if a.length is None}.values())
-        counts = [[dask.delayed(len)(pieces[0]) for pieces in a.data.pieces] for a in unknown]
-        for argument, lengths in zip(unknown, dask.compute(*counts), strict=True):
+        unknown = [argument for argument in self._arguments() if argument.length is None]
+        if not unknown:
+            return
+        layer = Layer("lengths", unknown)
+        counts = [[layer.add("len", len, block[0]) for block in a.data.pieces] for a in unknown]
+        found = layer.compute(layer.add("list", list, counts))
+        for argument, lengths in zip(unknown, found, strict=True):
             argument.data, argument.length = argument.data._replace(lengths=lengths), sum(lengths)
 
 
@@ -141,17 +192,18 @@ def _array_blocks(array: Any, label: str, width: int | None) -> tuple[Blocks, Ta
     if any(map(math.isnan, array.shape[1:])):
         array = array.copy().compute_chunk_sizes()
     sample = as_table(np.empty((0, *array.shape[1:]) if array.ndim else (), array.dtype), label)
-    # Optimising each array alone would repeat the work that x and y have in common.
-    pieces = array.to_delayed(optimize_graph=False).tolist()
-    return Blocks(pieces, None if math.isnan(array.shape[0]) else list(array.chunks[0])), sample
+    # The graph is taken unoptimised: fusing x's and y's apart would repeat the work they share.
+    lengths = None if math.isnan(array.shape[0]) else list(array.chunks[0])
+    return Blocks(array.__dask_keys__(), lengths, array), sample
 
 
 def _may_pair(run: Run) -> bool:
     blocks = [argument.data for argument, _ in run.placed()]
-    return not run.lag and len({len(b.pieces) for b in blocks}) == 1
+    remote = all(b.collection is not None for b in blocks)
+    return remote and not run.lag and len({len(b.pieces) for b in blocks}) == 1
 
 
-def _segments(run: Run) -> list[Segment]:
+def _segments(run: Run, layer: Layer) -> list[Segment]:
     placed, length = run.placed(), run.length()
     if length is None:
         shares = [Share(argument.label, argument.names, _UNPLACED) for argument, _ in placed]
@@ -166,11 +218,12 @@ def _segments(run: Run) -> list[Segment]:
             block = bisect.bisect_right(own, top + start) - 1
             rows = slice(top + start - own[block], end + start - own[block])
             pieces = argument.data.pieces[block]
-            if argument.data.is_local:
-                pieces, rows = [_local_rows(pieces[0], rows)], slice(None)
+            if argument.data.collection is None:
+                pieces, rows = [layer.constant(_local_rows(pieces[0], rows))], slice(None)
             elif 2 * (end - top) < argument.data.lengths[block]:
                 # Cut a small share out where its block lies, so that only the share travels.
-                pieces, rows = [dask.delayed(_copy_of)(p, rows) for p in pieces], slice(None)
+                cut = functools.partial(_copy_of, rows=rows)
+                pieces, rows = [layer.add("cut", cut, piece) for piece in pieces], slice(None)
             segment.pieces.append(pieces)
             segment.rows.append(rows)
             segment.shares.append(Share(argument.label, argument.names, top + start))
