@@ -25,8 +25,10 @@ pub fn cholesky_skipping(
         dynamic_regularization_delta: 4.0,
         dynamic_regularization_epsilon: threshold,
     };
-    let lower = factor(correlation, rule)?;
-    let skipped = (0..lower.nrows()).filter(|&j| lower[[j, j]] > 1.5).collect();
+    let mut lower = factor(correlation, rule)?;
+    // faer divides a column by the root of the new pivot, but leaves the old one on the diagonal.
+    let skipped: Vec<usize> = (0..lower.nrows()).filter(|&j| lower[[j, j]] <= threshold).collect();
+    skipped.iter().for_each(|&j| lower[[j, j]] = 2.0);
     Some((lower, skipped))
 }
 
@@ -59,4 +61,25 @@ pub fn solve_lower(lower: &ArrayRef2<f64>, columns: ArrayViewMut2<f64>) {
     let flops = 0.1 * columns.len() as f64 * lower.nrows() as f64;
     let (lower, columns) = (to_faer(lower.view()), to_faer_mut(columns));
     with_par(flops, |par| solve_lower_triangular_in_place(lower, columns, par));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::{assert_close, scattered};
+    use crate::linalg::{gram, select_rows};
+
+    #[test]
+    fn a_repeated_column_is_skipped_and_disturbs_no_other() {
+        for size in [4, 70, 300] {
+            let vectors = scattered(size, 3 * size, 1) / (size as f64).sqrt();
+            let order: Vec<usize> = [0, 1, 0].into_iter().chain(2..size).collect();
+            let (lower, skipped) =
+                cholesky_skipping(&gram(&select_rows(&vectors, &order)), 1e-11).unwrap();
+            assert_eq!(skipped, [2]);
+            let kept: Vec<usize> = (0..=size).filter(|&j| j != 2).collect();
+            let lower = select_rows(&select_rows(&lower.t(), &kept).t(), &kept);
+            assert_close(&lower, &cholesky(&gram(&vectors)).unwrap(), 1e-13);
+        }
+    }
 }
