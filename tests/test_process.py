@@ -97,7 +97,7 @@ def test_the_noise_is_white_and_normal_with_the_right_covariance(process):
     white = np.linalg.solve(np.linalg.cholesky(process.noise), noise.T).T
     limit = 5 / np.sqrt(len(white))
     assert np.abs(white.T @ white / len(white) - np.eye(5)).max() < 1.5 * limit
-    for lag in (1, 2, 32, 1568):
+    for lag in (1, 2, 32, 1440):
         assert np.abs(white[lag:].T @ white[:-lag] / len(white)).max() < limit
     assert scipy.stats.kstest(white.ravel(), "norm").pvalue > 1e-3
     for tail in (3, 4):

@@ -4,6 +4,9 @@ use ndarray::ArrayView2;
 
 use crate::simd::vectorised;
 
+/// A power with a row this large is far from finished, whatever its other rows hold.
+pub const UNFINISHED: f64 = 0.01;
+
 /// Each state's standard deviation. A variance that rounding made negative counts as zero.
 pub fn spreads(covariance: ArrayView2<f64>) -> Vec<f64> {
     covariance.diag().iter().map(|variance| variance.max(0.0).sqrt()).collect()
@@ -20,8 +23,9 @@ pub struct Decay {
 }
 
 impl Decay {
-    /// `None` if the power or the covariance has overflowed. Rows must be contiguous.
-    pub fn of(power: ArrayView2<f64>, covariance: ArrayView2<f64>) -> Option<Self> {
+    /// `None` if the power or the covariance has overflowed. Rows must be contiguous. Measuring
+    /// stops at the first row above `enough`, and `total` is then infinite.
+    pub fn of(power: ArrayView2<f64>, covariance: ArrayView2<f64>, enough: f64) -> Option<Self> {
         let spreads = spreads(covariance);
         let mut decay = Self { largest: 0.0, total: 0.0, states: spreads.len() as f64 };
         vectorised(
@@ -36,6 +40,10 @@ impl Decay {
                     };
                     decay.largest = decay.largest.max(square);
                     decay.total += square;
+                    if square > enough {
+                        decay.total += f64::INFINITY;
+                        break;
+                    }
                 }
                 Some(())
             },
@@ -61,7 +69,10 @@ fn weighted_square(row: &[f64], weights: &[f64], factor: f64) -> f64 {
             sums[lane] += square((&row[lane], &weights[lane]));
         }
     }
-    sums.into_iter().chain(row_rest.iter().zip(weights_rest).map(square)).sum()
+    for (sum, pair) in sums.iter_mut().zip(row_rest.iter().zip(weights_rest)) {
+        *sum += square(pair);
+    }
+    sums.iter().sum()
 }
 
 /// A state with no variance yet is unfinished if any is on its way. If none is, the state must still

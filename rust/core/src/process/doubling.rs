@@ -7,14 +7,13 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::decay::Decay;
+use super::decay::{Decay, UNFINISHED};
 use super::tail;
-use crate::linalg::mirror_lower;
 use crate::simd::{Lookahead, Padded, add_product};
 use crate::{Result, threads};
 
 /// Whole tiles of the product kernel on every instruction set.
-const STRIP: usize = 24;
+const STRIP: usize = 16;
 /// The error grows as machine epsilon times 2^rounds, so slower processes need more precision.
 const MOST_ROUNDS: i32 = 28;
 
@@ -27,7 +26,7 @@ pub fn sum(transition: ArrayView2<f64>, noise: ArrayView2<f64>) -> Result<Option
     let (mut power, mut sum) = (Padded::from_view(transition), Padded::from_view(noise));
     let mut spares = [Padded::zeros(size, size), Padded::zeros(size, size)];
     for round in 0..MOST_ROUNDS {
-        let Some(decay) = Decay::of(power.view(), sum.view()) else { break };
+        let Some(decay) = Decay::of(power.view(), sum.view(), UNFINISHED) else { break };
         let terms = 2_f64.powi(round + 1);
         let last = decay.left_after_round() <= f64::EPSILON;
         let try_tail = !last && tail::is_near(decay, size, terms);
@@ -58,14 +57,10 @@ fn undivided_round(
     [spare, weighted]: &mut [Padded; 2],
     square: bool,
 ) {
-    let (size, stride) = (power.rows(), power.stride());
-    for (i, row) in spare.as_mut_slice().chunks_exact_mut(stride).take(size).enumerate() {
-        let rows = power.as_slice().chunks_exact(stride);
-        row[..size].iter_mut().zip(rows).for_each(|(entry, other)| *entry = other[i]);
-    }
+    transpose_into(spare, power, 0);
     multiply(weighted, sum.view(), spare);
     add_product(sum, power.view(), weighted, |row| row + 1, &mut Lookahead::default());
-    mirror_lower(&mut sum.view_mut());
+    mirror_head(sum);
     if square {
         multiply(spare, power.view(), power);
     }
@@ -145,37 +140,69 @@ fn update_tasks(next_sum: &mut Padded) -> impl Iterator<Item = Task<'_>> {
     })
 }
 
-fn multiply_strip(
-    left: &Padded,
-    right: &Padded,
-    columns: Range<usize>,
-    mut out: ArrayViewMut2<f64>,
-) {
-    let strip = Padded::from_view(right.view().slice(s![.., columns]));
-    out.assign(&times(left, &strip).view());
+fn multiply_strip(left: &Padded, right: &Padded, columns: Range<usize>, out: ArrayViewMut2<f64>) {
+    store(&times(left, &strip_of(right, 0, columns)), out);
 }
 
 fn update_strip(
     power: &Padded,
     sum: &Padded,
     columns: Range<usize>,
-    mut below: ArrayViewMut2<f64>,
+    below: ArrayViewMut2<f64>,
     mut beside: ArrayViewMut2<f64>,
 ) {
     let (first, width) = (columns.start, columns.len());
-    let power = power.view();
-    let weighted = times(sum, &Padded::from_view(power.slice(s![columns.clone(), ..]).t()));
-    let mut strip = Padded::from_view(sum.view().slice(s![first.., columns]));
-    let lower_rows = power.slice(s![first.., ..]);
+    let mut transposed = Padded::zeros(power.rows(), width);
+    transpose_into(&mut transposed, power, first);
+    let weighted = times(sum, &transposed);
+    let mut strip = strip_of(sum, first, columns);
+    let lower_rows = power.view().slice_move(s![first.., ..]);
     add_product(&mut strip, lower_rows, &weighted, |row| row + 1, &mut Lookahead::default());
-    let mut strip = strip.view_mut();
-    mirror_lower(&mut strip.slice_mut(s![..width, ..]));
-    below.assign(&strip);
-    beside.assign(&strip.slice(s![width.., ..]).t());
+    mirror_head(&mut strip);
+    store(&strip, below);
+    beside.assign(&strip.view().slice(s![width.., ..]).t());
 }
 
 fn times(left: &Padded, strip: &Padded) -> Padded {
     let mut out = Padded::zeros(left.rows(), strip.columns());
     add_product(&mut out, left.view(), strip, |_| usize::MAX, &mut Lookahead::default());
     out
+}
+
+// The copies below go by slices, because ndarray's general ones took a tenth of the time.
+
+fn strip_of(matrix: &Padded, first_row: usize, columns: Range<usize>) -> Padded {
+    let mut strip = Padded::zeros(matrix.rows() - first_row, columns.len());
+    for i in 0..strip.rows() {
+        strip.row_mut(i).copy_from_slice(&matrix.row(first_row + i)[columns.clone()]);
+    }
+    strip
+}
+
+fn store(strip: &Padded, mut out: ArrayViewMut2<f64>) {
+    for (i, row) in out.outer_iter_mut().enumerate() {
+        row.into_slice().expect("a row of a row-major matrix").copy_from_slice(strip.row(i));
+    }
+}
+
+/// Fills the columns of `out` with the rows of `matrix` from `first_row` on.
+fn transpose_into(out: &mut Padded, matrix: &Padded, first_row: usize) {
+    let stride = out.stride();
+    // Padding makes the rows a multiple of four, and four at a time need one bounds check.
+    for j in (0..out.columns()).step_by(4) {
+        let [a, b, c, d] = [0, 1, 2, 3].map(|k| matrix.row(first_row + j + k));
+        let entries = a.iter().zip(b).zip(c).zip(d);
+        for (row, (((a, b), c), d)) in out.as_mut_slice().chunks_exact_mut(stride).zip(entries) {
+            row[j..j + 4].copy_from_slice(&[*a, *b, *c, *d]);
+        }
+    }
+}
+
+/// Makes the square at the top symmetric, from its lower triangle.
+fn mirror_head(matrix: &mut Padded) {
+    let stride = matrix.stride();
+    for i in 1..matrix.columns() {
+        let (above, row) = matrix.as_mut_slice().split_at_mut(i * stride);
+        above[i..].iter_mut().step_by(stride).zip(&row[..i]).for_each(|(out, entry)| *out = *entry);
+    }
 }

@@ -25,7 +25,7 @@ pub fn lagged_covariance(
     let mut cancels = false;
     let start = (transition.as_standard_layout().into_owned(), covariance.to_owned());
     let mut later = apply_power(start, lag, |power, other| {
-        let decay = Decay::of(power.view(), covariance);
+        let decay = Decay::of(power.view(), covariance, MOST_CANCELLATION);
         cancels |= decay.is_none_or(|decay| decay.largest > MOST_CANCELLATION);
         Ok(product(power, other))
     })?;

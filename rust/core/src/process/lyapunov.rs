@@ -4,12 +4,14 @@
 //! products cancel and digits are lost. Twice the precision covers most such cases; the rest also
 //! need Schur coordinates, in which the powers are triangular and little cancels.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
+use ndarray::{Array1, Array2, ArrayView2, Axis, CowArray, Ix2, Zip};
 
-use super::decay::{Decay, spreads};
+use super::decay::{Decay, UNFINISHED, spreads};
 use super::extended::Extended;
 use super::{check_dynamics, doubling};
-use crate::linalg::{balance, mirror_lower, product, scatter, schur_vectors, spectral_radius};
+use crate::linalg::{
+    balance, cholesky, mirror_lower, product, scatter, schur_vectors, spectral_radius,
+};
 use crate::pairs::{Covariance, Joint};
 use crate::{Error, Result, invalid, memory, require};
 
@@ -63,17 +65,21 @@ pub fn lyapunov(
 }
 
 /// The noise, made exactly symmetric, if it is a covariance of this shape.
-fn checked_noise(
-    noise: ArrayView2<f64>,
+fn checked_noise<'a>(
+    noise: ArrayView2<'a, f64>,
     shape: (usize, usize),
     precision: f64,
     Names { transition, noise: name }: Names,
-) -> Result<Array2<f64>> {
+) -> Result<CowArray<'a, f64, Ix2>> {
     require!(
         noise.dim() == shape,
         "{name} has shape {:?} but {transition} has shape {shape:?}; they must be the same",
         noise.dim()
     );
+    let symmetric = Zip::from(noise).and(noise.t()).fold(true, |same, a, b| same & (a - b == 0.0));
+    if symmetric && cholesky(&noise).is_some() {
+        return Ok(noise.into());
+    }
     let given = Covariance { precision, ..Covariance::new(noise, 0) };
     match Joint::from_square(&given).and_then(|mut joint| joint.check_definite()) {
         // The solver's own remedies speak of rows of data, so keep only the cause.
@@ -82,9 +88,8 @@ fn checked_noise(
              negative eigenvalue",
             message.split("; ").flat_map(|part| part.split(". ")).next().unwrap_or_default()
         )),
-        outcome => {
-            outcome.map(|()| Zip::from(noise).and(noise.t()).map_collect(|a, b| a.midpoint(*b)))
-        }
+        outcome => outcome
+            .map(|()| Zip::from(noise).and(noise.t()).map_collect(|a, b| a.midpoint(*b)).into()),
     }
 }
 
@@ -121,7 +126,10 @@ fn passes_probes(
     });
     let stepped = product(&product(&product(&probes, &transition), &sum), &transition.t());
     let residual = stepped + product(&probes, &noise) - product(&probes, &sum);
-    let tolerance = 8.0 * (spreads.len() + 1) as f64 * f64::EPSILON;
+    // Ordinary matrices leave about size × epsilon. Small ones are held closer to that, because
+    // for them the careful routes cost next to nothing.
+    let size = spreads.len() as f64;
+    let tolerance = size.clamp(8.0, 64.0) * (size + 1.0) * f64::EPSILON;
     let small = |(entry, spread): (&f64, &f64)| entry.abs() <= tolerance * spread;
     sum.diag().iter().all(|variance| (0.0..f64::INFINITY).contains(variance))
         && residual.outer_iter().all(|row| row.iter().zip(&spreads).all(small))
@@ -149,7 +157,9 @@ impl Equation {
     fn sum(&self) -> Result<Option<Extended>> {
         let (mut power, mut sum) = (self.transition.clone(), self.noise.clone());
         for _ in 0..MOST_EXTENDED_ROUNDS {
-            let Some(decay) = Decay::of(power.high.view(), sum.high.view()) else { break };
+            let Some(decay) = Decay::of(power.high.view(), sum.high.view(), UNFINISHED) else {
+                break;
+            };
             sum = power.sandwich(&sum)?.plus(&sum);
             if decay.left_after_round() <= f64::EPSILON.powi(2) {
                 return Ok(Some(sum));

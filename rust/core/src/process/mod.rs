@@ -6,6 +6,7 @@ mod doubling;
 mod extended;
 mod lagged;
 mod lyapunov;
+mod normals;
 mod retained;
 mod root;
 mod simulate;

@@ -3,24 +3,22 @@
 //! One step is too little work to vectorise, so paths are cut into segments and several segments
 //! advance together as one matrix product. The process is linear, so a segment can start from zero
 //! and have the decaying trace of its true start added afterwards. Nothing here depends on the
-//! thread count: each block of steps has its own random stream, and the cuts follow from the sizes.
+//! thread count: a step's noise follows from its path and place, and the cuts follow from the sizes.
 
-use ndarray::{Array2, ArrayView1, ArrayView2, Axis, concatenate};
-use rand::{RngExt, SeedableRng};
-use rand_distr::StandardNormal;
-use rand_xoshiro::Xoshiro256PlusPlus;
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 
 use super::doubling::{self, multiply};
+use super::normals::{Normals, scrambled};
 use super::{covariance_root, decay};
-use crate::simd::Padded;
-use crate::{Result, invalid, require, threads};
+use crate::simd::{Lookahead, Padded, add_product, vectorised};
+use crate::{Result, require, threads};
 
-/// Steps that share a random stream. Segments hold whole blocks.
+/// Steps between checks for Ctrl-C and for spent traces. Segments hold whole blocks.
 const BLOCK: usize = 32;
 /// Segments that advance together.
-const GROUP: usize = 8;
-/// Enough to occupy 32 threads, and few enough that a long path's segments outlast its memory.
-const SEGMENTS: usize = 32 * GROUP;
+const GROUP: usize = 12;
+/// Enough to occupy 24 threads, and few enough that a long path's segments outlast its memory.
+const SEGMENTS: usize = 24 * GROUP;
 /// The work in one group, at most, so that Ctrl-C is soon noticed.
 const GROUP_FLOPS: usize = 4_000_000_000;
 
@@ -28,8 +26,7 @@ const GROUP_FLOPS: usize = 4_000_000_000;
 pub struct Simulator {
     /// `Aᵗ`.
     drift: Padded,
-    /// `Aᵗ` above the root of the noise: a state followed by normal numbers, times this, is the next.
-    step: Padded,
+    noise_root: Padded,
     stationary_root: Padded,
     mean: Vec<f64>,
     /// For each state, the size below which a correction is lost in rounding.
@@ -45,6 +42,14 @@ struct Segment<'a> {
     next: &'a mut [f64],
 }
 
+impl Segment<'_> {
+    /// Empty past the end: a path's last segment may be shorter than the others of its group.
+    #[inline(always)]
+    fn row(&mut self, step: usize, states: usize) -> &mut [f64] {
+        self.rows.get_mut(step * states..(step + 1) * states).unwrap_or_default()
+    }
+}
+
 impl Simulator {
     /// `covariance` is the stationary one, from [`super::lyapunov`].
     pub fn new(
@@ -58,12 +63,10 @@ impl Simulator {
             shape.0 > 0 && [transition.dim(), noise.dim(), covariance.dim()] == [shape; 3],
             "the matrices of a process must all be square, with one row for each entry of its mean"
         );
-        let step = concatenate(Axis(0), &[transition.t(), covariance_root(noise)?.view()])
-            .map_err(|error| invalid!("{error}"))?;
         let negligible = |spread: f64| (spread * f64::EPSILON / 4.0).max(f64::MIN_POSITIVE);
         Ok(Self {
             drift: Padded::from_view(transition.t()),
-            step: Padded::from_view(step.view()),
+            noise_root: Padded::from_view(covariance_root(noise)?.view()),
             stationary_root: Padded::from_view(covariance_root(covariance)?.view()),
             mean: mean.to_vec(),
             negligible: decay::spreads(covariance).into_iter().map(negligible).collect(),
@@ -134,7 +137,7 @@ impl Simulator {
 
     /// Repeated squaring loses digits for a strongly non-normal process, so try it on a typical state.
     fn agrees_with_steps(&self, leap: &Padded, length: usize) -> bool {
-        let mut state = self.stationary_states(std::iter::once(stream(0, 0, 0)));
+        let mut state = self.stationary_states(&[(0, 0)]);
         let (mut leapt, mut next) = (state.clone(), state.clone());
         multiply(&mut leapt, state.view(), leap);
         for _ in 0..length {
@@ -145,14 +148,10 @@ impl Simulator {
         errors.zip(&self.negligible).all(|(error, negligible)| error <= 1e5 * negligible)
     }
 
-    fn stationary_states(
-        &self,
-        streams: impl ExactSizeIterator<Item = Xoshiro256PlusPlus>,
-    ) -> Padded {
-        let mut normals = Padded::zeros(streams.len(), self.stationary_root.rows());
-        streams.enumerate().for_each(|(i, mut stream)| draw(normals.row_mut(i), &mut stream));
-        let mut states = Padded::zeros(normals.rows(), self.states());
-        multiply(&mut states, normals.view(), &self.stationary_root);
+    fn stationary_states(&self, streams: &[(u64, usize)]) -> Padded {
+        let mut normals = Normals::new(streams, self.stationary_root.rows());
+        let mut states = Padded::zeros(streams.len(), self.states());
+        multiply(&mut states, normals.draw(), &self.stationary_root);
         states
     }
 
@@ -164,7 +163,12 @@ impl Simulator {
         start: Option<ArrayView2<f64>>,
     ) -> Result<()> {
         let states = self.states();
-        let mut current = self.stationary_states(group.iter().map(|s| stream(seed, s.path, 0)));
+        // Each path has one random stream for its start and one for its noise.
+        let stream = |number: usize| scrambled(scrambled(seed) ^ scrambled(!(number as u64)));
+        let start_streams: Vec<_> = group.iter().map(|s| (stream(2 * s.path), 0)).collect();
+        let noise_streams: Vec<_> =
+            group.iter().map(|s| (stream(2 * s.path + 1), s.first_step)).collect();
+        let mut current = self.stationary_states(&start_streams);
         for (i, segment) in group.iter().enumerate() {
             if segment.first_step > 0 {
                 current.row_mut(i).fill(0.0);
@@ -173,28 +177,28 @@ impl Simulator {
                 current.view_mut().row_mut(i).assign(&centred);
             }
         }
-        let mut inputs = Padded::zeros(group.len(), self.step.rows());
-        let mut streams = Vec::with_capacity(GROUP);
+        let mut next = current.clone();
+        let mut normals = Normals::new(&noise_streams, self.noise_root.rows());
         for step in 0..longest(&group) / states {
             if step % BLOCK == 0 {
                 threads::check_interrupt()?;
-                let block = |segment: &Segment| 1 + (segment.first_step + step) / BLOCK;
-                streams.clear();
-                streams.extend(group.iter().map(|s| stream(seed, s.path, block(s))));
             }
-            for (i, (segment, stream)) in group.iter_mut().zip(&mut streams).enumerate() {
-                let Some(row) = segment.rows.get_mut(step * states..(step + 1) * states) else {
-                    continue;
-                };
-                let (state, normals) = inputs.row_mut(i).split_at_mut(states);
-                for ((out, state), (&value, mean)) in
-                    row.iter_mut().zip(state).zip(current.row(i).iter().zip(&self.mean))
-                {
-                    (*out, *state) = (value + mean, value);
-                }
-                draw(normals, stream);
-            }
-            multiply(&mut current, inputs.view(), &self.step);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (i, segment) in group.iter_mut().enumerate() {
+                        let values = current.row(i).iter().zip(&self.mean);
+                        for (out, (value, mean)) in segment.row(step, states).iter_mut().zip(values)
+                        {
+                            *out = value + mean;
+                        }
+                    }
+                },
+            );
+            multiply(&mut next, current.view(), &self.drift);
+            let (kicks, all) = (normals.draw(), |_| usize::MAX);
+            add_product(&mut next, kicks, &self.noise_root, all, &mut Lookahead::default());
+            std::mem::swap(&mut current, &mut next);
         }
         for (i, segment) in group.iter_mut().enumerate().filter(|(_, s)| !s.next.is_empty()) {
             segment.next.copy_from_slice(current.row(i));
@@ -214,9 +218,8 @@ impl Simulator {
                 break;
             }
             for (i, segment) in group.iter_mut().enumerate() {
-                if let Some(row) = segment.rows.get_mut(step * states..(step + 1) * states) {
-                    row.iter_mut().zip(traces.row(i)).for_each(|(out, trace)| *out += trace);
-                }
+                let row = segment.row(step, states);
+                row.iter_mut().zip(traces.row(i)).for_each(|(out, trace)| *out += trace);
             }
             multiply(&mut next, traces.view(), &self.drift);
             std::mem::swap(&mut traces, &mut next);
@@ -264,16 +267,4 @@ fn groups<T>(mut items: impl Iterator<Item = T>, count: usize) -> impl Iterator<
 
 fn longest(group: &[Segment]) -> usize {
     group.iter().map(|segment| segment.rows.len()).max().unwrap_or(0)
-}
-
-/// The random stream of one block of one path. Block 0 gives the stationary start.
-fn stream(seed: u64, path: usize, block: usize) -> Xoshiro256PlusPlus {
-    let scrambled = |key: u64| rand_xoshiro::SplitMix64::seed_from_u64(key).random::<u64>();
-    Xoshiro256PlusPlus::seed_from_u64(scrambled(
-        scrambled(scrambled(seed) ^ path as u64) ^ block as u64,
-    ))
-}
-
-fn draw(normals: &mut [f64], stream: &mut Xoshiro256PlusPlus) {
-    normals.iter_mut().for_each(|normal| *normal = stream.sample(StandardNormal));
 }

@@ -10,9 +10,9 @@ use crate::{Result, threads};
 const SMALLEST_SIZE: usize = 96;
 
 /// The largest share of a variance that may be added in single precision to a sum of this many
-/// terms. Its rounding error is then like the one that the sum already carries.
+/// terms. Its rounding error is then like the one that the sum already carries, and passes the check.
 fn largest_share(terms: f64) -> f64 {
-    (2e-9 * terms).min(1e-5)
+    2e-9 * terms.min(256.0)
 }
 
 /// Whether the square of a power with this decay is likely to be small enough.
