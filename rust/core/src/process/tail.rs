@@ -10,9 +10,9 @@ use crate::{Result, threads};
 const SMALLEST_SIZE: usize = 96;
 
 /// The largest share of a variance that may be added in single precision to a sum of this many
-/// terms. Its rounding error is then like the one that the sum already carries, and passes the check.
+/// terms. Its rounding error then stays near or below 1e-13 of the variance.
 fn largest_share(terms: f64) -> f64 {
-    2e-9 * terms.min(256.0)
+    1e-9 * terms.min(256.0)
 }
 
 /// Whether the square of a power with this decay is likely to be small enough.
