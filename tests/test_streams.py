@@ -223,6 +223,17 @@ def test_a_spike_that_has_left_the_window_leaves_no_trace(rng, sizes, row):
     assert_covariance(feed(ppa.Covariance(2, 2, window=300), z, sizes).matrix, np.cov(z[700:].T))
 
 
+@pytest.mark.parametrize("size", [1, 64])
+def test_jumps_and_spikes_cost_no_digits(rng, size):
+    z, stream = rng.normal(size=(1280, 4)), ppa.Covariance(2, 2)
+    z[200:, 0] += 1e9
+    z[300, 1], z[400:, 2], z[700, 3] = 1e12, 0.1, -1e151
+    for end in range(size, len(z) + 1, size):
+        stream.update(z[end - size : end, :2], z[end - size : end, 2:])
+        if end % 64 == 0:
+            assert_covariance(stream.matrix, reference(z[:end])[0], 1e-13)
+
+
 def test_a_far_first_row_costs_no_digits(rng):
     z, weights = rng.normal(size=(600, 4)), np.ones(600)
     z[0], weights[0] = 1e12, 1e-60

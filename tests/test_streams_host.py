@@ -1,11 +1,13 @@
 """Streams in a real process: threads, signals, kills and damaged checkpoints."""
 
 import json
+import runpy
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,6 +62,18 @@ def test_ctrl_c_leaves_the_stream_as_it_was_and_a_handler_may_save_it(rng, alarm
         stream.update(endless, endless)
     assert_array_equal(stream.matrix, before)
     assert_array_equal(ppa.load(tmp_path / "stream").matrix, before)
+
+
+@needs_timers
+@pytest.mark.parametrize("work", ["rolling", "stack"])
+def test_ctrl_c_stops_long_work(rng, alarm, work):
+    rows = np.lib.stride_tricks.sliding_window_view(rng.normal(size=10**6), 150)
+    matrices = np.broadcast_to(np.cov(rows[:400].T), (10**6, 150, 150))
+    alarm(signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        if work == "stack":
+            ppa.mutual_information(matrices, split=70)
+        ppa.rolling_information(rows[:, :70], rows[:, 70:], window=200, shrinkage=0.1)
 
 
 SAVER = """
@@ -117,6 +131,17 @@ def damaged_copies(fields):
         yield fields | {"manifest": np.array(json.dumps(manifest | {"values": values | change}))}
 
 
+def test_damaged_running_sums_are_a_value_error(rng):
+    stream = ppa.Covariance(1, 1)
+    for _ in range(9):
+        stream.update(*rng.normal(size=(2, 100, 1)))
+    restore, (fields,) = stream.__reduce__()
+    run = fields["run"]
+    for damaged in (run[1:], run[:1], run * np.nan, np.append(-1, run[1:]), np.append(run, [1e200, 1.0])):
+        with pytest.raises(ValueError, match="saved"):
+            restore(fields | {"run": damaged})
+
+
 @pytest.mark.parametrize("memory", [{}, {"halflife": 50}, {"window": 200}], ids=str)
 def test_a_damaged_checkpoint_is_a_value_error(rng, tmp_path, memory):
     stream, path = ppa.LaggedCovariance(2, lag=3, **memory), tmp_path / "stream.npz"
@@ -130,3 +155,11 @@ def test_a_damaged_checkpoint_is_a_value_error(rng, tmp_path, memory):
         with pytest.raises(ValueError, match="is damaged") as caught:
             ppa.load(path)
         assert not isinstance(caught.value.__cause__, RuntimeError)
+
+
+def test_the_example_resumes_exactly(tmp_path, capsys):
+    pytest.importorskip("matplotlib").use("Agg")
+    example = Path(__file__).parents[1] / "examples" / "watch_coupling.py"
+    runpy.run_path(str(example))["main"](tmp_path)
+    assert "never stopped: True" in capsys.readouterr().out
+    assert (tmp_path / "watch_coupling.png").stat().st_size

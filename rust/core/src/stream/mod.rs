@@ -134,8 +134,13 @@ impl Stream {
         if let (Past::Total(total), true) = (&mut self.past, self.settings.allows_runs())
             && self.run.as_ref().is_none_or(|run| run.is_full(&total.moments))
         {
-            self.run.take().inspect(|run| total.moments.merge(&run.moments()));
-            self.run = Run::after(&total.moments);
+            self.run = match self.run.take() {
+                Some(run) => {
+                    total.moments.merge(&run.moments());
+                    run.restart(&total.moments)
+                }
+                None => Run::after(&total.moments),
+            };
         }
     }
 

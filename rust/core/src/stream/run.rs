@@ -35,9 +35,22 @@ pub struct Run {
 impl Run {
     /// A run that follows these rows, if they give it a shift to rely on.
     pub fn after(past: &Moments) -> Option<Self> {
+        Self::centre_of(past).map(Self::new)
+    }
+
+    /// As [`Self::after`], in this run's memory.
+    pub fn restart(mut self, past: &Moments) -> Option<Self> {
+        self.shift.centre = Self::centre_of(past)?;
+        self.sums.fill(0.0);
+        self.products.clear();
+        (self.multiplied, self.block.len) = (0, 0);
+        Some(self)
+    }
+
+    fn centre_of(past: &Moments) -> Option<Vec<f64>> {
         let reliable = past.weight >= SHORT as f64 && past.width() <= WIDEST;
         let centre = reliable.then(|| past.mean().to_vec())?;
-        centre.iter().all(|mean| mean.abs() < ORDINARY[1]).then(|| Self::new(centre))
+        centre.iter().all(|mean| mean.abs() < ORDINARY[1]).then_some(centre)
     }
 
     fn new(centre: Vec<f64>) -> Self {

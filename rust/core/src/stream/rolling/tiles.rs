@@ -90,9 +90,9 @@ impl<S: Simd> Tiles<S> {
             || {
                 for window in (0..self.size - 1).rev() {
                     let [sums, later] = self.suffixes.two_rows(window, window + 1);
-                    sums.copy_from_slice(later);
-                    for row in window * windows.step..(window + 1) * windows.step {
-                        add_row(sums, self.edge.row(row));
+                    add_row(sums, Some(later), self.edge.row(window * windows.step));
+                    for row in window * windows.step + 1..(window + 1) * windows.step {
+                        add_row(sums, None, self.edge.row(row));
                     }
                 }
                 self.prefix.fill(Lanes::splat(self.edge.simd, 0.0));
@@ -148,7 +148,7 @@ impl<S: Simd> Tiles<S> {
             #[inline(always)]
             || {
                 for row in window.saturating_sub(1) * step..window * step {
-                    add_row(&mut self.prefix, self.edge.row(row));
+                    add_row(&mut self.prefix, None, self.edge.row(row));
                 }
             },
         );
@@ -202,16 +202,17 @@ impl<S: Simd> Tiles<S> {
     }
 }
 
+/// Sets `sums` to those of one row more than `before`, or than themselves.
 #[inline(always)]
-fn add_row<S: Simd>(sums: &mut [Lanes<S>], row: &[Lanes<S>]) {
+fn add_row<S: Simd>(sums: &mut [Lanes<S>], before: Option<&[Lanes<S>]>, row: &[Lanes<S>]) {
     unrolled!(len = row.len(), [3, 4, 5, 6, 7, 8, 9, 10, 11], {
-        let (mut sums, row) = (&mut sums[..packed_len(len - 1)], &row[..len]);
+        let (sums, row) = (&mut sums[..packed_len(len - 1)], &row[..len]);
+        let before = before.map(|before| &before[..sums.len()]);
         for (i, &value) in row.iter().enumerate() {
-            let (own, rest) = sums.split_at_mut(i + 1);
-            for (sum, &other) in own.iter_mut().zip(row) {
-                *sum = sum.plus_product(value, other);
+            for (j, &other) in row[..i + 1].iter().enumerate() {
+                let at = i * (i + 1) / 2 + j;
+                sums[at] = before.unwrap_or(sums)[at].plus_product(value, other);
             }
-            sums = rest;
         }
     })
 }
