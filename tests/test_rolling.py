@@ -54,7 +54,13 @@ def test_each_window_is_as_if_taken_alone(p, q, window, step, extra, gaps):
 
 @pytest.mark.parametrize(
     "n, p, q, window, step",
-    [(40, 1, 1, 2, 1), (50, 2, 1, 5, 1), (400, 20, 17, 150, 1), (340, 60, 50, 300, 1)],
+    [
+        (40, 1, 1, 2, 1),
+        (50, 2, 1, 5, 1),
+        (400, 20, 17, 150, 1),
+        (340, 60, 50, 300, 1),
+        (420, 90, 80, 400, 1),
+    ],
 )
 def test_tiny_windows_and_wide_rows(rng, n, p, q, window, step):
     z = rng.normal(size=(n, p + q))

@@ -137,7 +137,13 @@ def test_damaged_running_sums_are_a_value_error(rng):
         stream.update(*rng.normal(size=(2, 100, 1)))
     restore, (fields,) = stream.__reduce__()
     run = fields["run"]
-    for damaged in (run[1:], run[:1], run * np.nan, np.append(-1, run[1:]), np.append(run, [1e200, 1.0])):
+    for damaged in (
+        run[1:],
+        run[:1],
+        run * np.nan,
+        np.append(-1, run[1:]),
+        np.append(run, [1e200, 1.0]),
+    ):
         with pytest.raises(ValueError, match="saved"):
             restore(fields | {"run": damaged})
 

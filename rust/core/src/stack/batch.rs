@@ -10,6 +10,8 @@ use crate::pairs::{Options, Sample, rules};
 
 /// Beyond this width the lanes' matrices leave the cache, and one problem at a time is as quick.
 const WIDEST: usize = 96;
+/// The bits alone need no rotations, so lanes stay ahead for longer.
+const WIDEST_FOR_BITS: usize = 160;
 /// Variances beyond this, or below its reciprocal, need the main solver's care.
 const LARGEST_VARIANCE: f64 = 1e250;
 
@@ -64,6 +66,12 @@ pub struct Batch<S> {
 /// Whether problems of this width and with these options can be solved in lanes.
 pub fn suits_lanes(width: usize, options: &Options) -> bool {
     width <= WIDEST && !options.reversible && options.pca == [None; 2]
+}
+
+/// [`suits_lanes`] where only the total bits are wanted.
+pub fn bits_suit_lanes(width: usize, options: &Options) -> bool {
+    let all_pairs = options.k.is_none() && width <= WIDEST_FOR_BITS;
+    suits_lanes(if all_pairs { width.min(WIDEST) } else { width }, options)
 }
 
 impl<S: Simd> Batch<S> {

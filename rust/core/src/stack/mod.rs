@@ -11,7 +11,7 @@ pub(crate) mod single;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use batch::{Batch, Origin, suits_lanes};
+use batch::{Batch, Origin};
 use lanes::LANES;
 pub use members::{Covariances, Members, Tables};
 use pulp::{Simd, WithSimd};
@@ -32,11 +32,11 @@ pub(crate) fn solver_flops(width: usize) -> f64 {
 }
 
 /// Solves every member. If some are invalid, the error is [`Error::Members`] and lists them all.
-pub fn solve(members: &impl Members, options: &Options, mut results: impl Results) -> Result<()> {
+pub fn solve<R: Results>(members: &impl Members, options: &Options, mut results: R) -> Result<()> {
     let [p, q] = members.widths();
     options.check(p, q)?;
     let each = members.flops() + solver_flops(p + q);
-    let origin = members.origin().filter(|_| suits_lanes(p + q, options));
+    let origin = members.origin().filter(|_| R::SUIT_LANES(p + q, options));
     let origin = origin.filter(|_| members.count() > 1 && members.flops() < TASK_FLOPS);
     let size = (TASK_FLOPS / each).ceil() as usize;
     let size = if origin.is_some() { size.next_multiple_of(4 * LANES) } else { size };

@@ -5,13 +5,16 @@ use std::ops::Range;
 use ndarray::{ArrayRef, Dimension};
 use pulp::Simd;
 
-use super::batch::{Batch, bits};
+use super::batch::{Batch, bits, bits_suit_lanes, suits_lanes};
 use super::lanes::{Lanes, separate};
-use crate::pairs::{Answer, Bits, Pairs, Sample};
+use crate::pairs::{Answer, Bits, Options, Pairs, Sample};
 
 /// Space for the answers of consecutive members.
 pub trait Results: Sized + Send {
     type Answer: Answer;
+
+    /// Whether problems of this width and with these options should be solved in lanes.
+    const SUIT_LANES: fn(usize, &Options) -> bool;
 
     /// Splits off the space of the first `count` members.
     fn take(&mut self, count: usize) -> Self;
@@ -30,6 +33,7 @@ pub trait Results: Sized + Send {
 /// The total bits of each member.
 impl Results for &mut [f64] {
     type Answer = Bits;
+    const SUIT_LANES: fn(usize, &Options) -> bool = bits_suit_lanes;
 
     fn take(&mut self, count: usize) -> Self {
         self.split_off_mut(..count).unwrap_or_default()
@@ -109,6 +113,7 @@ impl StackedPairs<'_> {
 
 impl Results for StackedPairs<'_> {
     type Answer = Pairs;
+    const SUIT_LANES: fn(usize, &Options) -> bool = suits_lanes;
 
     fn take(&mut self, count: usize) -> Self {
         Self {

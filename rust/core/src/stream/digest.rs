@@ -13,7 +13,7 @@ use crate::rows::{Rows, Table, chunks};
 use crate::{Result, threads};
 
 /// The blocks that one task sums with the same scratch space.
-const BLOCKS_PER_TASK: usize = 8;
+const BLOCKS_PER_TASK: usize = 4;
 
 /// A chunk, checked and summed, for [`super::Stream::absorb`].
 pub struct Digest {
@@ -70,7 +70,7 @@ impl Settings {
     fn total(&self, chunk: &Chunk) -> Result<Total> {
         let (len, width, halflife) = (chunk.rows.len(), self.width(), self.halflife());
         let (block, nothing) = (2 * self.block_rows(), || Total::new(Moments::empty(width)));
-        let size = BLOCKS_PER_TASK / 2 * block;
+        let size = BLOCKS_PER_TASK * block;
         let task = |task: usize| {
             let (mut summer, mut scratch) = (self.summer(), Held::scratch(width));
             let (run, mut held, mut total) =
@@ -92,14 +92,14 @@ impl Settings {
 
     /// Checks all the rows, and keeps those from `first` on.
     fn blocks(&self, chunk: &Chunk, first: usize) -> Result<Vec<Block>> {
-        let (len, block) = (chunk.rows.len(), self.block_rows());
+        let (len, block) = (chunk.rows.len(), 2 * self.block_rows());
         let size = BLOCKS_PER_TASK * block;
         let task = |task: usize| {
-            let (mut summer, mut blocks) = (None, Vec::new());
+            let (mut summer, mut blocks) = (self.summer(), Vec::new());
             for range in chunks(task * size..len.min((task + 1) * size), block) {
                 let rows = Held::copied(chunk, range.clone())?;
                 if range.end > first {
-                    let moments = summer.get_or_insert_with(|| self.summer()).sum(&rows, 0)?;
+                    let moments = summer.sum(&rows, 0)?;
                     blocks.push(Block { rows, moments });
                 }
             }

@@ -16,7 +16,7 @@ use crate::moments::{Accumulator, Moments};
 use crate::pairs::Options;
 use crate::rows::{Missing, Rows, chunks};
 use crate::simd::Padded;
-use crate::stack::batch::{Batch, Origin, suits_lanes};
+use crate::stack::batch::{Batch, Origin, bits_suit_lanes};
 use crate::stack::lanes::LANES;
 use crate::stack::{Refusals, solver_flops};
 use crate::{Result, memory, require, simd, threads};
@@ -117,7 +117,7 @@ impl<'a> Rolling<'a> {
         let (Windows { step, length, count, .. }, width) = (self.windows, self.chunk.rows.width());
         require!(out.len() == count * each, "the output must have room for {count} windows");
         self.check_rows()?;
-        let tile = tile_size(width, &self.windows).filter(|_| suits_lanes(width, options));
+        let tile = tile_size(width, &self.windows).filter(|_| bits_suit_lanes(width, options));
         let flops = solver_flops(width) + (step.min(length) * 2 * width * (width + 32)) as f64;
         // A task begins by summing a whole window, so it should go on for about as long.
         let [least, most] = TASK_FLOPS.map(|task| (task / flops).ceil() as usize);
@@ -158,7 +158,7 @@ impl<M: Measure> WithSimd for Task<'_, '_, M> {
     fn with_simd<S: Simd>(mut self, simd: S) -> Result<()> {
         let Rolling { chunk: Chunk { rows, .. }, widths, .. } = self.rolling;
         let new_batch = || Batch::new(simd, *widths, Origin::Moments, self.options);
-        let batch = suits_lanes(rows.width(), self.options).then(new_batch);
+        let batch = bits_suit_lanes(rows.width(), self.options).then(new_batch);
         match (batch, self.tile) {
             (Some(batch), Some(tile)) => self.by_tiles(rows, batch, tile),
             (batch, _) => self.by_merging(rows, batch.filter(|_| self.each == 1)),
