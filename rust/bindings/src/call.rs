@@ -45,6 +45,10 @@ pub fn run<T: Send>(
     numbers: usize,
     work: impl FnOnce() -> ppa_core::Result<T> + Send,
 ) -> PyResult<T> {
+    if numbers >= TINY {
+        // While the GIL still keeps other threads from changing it.
+        ppa_core::threads::read_environment();
+    }
     let guarded = || catch_unwind(AssertUnwindSafe(work));
     match if numbers < TINY { guarded() } else { py.detach(guarded) } {
         Ok(outcome) => outcome.map_err(to_python),

@@ -16,6 +16,7 @@ fn set_memory_limit(bytes: u64) {
 /// The version, the instruction set in use and the thread count.
 #[pyfunction]
 fn build_info() -> (&'static str, &'static str, usize) {
+    threads::read_environment();
     (env!("CARGO_PKG_VERSION"), simd::level_name(), threads::thread_count())
 }
 

@@ -2,16 +2,16 @@
 //!
 //! The calling thread takes part in the work, so it starts at once and can poll for Ctrl-C.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak, mpsc};
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Result};
+use crate::{Error, Result, linalg, memory};
 
 /// Below this many floating-point operations, waking a thread costs more than it saves.
 const PARALLEL_FLOPS: f64 = 4e6;
@@ -20,13 +20,20 @@ const PATIENT_FLOPS: f64 = 1e10;
 /// How long a thread that has run out of work waits awake for the others.
 const SPIN: Duration = Duration::from_micros(50);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// The address space of a new thread: its stack, and the heap that the allocator sets aside for it.
+const NEW_THREAD_BYTES: f64 = 72e6;
 
 static CHOSEN_THREADS: AtomicUsize = AtomicUsize::new(0);
+/// `OMP_NUM_THREADS` as last read; 0 before that.
+static ENVIRONMENT_LIMIT: AtomicUsize = AtomicUsize::new(0);
 static INTERRUPT_CHECK: OnceLock<fn() -> bool> = OnceLock::new();
-/// The pool, with the process that owns its threads.
+/// The pool, with the process that owns its threads. Nothing waits for this lock: a fork may have
+/// copied it while another thread held it.
 static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
 
 thread_local! {
+    /// On a worker, its pool. Callers hold that while they wait, so it dies if its work is unwanted.
+    static OWN_POOL: OnceCell<Weak<ThreadPool>> = const { OnceCell::new() };
     static IN_PARALLEL_LOOP: Cell<bool> = const { Cell::new(false) };
     static UNINTERRUPTED: Cell<bool> = const { Cell::new(false) };
     static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
@@ -41,14 +48,24 @@ pub fn set_threads(count: Option<usize>) {
 /// The thread count: what was set, or else the cores allowed, capped by `OMP_NUM_THREADS`.
 pub fn thread_count() -> usize {
     match CHOSEN_THREADS.load(Relaxed) {
-        0 => environment_limit().unwrap_or(usize::MAX).min(allowed_cores()),
+        0 => environment_limit().min(allowed_cores()),
         chosen => chosen,
     }
 }
 
-fn environment_limit() -> Option<usize> {
-    let limits = std::env::var("OMP_NUM_THREADS").ok()?;
-    limits.split(',').next()?.trim().parse().ok().filter(|&limit| limit > 0)
+/// Reads `OMP_NUM_THREADS` again. Reading can crash while another thread changes the environment,
+/// so a host calls this when it knows that none does.
+pub fn read_environment() {
+    let limits = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
+    let limit = limits.split(',').next().and_then(|first| first.trim().parse().ok());
+    ENVIRONMENT_LIMIT.store(limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX), Relaxed);
+}
+
+fn environment_limit() -> usize {
+    if ENVIRONMENT_LIMIT.load(Relaxed) == 0 {
+        read_environment();
+    }
+    ENVIRONMENT_LIMIT.load(Relaxed)
 }
 
 /// Affinity and cgroup quotas can change, but reading them opens files, so keep them for a moment.
@@ -72,9 +89,12 @@ pub fn set_interrupt_check(check: fn() -> bool) {
 /// Fails if the host wants the work stopped. Costs a clock read, so call it every few microseconds
 /// at most.
 pub fn check_interrupt() -> Result<()> {
+    if let Some(abandoned) = OWN_POOL.with(|own| own.get().map(|pool| pool.strong_count() == 0)) {
+        return if abandoned { Err(Error::Interrupted) } else { Ok(()) };
+    }
     let Some(interrupted) = INTERRUPT_CHECK.get() else { return Ok(()) };
     let due = LAST_POLL.get().is_none_or(|last| last.elapsed() > POLL_INTERVAL);
-    if due && !UNINTERRUPTED.get() && rayon::current_thread_index().is_none() {
+    if due && !UNINTERRUPTED.get() {
         LAST_POLL.set(Some(Instant::now()));
         if interrupted() {
             return Err(Error::Interrupted);
@@ -96,23 +116,37 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// This process's pool, or `None` if the system has no threads to give.
-fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
-    let process = std::process::id();
-    if let Some((owner, pool)) = &*lock(&POOL)
-        && *owner == process
-        && pool.current_num_threads() == threads
-    {
-        return Some(pool.clone());
-    }
+/// `None` if the system has no threads to give, or no room for them.
+fn new_pool(threads: usize) -> Option<Arc<ThreadPool>> {
+    let each = NEW_THREAD_BYTES + linalg::scratch_bytes();
+    (0..threads).map(|_| memory::trial(each)).collect::<Option<Vec<_>>>()?;
     let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("ppa-{i}"));
-    let fresh = Arc::new(builder.build().ok()?);
-    let previous = lock(&POOL).replace((process, fresh.clone()));
+    let pool = Arc::new(builder.build().ok()?);
+    let ready = pool.broadcast(|_| {
+        OWN_POOL.with(|own| own.set(Arc::downgrade(&pool))).is_ok() && linalg::claim_scratch()
+    });
+    ready.into_iter().all(|ready| ready).then_some(pool)
+}
+
+/// This process's pool, if it can be had at once.
+fn shared_pool(threads: usize) -> Option<Arc<ThreadPool>> {
+    let process = std::process::id();
+    let kept = (0..1000).find_map(|_| POOL.try_lock().ok())?.clone();
+    let suits = |(owner, pool): &(u32, Arc<ThreadPool>)| {
+        *owner == process && pool.current_num_threads() == threads
+    };
+    let pool = kept.filter(suits).map(|(_, pool)| pool);
+    pool.or_else(|| new_pool(threads).inspect(|fresh| replace_shared_pool(Some(fresh.clone()))))
+}
+
+fn replace_shared_pool(pool: Option<Arc<ThreadPool>>) {
+    let process = std::process::id();
+    let pool = pool.map(|pool| (process, pool));
+    let previous = POOL.try_lock().ok().and_then(|mut kept| std::mem::replace(&mut *kept, pool));
     if previous.as_ref().is_some_and(|(owner, _)| *owner != process) {
         // A pool inherited through fork has no threads, and its locks may be held for ever.
         std::mem::forget(previous);
     }
-    Some(fresh)
 }
 
 /// The pool, if work of this many operations gains from it.
@@ -120,7 +154,17 @@ fn pool_for(flops: f64) -> Option<Arc<ThreadPool>> {
     if flops < PARALLEL_FLOPS || IN_PARALLEL_LOOP.get() {
         return None;
     }
-    Some(thread_count()).filter(|&threads| threads > 1).and_then(pool)
+    match OWN_POOL.with(|own| own.get().map(Weak::upgrade)) {
+        Some(own) => own.filter(|pool| pool.current_num_threads() > 1),
+        None => Some(thread_count()).filter(|&threads| threads > 1).and_then(shared_pool),
+    }
+}
+
+/// Starts the threads that large work would use, so that their memory is taken. Says how many it
+/// will set to work: none, inside a parallel loop.
+pub(crate) fn start() -> usize {
+    let alone = usize::from(!IN_PARALLEL_LOOP.get());
+    pool_for(f64::INFINITY).map_or(alone, |pool| pool.current_num_threads())
 }
 
 /// Marks this thread as busy in a parallel loop, so that nested work stays on it.
@@ -264,8 +308,8 @@ pub fn with_pool<T: Send>(flops: f64, job: impl FnOnce(usize) -> T + Send) -> T 
 
 /// Runs a job that cannot poll for interrupts, such as a large decomposition.
 ///
-/// A long one runs on the pool while the caller polls. If interrupted it is left to finish unseen,
-/// which is why it must own its data, and later work gets a fresh pool.
+/// A long one runs on the pool while the caller polls. If interrupted it runs on unseen as far as
+/// its next [`check_interrupt`], which is why it must own its data, and later work gets a fresh pool.
 pub fn abandonable<T: Send + 'static>(
     flops: f64,
     job: impl FnOnce() -> Result<T> + Send + 'static,
@@ -273,14 +317,16 @@ pub fn abandonable<T: Send + 'static>(
     if flops < PATIENT_FLOPS || IN_PARALLEL_LOOP.get() || rayon::current_thread_index().is_some() {
         return job();
     }
-    let Some(pool) = pool(thread_count()) else { return job() };
+    // With a limit of one, each of the host's threads still has one to itself.
+    let pool = if thread_count() > 1 { pool_for(flops) } else { new_pool(1) };
+    let Some(pool) = pool else { return job() };
     let (sender, receiver) = mpsc::channel();
     pool.spawn(move || drop(sender.send(catch_unwind(AssertUnwindSafe(job)))));
     loop {
         if let Ok(outcome) = receiver.recv_timeout(POLL_INTERVAL) {
             return outcome.unwrap_or_else(|panic| resume_unwind(panic));
         }
-        check_interrupt().inspect_err(|_| *lock(&POOL) = None)?;
+        check_interrupt().inspect_err(|_| replace_shared_pool(None))?;
     }
 }
 

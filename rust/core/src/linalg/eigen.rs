@@ -16,7 +16,7 @@ use ndarray::{Array1, Array2, ArrayRef2, Axis};
 
 use super::tridiagonal::Tridiagonal;
 use super::{scatter, to_faer, to_faer_mut, unit_scale, with_par};
-use crate::{Result, invalid};
+use crate::{Result, invalid, threads};
 
 /// `matrix = vectorsᵗ · diag(values) · vectors`, with the values descending.
 pub struct Eigen {
@@ -36,6 +36,9 @@ pub fn symmetric_eigen(symmetric: &ArrayRef2<f64>) -> Result<Eigen> {
 /// At least the `count` largest eigenpairs; all of them where that costs little more.
 pub fn leading_eigen(symmetric: &ArrayRef2<f64>, count: usize) -> Result<Eigen> {
     let size = symmetric.nrows();
+    if size > QL_SIZE {
+        threads::check_interrupt()?;
+    }
     let scale = unit_scale(
         symmetric.fold(0.0, |most: f64, &v| if v.abs() > most { v.abs() } else { most }),
     );

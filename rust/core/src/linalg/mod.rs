@@ -5,6 +5,7 @@
 mod eigen;
 mod nonsymmetric;
 mod product;
+mod scratch;
 mod single;
 mod svd;
 mod triangular;
@@ -15,6 +16,7 @@ use faer::{MatMut, MatRef, Par};
 use ndarray::{ArrayRef2, ArrayView2, ArrayViewMut2};
 pub use nonsymmetric::{Balanced, balance, exponential, schur_vectors, spectral_radius};
 pub use product::{Shape, gram, mirror_lower, multiply_into, product, shaped_product};
+pub use scratch::{claim_scratch, scratch_bytes};
 pub use single::multiply_single;
 pub use svd::{Svd, select_rows, svd};
 pub use triangular::{cholesky, cholesky_skipping, invert_lower, solve_lower};

@@ -1,9 +1,15 @@
 //! Ranks mapped to a normal distribution.
 
 use ndarray::{ArrayRef2, Axis};
+use rayon::slice::ParallelSliceMut;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use crate::{Result, threads};
+use crate::{Result, memory, threads};
+
+/// Sorting this many values takes about a third of a second.
+const LONG: usize = 10_000_000;
+/// The values between looks for an interrupt.
+const RUN: usize = 1 << 16;
 
 /// Replaces each value of each *row* by the normal quantile of `rank / (count + 1)`, with tied values
 /// sharing their average rank. NaN stays where it is, and is not counted.
@@ -15,13 +21,25 @@ pub fn gaussianize_rows(variables: &mut ArrayRef2<f64>) -> Result<()> {
         let depth = Normal::standard().inverse_cdf(rank.min(mirrored) / (count + 1) as f64);
         if rank > mirrored { -depth } else { depth + 0.0 }
     };
-    let usual: Vec<f64> = (1..=length).map(|rank| quantile(rank as f64, length)).collect();
-    let flops = 500.0 * variables.len() as f64;
+    // Long variables go one at a time, each on all threads, to spare memory and stay interruptible.
+    let flops = if length < LONG { 500.0 * variables.len() as f64 } else { 0.0 };
+    let at_once = if length < LONG { threads::thread_count().min(variables.nrows()) } else { 1 };
+    memory::check_room(length as f64 * (1 + 2 * at_once) as f64, "ranking the rows")?;
+    let mut usual = vec![0.0; length];
+    threads::for_each(
+        usual.chunks_mut(RUN).enumerate(),
+        200.0 * length as f64,
+        |(run, scores)| {
+            let ranked = scores.iter_mut().zip(run * RUN + 1..);
+            ranked.for_each(|(score, rank)| *score = quantile(rank as f64, length));
+            Ok(())
+        },
+    )?;
     threads::for_each(variables.axis_iter_mut(Axis(0)), flops, |mut values| {
         let known = values.iter().enumerate().filter(|(_, value)| !value.is_nan());
-        let mut sorted: Vec<(i64, usize)> =
-            known.map(|(i, &value)| (order_key(value), i)).collect();
-        sorted.sort_unstable_by_key(|&(key, _)| key);
+        let mut keys = Vec::with_capacity(length);
+        keys.extend(known.map(|(i, &value)| (order_key(value), i)));
+        let sorted = sorted(keys)?;
         let mut below = 0;
         for ties in sorted.chunk_by(|a, b| a.0 == b.0) {
             let score = if ties.len() % 2 == 1 && sorted.len() == length {
@@ -31,8 +49,22 @@ pub fn gaussianize_rows(variables: &mut ArrayRef2<f64>) -> Result<()> {
             };
             ties.iter().for_each(|&(_, i)| values[i] = score);
             below += ties.len();
+            if below % RUN < ties.len() {
+                threads::check_interrupt()?;
+            }
         }
         Ok(())
+    })
+}
+
+fn sorted(mut keys: Vec<(i64, usize)>) -> Result<Vec<(i64, usize)>> {
+    let flops = if keys.len() < LONG { 0.0 } else { 1000.0 * keys.len() as f64 };
+    threads::abandonable(flops, move || {
+        threads::with_pool(flops, |threads| match threads {
+            1 => keys.sort_unstable_by_key(|&(key, _)| key),
+            _ => keys.par_sort_unstable_by_key(|&(key, _)| key),
+        });
+        Ok(keys)
     })
 }
 

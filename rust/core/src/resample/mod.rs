@@ -33,7 +33,8 @@ use crate::simd::{Padded, vectorised};
 
 /// The indices of the rows that count, once every value has been checked.
 pub fn usable_rows(rows: &Rows) -> Result<Vec<usize>> {
-    let mut usable = Vec::new();
+    crate::memory::check_room(2.0 * rows.len() as f64, "the list of usable rows")?;
+    let mut usable = Vec::with_capacity(rows.len());
     rows.usable(|_, kept| usable.extend_from_slice(kept))?;
     Ok(usable)
 }

@@ -7,7 +7,7 @@ use ndarray::{ArrayView1, ArrayView2, Axis, Slice};
 use super::{Block, Rows, Shift, all_finite, chunks};
 use crate::linalg::{Shape, multiply_into};
 use crate::simd::{Lookahead, Padded, add_product, vectorised};
-use crate::{Result, require, threads};
+use crate::{Result, memory, require, threads};
 
 /// From this many outputs on, a library product's packing pays for itself.
 const LIBRARY_OUTPUTS: usize = 96;
@@ -35,6 +35,7 @@ impl Affine<'_> {
         if outputs == 0 {
             return rows.usable(|_, _| ());
         }
+        memory::check_room(2.0 * self.matrix.len() as f64, "a copy of the map")?;
         // With few outputs, lanes along the rows are the only way to fill a vector, and they pay
         // when the columns need little or no transposing.
         let by_columns = outputs < FEW_OUTPUTS && (width < FEW_OUTPUTS || rows.is_column_major());

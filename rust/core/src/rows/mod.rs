@@ -14,7 +14,7 @@ use ndarray::{Array1, ArrayView1};
 pub use table::{Panel, Table, Values};
 
 use crate::simd::{Padded, vectorised};
-use crate::{Error, Result, invalid, require, threads};
+use crate::{Error, Result, invalid, memory, require, threads};
 
 /// What to do with a row that holds a NaN. An infinity is always refused.
 #[derive(Clone, Copy, PartialEq, Debug, Default)]
@@ -306,6 +306,7 @@ impl<'a> Rows<'a> {
 
     /// Checks every value, and shows `visit` each block of rows that count, with their indices.
     pub fn usable(&self, mut visit: impl FnMut(&Block, &[usize])) -> Result<()> {
+        memory::check_room(10.0 * self.width() as f64, "a block of rows this wide")?;
         let capacity = (32_768 / self.width()).clamp(1, self.len.max(1));
         let (mut block, mut kept) = (Block::new(capacity, self.width()), Vec::new());
         for range in chunks(0..self.len, capacity) {

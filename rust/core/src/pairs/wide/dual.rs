@@ -128,9 +128,11 @@ impl Dual {
         directions: &Array2<f64>,
     ) -> Result<(Side, Vec<Array2<f64>>)> {
         let (own, k, width) = (self.own_spread(), directions.nrows(), self.range.len());
-        let latent = product(&(directions * &own), &self.vectors);
-        let weights = product(&(directions * &own / &self.variances), &self.vectors);
-        let both = concatenate![Axis(0), weights, latent];
+        let latent = directions * &own;
+        let (mixtures, vectors) =
+            (concatenate![Axis(0), &latent / &self.variances, latent], self.vectors);
+        let flops = 2.0 * mixtures.len() as f64 * vectors.ncols() as f64;
+        let both = threads::abandonable(flops, move || Ok(product(&mixtures, &vectors)))?;
         let (mut map, mut loadings) = (Array2::zeros((k, width)), Array2::zeros((k, width)));
         let outputs = map
             .axis_chunks_iter_mut(Axis(1), BLOCK_COLUMNS)

@@ -25,8 +25,10 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(rows: &'a Rows<'a>) -> Result<Self> {
+        memory::check_room(4.0 * rows.width() as f64, "a list of the columns")?;
         let (mut runs, mut weights, mut dropped) = (Vec::<Range<usize>>::new(), Vec::new(), 0);
         if rows.is_filtered() {
+            memory::check_room(4.0 * rows.len() as f64, "the list of usable rows")?;
             rows.usable(|block, kept| {
                 dropped += block.dropped as u64;
                 for (place, &row) in kept.iter().enumerate() {
