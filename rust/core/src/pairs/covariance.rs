@@ -115,7 +115,8 @@ impl Whitened {
         match A::from_bits(|| self.quick_bits(&cross)) {
             Some(answer) => Ok(Some(answer)),
             None => {
-                Ok(self.pairs(&cross)?.map(|pairs| A::from_pairs(Pairs { confounds, ..pairs })))
+                let pairs = self.pairs(&cross)?.map(|pairs| pairs.with_confounds(confounds));
+                Ok(pairs.transpose()?.map(A::from_pairs))
             }
         }
     }

@@ -97,7 +97,9 @@ impl Columns {
         let noise = (self.noise[column].powi(2) + inherited.sum::<f64>()).sqrt();
         let (margin, spread) =
             (rules::noise_margin(coefficients.len()) / rules::noise_margin(1), self.spread[column]);
-        self.set(column, share * spread, margin * noise * spread);
+        // In units of the spread, since the rounding error of a tiny column would underflow.
+        self.set(column, share, margin * noise);
+        self.spread[column] *= spread;
     }
 
     /// A bound on the variance that whitening with this amplification gives to rounding error.

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayRef2, ArrayView1, Axis};
 
 use super::joint::{Columns, Sample, reciprocal};
 use super::whitening::Whitening;
-use super::{Options, Pairs, Side, rules};
+use super::{Confounds, Options, Pairs, Side, rules};
 use crate::linalg::{Shape, Svd, select_rows, shaped_product, svd, symmetric_eigen};
 use crate::rows::all_finite;
 use crate::{Result, require};
@@ -76,6 +76,17 @@ impl Side {
             "a column is so near the limits of float64 that its map overflows; rescale it"
         );
         Ok(())
+    }
+}
+
+impl Pairs {
+    pub(super) fn with_confounds(self, confounds: Option<Confounds>) -> Result<Self> {
+        require!(
+            confounds.iter().flat_map(|found| &found.coefficients).all(|value| value.is_finite()),
+            "confounds are so much smaller than x or y that their coefficients overflow float64; \
+             rescale them"
+        );
+        Ok(Self { confounds, ..self })
     }
 }
 

@@ -173,7 +173,7 @@ impl Root {
             let noise = rules::noise_margin(p + q) * (f.dot(&f) + g.dot(&g)).sqrt();
             if options.is_shrunk() { arithmetic } else { (noise + arithmetic).powi(2) }
         })?;
-        Ok(Pairs { confounds, ..pairs })
+        pairs.with_confounds(confounds)
     }
 }
 

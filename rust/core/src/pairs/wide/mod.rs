@@ -105,5 +105,5 @@ pub(super) fn fit(rows: &Rows, [p, q]: [usize; 2], options: &Options) -> Result<
     let confounds = reader.confounds.zip(concatenate(Axis(1), &blocks).ok());
     let confounds = confounds
         .map(|((columns, _), coefficients)| Confounds { mean: columns.mean, coefficients });
-    Ok(Pairs { confounds, ..pairs })
+    pairs.with_confounds(confounds)
 }
