@@ -7,6 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
+def _printable(text: str) -> str:
+    """Spells out the control characters in a column name, which a terminal would obey."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
 class Report(NamedTuple):
     """A title, columns of formatted cells by heading, and notes below."""
 
@@ -15,17 +20,17 @@ class Report(NamedTuple):
     notes: Sequence[str] = ()
 
     def _rows(self) -> list[tuple[str, ...]]:
-        return list(zip(*self.columns.values(), strict=True))
+        return [tuple(map(_printable, row)) for row in zip(*self.columns.values(), strict=True)]
 
     def text(self) -> str:
-        widths = [max(map(len, [heading, *cells])) for heading, cells in self.columns.items()]
         rows = [tuple(self.columns), *self._rows()] if self._rows() else []
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
         lines = ("  ".join(map(str.rjust, row, widths)) for row in rows)
-        return "\n".join([self.title, *lines, *self.notes])
+        return "\n".join([self.title, *lines, *map(_printable, self.notes)])
 
     def html(self) -> str:
         def tagged(tag: str, texts: Sequence[str]) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
+            return "".join(f"<{tag}>{html.escape(_printable(text))}</{tag}>" for text in texts)
 
         body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in self._rows())
         head = f"<thead><tr>{tagged('th', list(self.columns))}</tr></thead>"

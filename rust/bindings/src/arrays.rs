@@ -143,10 +143,13 @@ impl<'py> FromPyObject<'_, 'py> for Input<'py> {
             });
         }
         let py = object.py();
+        // They are only for messages, so a name that is not valid Unicode may lose a character.
+        let names: Option<Vec<Bound<'py, PyAny>>> =
+            object.getattr(intern!(py, "names"))?.extract()?;
         Ok(Self {
             panels: object.getattr(intern!(py, "panels"))?.cast::<PyTuple>()?.iter().collect(),
             precisions: object.getattr(intern!(py, "precisions"))?.extract()?,
-            names: object.getattr(intern!(py, "names"))?.extract()?,
+            names: names.map(|names| names.iter().map(|name| name.to_string()).collect()),
         })
     }
 }
