@@ -152,7 +152,12 @@ class ARProcess:
         >>> print(found.transition.round(2), found.noise.round(2), found.mean.round(1))
         [[0.8]] [[1.]] [5.]
         """
-        pairs = fit_lagged(z, lag=1, shrinkage=shrinkage, missing=missing)
+        # A process is held as covariances, whose rounding would swamp any weaker direction, and the
+        # transition would then amplify that error to the size of the states.
+        pairs = fit_lagged(z, lag=1, epsilon=1e-12, shrinkage=shrinkage, missing=missing)
+        spreads = np.concatenate([pairs.x_spread, pairs.y_spread])
+        if np.any((spreads > 1e153) | ((spreads > 0) & (spreads < 1e-153))):
+            raise ValueError("z has a column whose variance is beyond float64's range; rescale it")
         mixing = (pairs.y_loadings * pairs.y_spread).T
         transition = (mixing * pairs.correlations) @ pairs.x_map
         # The bits give 1 - r² without the cancellation of subtracting r² from 1.
