@@ -11,7 +11,7 @@ from . import _ppa_core as core
 from . import _stack
 from ._foreign import is_remote
 from ._inference.folds import chosen_shrinkage
-from ._inference.study import Study
+from ._inference.study import Study, label_array
 from ._input import (
     Data,
     Floats,
@@ -219,7 +219,7 @@ def _pair_weights(weights: Data, trajectories: list[Table], lag: int) -> Floats:
 
 
 def _pair_labels(groups: Data, trajectories: list[Table], lag: int) -> Data:
-    labels = np.asarray(groups)
+    labels = label_array(groups, "groups")
     if labels.shape == (len(trajectories),):
         return np.repeat(labels, [max(len(trajectory) - lag, 0) for trajectory in trajectories])
     if len(trajectories) == 1 and labels.shape == (len(trajectories[0]),):

@@ -116,6 +116,8 @@ def _numbers_from_objects(
                 converted[place] = value
             except OverflowError:
                 converted[place] = np.inf
+            except ValueError:  # A signalling NaN.
+                converted[place] = np.nan
         elif array.dtype.kind == "O" or not reads_as_number(value):
             raise _not_a_number(name, value, place)
     if array.dtype.kind != "O":

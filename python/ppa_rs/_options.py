@@ -73,7 +73,8 @@ def is_auto(shrinkage: object) -> bool:
 
 def per_side(value: Any, name: str) -> tuple[Any, Any]:
     """One value for both sides, or one each."""
-    if not isinstance(value, tuple | list) and not getattr(value, "shape", ()):
+    shape = getattr(value, "shape", ())
+    if not isinstance(value, tuple | list) and not (isinstance(shape, tuple) and shape):
         return value, value
     if len(value) != 2:
         raise ValueError(f"{name} has {len(value)} values; give one, or one for x and one for y")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -31,6 +32,14 @@ _AXES = {
     "y_spread": "q",
     "confound_mean": "c",
     "confound_coefficients": "cd",
+}
+_FINITE = (-sys.float_info.max, sys.float_info.max)
+_RANGES = {
+    **dict.fromkeys(("correlations", "loadings"), (-1.000001, 1.000001)),
+    **dict.fromkeys(("rank", "rows_dropped", "confound_rank", "lag"), (0, 2**62)),
+    **dict.fromkeys(("shrinkage", "reversible", "decayed"), (0, 1)),
+    **dict.fromkeys(("spread", "n_samples"), (0, sys.float_info.max)),
+    "information": (0, np.inf),
 }
 
 
@@ -413,10 +422,30 @@ class Pairs:
                 array = fields[name] = np.require(np.asarray(fields[name]), np.float64, "A").view()
                 array.flags.writeable = False
                 for axis, size in zip([*leading, *axes], array.shape, strict=True):
-                    if sizes.setdefault(axis, size) != size or np.isnan(array).any():
+                    if sizes.setdefault(axis, size) != size:
                         raise ValueError(f"{name} does not fit the other arrays")
         if leading:
             _stack.restore_counts(fields)
         if np.shape(fields["rank"])[-1] != 2 or not fields.keys() <= Pairs.__annotations__.keys():
             raise ValueError("the fields are not those of Pairs")
-        return Pairs(fields)
+        pairs = Pairs(fields)
+        pairs._check_values()
+        return pairs
+
+    def _check_values(self) -> None:
+        """Refuse what no fit gives, so that a damaged file fails when opened and not when used."""
+        for name, values in vars(self).items():
+            if name.endswith("_names"):
+                shape = np.shape(getattr(self, name.replace("names", "mean")))
+                valid = values is None or [type(label) for label in values] == [str] * shape[-1]
+            elif values is None:
+                valid = getattr(Pairs, name) is None
+            else:
+                least, most = _RANGES.get(name.removeprefix("x_").removeprefix("y_"), _FINITE)
+                valid = bool(np.all((np.asarray(values) >= least) & (np.asarray(values) <= most)))
+                if not isinstance(values, np.ndarray):
+                    valid &= np.shape(values) == ((2,) if name in ("rank", "shrinkage") else ())
+            if not valid:
+                raise ValueError(f"{name} holds what no fit gives")
+        for count in (*np.ravel(self.rank)[:2], self.lag or 1):
+            as_count(count, "a rank or the lag", least=0)

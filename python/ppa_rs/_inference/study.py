@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,13 +56,22 @@ class Study(NamedTuple):
         return int(self.tables[0].shape[1] + self.tables[0 if self.lag else 1].shape[1])
 
 
+def label_array(values: Data, name: str) -> NDArray[Any]:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged; give a flat list of labels") from error
+
+
 def as_labels(values: Data, name: str, rows: int, usable: Indices) -> Indices:
     """The labels of the usable rows, as numbers from 0 in order of first appearance."""
-    labels = np.asarray(values)
+    labels = label_array(values, name)
     if labels.shape not in ((rows,), (rows, 1)):
         raise ValueError(f"{name} has shape {labels.shape}; give one label for each of {rows} rows")
     labels = labels.reshape(-1)[usable]
     if labels.dtype.kind == "O":
+        if not all(isinstance(label, Hashable) for label in labels):
+            raise TypeError(f"{name} holds lists or the like; give numbers or text as labels")
         absent = np.fromiter(map(_is_absent, labels), bool, len(labels))
     else:
         absent = labels != labels
