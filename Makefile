@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint docs paper bench sweep soak calibrate build dist check-arm bench-dask
+.PHONY: demo test lint docs fuzz paper bench sweep soak calibrate build dist check-arm bench-dask
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -14,6 +14,9 @@ test: .venv/.test build lint
 	cargo test --release --locked -p ppa-core
 	cargo run --release --locked -p ppa-core --example fit
 	$(BIN)/python -m pytest -q -n 2
+
+fuzz: .venv/.test build
+	PPA_TEST_EXAMPLES=$${PPA_TEST_EXAMPLES:-20000} $(BIN)/python -m pytest -q -n 2 tests/test_fuzz.py
 
 lint: .venv/.test
 	cargo fmt --all --check

@@ -1,0 +1,87 @@
+"""Arguments at the edges of float64, or of the wrong kind, that random search has tripped on."""
+
+import decimal
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import ppa_rs as ppa
+
+
+@pytest.fixture
+def sides(rng):
+    x, noise, confounds = rng.normal(size=(3, 70, 2))
+    return x, x + noise, confounds
+
+
+def test_coefficients_that_would_overflow_are_refused(sides):
+    x, y, confounds = sides
+    with pytest.raises(ValueError, match="coefficients overflow"):
+        ppa.fit(x * 1e200, y, confounds=confounds * 1e-200)
+
+
+def test_confounds_do_not_make_a_tiny_column_pass_for_constant(sides):
+    x, y, confounds = sides
+    with pytest.raises(ValueError, match="map overflows"):
+        ppa.fit(x * 1e-315, y, confounds=confounds)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e160])
+def test_a_process_whose_variance_float64_cannot_hold_is_refused(sides, unit):
+    with pytest.raises(ValueError, match="z has a column whose variance"):
+        ppa.ARProcess.fit(sides[0] * [1, unit])
+
+
+@pytest.mark.parametrize("difference", [1e-5, 1e-7, 1e-8, 1e-9, 1e-11])
+def test_a_process_fitted_to_nearly_equal_columns_has_their_covariance(rng, difference):
+    z = rng.normal(size=(2000, 3))
+    z[:, 2] = z[:, 0] + difference * z[:, 2]
+    process = ppa.ARProcess.fit(z)
+    assert_allclose(process.covariance, np.cov(z.T), atol=0.01)
+    assert_allclose(process.mean, z.mean(axis=0), atol=0.01)
+
+
+def test_a_signalling_nan_is_a_missing_value():
+    with pytest.raises(ValueError, match="row 1"):
+        ppa.fit([1, decimal.Decimal("sNaN"), 3, 4], [1, 3, 2, 4])
+
+
+def test_a_class_is_not_a_pair_of_options(sides):
+    with pytest.raises(TypeError, match="shrinkage is"):
+        ppa.fit(*sides[:2], shrinkage=np.ndarray)
+
+
+@pytest.mark.parametrize("groups", [[[1], *range(69)], [{}] * 70], ids=["ragged", "unhashable"])
+def test_groups_that_are_not_labels_are_refused_by_name(sides, groups):
+    with pytest.raises((ValueError, TypeError), match="groups"):
+        ppa.cross_validate(*sides[:2], groups=groups)
+    with pytest.raises((ValueError, TypeError), match="groups"):
+        ppa.fit_lagged(sides[0], lag=1, shrinkage="auto", groups=groups)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("n_samples", [70]),
+        ("n_samples", "many"),
+        ("rank", [0.5, 2]),
+        ("rank", [-1, 2]),
+        ("lag", float("nan")),
+        ("shrinkage", 0.5),
+        ("x_names", ["one"]),
+        ("x_loadings", np.full((2, 2), 1e308)),
+        ("x_map", np.full((2, 2), np.inf)),
+    ],
+)
+def test_saved_values_that_no_fit_gives_are_refused(sides, tmp_path, name, value):
+    path = tmp_path / "pairs.npz"
+    ppa.fit(*sides[:2]).save(path)
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    manifest = json.loads(arrays["manifest"].item())
+    (arrays if name in arrays else manifest["values"])[name] = value
+    np.savez(path, **arrays | {"manifest": np.array(json.dumps(manifest))})
+    with pytest.raises(ValueError, match="is damaged"):
+        ppa.load(path)
