@@ -146,6 +146,7 @@ class RemoteCases:
             (ValueError, "too few usable rows", lambda: ppa.fit(place(x[:0]), y[:0])),
             (ValueError, "shrinkage", lambda: ppa.fit(place(x[:6]), y[:6])),
             (ValueError, "no rows pair up", lambda: ppa.fit_lagged(place(x), lag=600)),
+            (ValueError, "does not match z", lambda: ppa.fit_lagged(place(x), lag=1, weights=2.0)),
             (ValueError, "4 are expected", lambda: ppa.fit(x, y).encode_x(place(y))),
             (TypeError, "x holds complex", lambda: ppa.fit(place(x + 1j), y)),
         ]:

@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -100,6 +101,15 @@ def test_frames_follow_the_rules_of_fit(views):
     for method in ("fit", "partial_fit", "transform", "score"):
         with pytest.raises(ValueError, match="different indexes"):
             getattr(PPA().fit(x, y), method)(x, y[::-1])
+
+
+def test_shapes_of_frames_and_too_many_components(views):
+    x, y = views
+    assert PPA().fit(x, pa.chunked_array([y[:, 0]])).predict(x).shape == (600,)
+    with pytest.raises(ValueError, match="Reshape your data"):
+        PPA().fit(pd.Series(x[:, 0]), y)
+    with pytest.raises(ValueError, match=r"n_components is 4, .* at most 3"):
+        PPA(4).fit(x, y)
 
 
 def test_fit_is_as_accurate_and_as_careful_as_the_function(views):

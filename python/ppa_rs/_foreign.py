@@ -90,6 +90,8 @@ def to_numpy(values: Any, name: str = "the array") -> tuple[NDArray[Any], float]
         if xp.isdtype(values.dtype, "real floating") and values.dtype.itemsize < 4:
             return np.asarray(values, np.float32), float(xp.finfo(values.dtype).eps)
     elif is_on_device(values):
+        if np.lib.NumpyVersion(np.__version__) < "2.1.0":
+            raise ImportError("reading from this library's devices needs NumPy 2.1; upgrade NumPy")
         return np.from_dlpack(values, device="cpu"), 0.0
     return np.asanyarray(values), 0.0
 

@@ -243,13 +243,23 @@ class PPA(
                 self.__dict__.pop(learned, None)
         X, y = self._features(X, reset, least), _checked(y, "y", least)
         if reset:
-            self._flat_target = len(y.shape) == 1
+            self._flat_target = len(getattr(y, "shape", ())) < 2  # An Arrow column has no shape.
+        most = min(self.n_features_in_, 1 if self._flat_target else y.shape[1])
+        if (self._options()["k"] or 0) > most > 0:
+            raise ValueError(
+                f"n_components is {self.n_components}, but the narrower of X and y allows at most "
+                f"{most}; lower it, or leave it out"
+            )
         return X, y
 
 
 def _checked(values: Data, name: str, least: int = 1) -> Data:
     """scikit-learn's checks, short of any that would copy or scan what the core reads in place."""
     if is_frame(values) or is_foreign(values) or isinstance(values, np.ma.MaskedArray):
+        if name == "X" and len(getattr(values, "shape", ())) != 2:
+            raise ValueError(
+                "Expected X to have two axes. Reshape your data to (samples, features)"
+            )
         return values
     return check_array(
         values,

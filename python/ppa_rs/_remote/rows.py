@@ -188,9 +188,12 @@ def fit_lagged(
 def _per_trajectory(weights: Data | None, count: int) -> list[Any]:
     if weights is None:
         return [None] * count
-    shape = weights.shape if hasattr(weights, "shape") else None
-    if count == 1 and (len(shape) == 1 if shape is not None else np.isscalar(weights[0])):
+    listed = isinstance(weights, list | tuple)
+    if listed and weights and np.isscalar(weights[0]):
+        weights, listed = np.asarray(weights), False
+    shape: Any = (len(weights), None) if listed else getattr(weights, "shape", ())
+    if count == 1 and len(shape) == 1:
         return [weights]
-    if (len(weights) if shape is None else shape[0]) != count:
+    if len(shape) != 2 or shape[0] != count:
         raise ValueError("weights does not match z; give one weight per row of each trajectory")
-    return [weights[i] if shape is None else weights[i, ...] for i in range(count)]
+    return list(weights) if listed else [weights[i, ...] for i in range(count)]
