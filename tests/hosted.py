@@ -256,7 +256,7 @@ def oversized():
         "paths": lambda: ppa.oscillators().simulate(2, paths=10**12),
         "permutations": lambda: ppa.significance(*small, method="permutation", resamples=10**12),
         "significance": lambda: ppa.significance(*tall(10**6, 30)),
-        "bootstrap": lambda: ppa.bootstrap(*2 * [np.broadcast_to(small[0][:1], (10**9, 2))]),
+        "bootstrap": lambda: ppa.bootstrap(*2 * [np.broadcast_to(small[0][:1], (10**7, 2))]),
         "cross-validation": lambda: ppa.cross_validate(long, long),
         "gaussianize": lambda: ppa.gaussianize(ones(10**8)),
     }
