@@ -1,6 +1,7 @@
 """The programs that `test_host.py` runs, each in a process of its own."""
 
 import os
+import pickle
 import resource
 import signal
 import sys
@@ -9,6 +10,7 @@ import time
 import traceback
 
 import numpy as np
+from numpy.random import default_rng  # Now, since loading it under a memory cap would fail.
 
 import ppa_rs as ppa
 
@@ -16,13 +18,13 @@ import ppa_rs as ppa
 def rows(*shape):
     """Overlapping windows on a short series, so that even a huge table takes no time to make."""
     steps = (7919, 1009, 1)[-len(shape) :]
-    series = np.random.default_rng(shape).normal(size=np.dot(shape, steps))
+    series = default_rng(shape).normal(size=np.dot(shape, steps))
     return np.lib.stride_tricks.as_strided(series, shape, np.multiply(steps, 8))
 
 
 def tall(n, p):
     """x and y, likewise."""
-    series = np.random.default_rng(0).normal(size=(2, n + p))
+    series = default_rng(0).normal(size=(2, n + p))
     return np.lib.stride_tricks.sliding_window_view(series, p, axis=1)[:, :n]
 
 
@@ -221,6 +223,17 @@ def memory(kind, *spare_megabytes):
     job = work(kind, 1)
     for megabytes in spare_megabytes:
         in_a_child(capped, job, megabytes)
+
+
+def crowded():
+    """Streams that were made while there was room, and are used after it has gone."""
+    broad, long = ppa.Covariance(800, 800), ppa.Covariance(4, 4, window=2 * 10**6)
+    broad.update(*tall(3, 800))
+    long.update(*tall(10**6, 4))
+    rows, more = tall(2000, 800), tall(2 * 10**6, 4)
+    uses = [lambda: broad.update(*rows), lambda: broad.matrix, lambda: broad.pairs(shrinkage=0.5)]
+    for use in [*uses, lambda: long.update(*more), lambda: pickle.dumps(long)]:
+        in_a_child(capped, use, 1)
 
 
 def oversized():

@@ -73,6 +73,12 @@ def test_a_memory_cap_gives_a_result_or_a_memory_error(kind):
 
 
 @linux_only
+def test_a_stream_that_outlives_the_free_memory_raises_memory_errors():
+    outcomes = hosted("crowded")
+    assert len(outcomes) == 5 and set(outcomes) <= {"result", "MemoryError"}
+
+
+@linux_only
 def test_oversized_input_is_refused_before_it_is_read():
     outcomes = dict(line.rsplit(": ", 1) for line in hosted("oversized"))
     assert len(outcomes) > 20

@@ -16,6 +16,8 @@ def load(path: str | PathLike[str]) -> Any:
     ------
     ValueError
         If the file is damaged, foreign, or from a newer version.
+    MemoryError
+        If it holds, or claims to hold, more than fits in memory.
 
     Examples
     --------

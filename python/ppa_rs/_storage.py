@@ -52,8 +52,12 @@ def read(path: str | os.PathLike[str], makers: Mapping[str, Callable[[dict[str, 
                 if (version := manifest["version"]) <= VERSION:
                     arrays = {name: archive[name] for name in manifest["arrays"]}
                     return makers[manifest["kind"]](manifest["values"] | arrays)
-        # Damage can surface as nearly any exception from zipfile, NumPy or json, and an array that
-        # claims an enormous size as a MemoryError.
+        except MemoryError as error:
+            raise MemoryError(
+                f"{path} needs more memory than this process can have, or is damaged and only "
+                f"claims to ({error}); free some memory, or restore the file from a copy"
+            ) from error
+        # Damage can surface as nearly any exception from zipfile, NumPy or json.
         except Exception as error:
             raise ValueError(
                 f"{path} is damaged, or was not saved by ppa-rs ({type(error).__name__}: {error}); "

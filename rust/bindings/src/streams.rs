@@ -167,7 +167,7 @@ impl Stream {
     }
 
     fn checkpoint<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        write_checkpoint(py, run(py, usize::MAX, || Ok(lock(&self.state).checkpoint()))?)
+        write_checkpoint(py, run(py, usize::MAX, || lock(&self.state).checkpoint())?)
     }
 }
 
@@ -196,7 +196,12 @@ fn read_checkpoint(fields: &Bound<'_, PyDict>) -> PyResult<Checkpoint> {
     let get = |name: &str| {
         fields.get_item(name)?.ok_or_else(|| PyValueError::new_err(format!("{name} is missing")))
     };
-    let numbers = |name: &str| PyResult::Ok(floats::<Ix1>(&get(name)?)?.to_vec());
+    let numbers = |name: &str| {
+        let array = get(name)?;
+        let array = floats::<Ix1>(&array)?;
+        ppa_core::memory::check_room(array.len() as f64, "the checkpoint").map_err(to_python)?;
+        PyResult::Ok(array.to_vec())
+    };
     let (blocks, leaving) = get("blocks")?.extract()?;
     let mut saved = Checkpoint {
         rows: Held { values: numbers("rows")?, weights: numbers("weights")? },

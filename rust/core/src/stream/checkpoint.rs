@@ -11,7 +11,7 @@ use super::window::Block;
 use super::{Past, Settings, Stream};
 use crate::moments::Moments;
 use crate::rows::{Rows, Table, all_finite};
-use crate::{Result, invalid, require};
+use crate::{Result, invalid, memory, require};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checkpoint {
@@ -32,7 +32,15 @@ pub struct Checkpoint {
 }
 
 impl Stream {
-    pub fn checkpoint(&self) -> Checkpoint {
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        let width = self.settings.width();
+        let rows = match &self.past {
+            Past::Total(_) => width,
+            Past::Window(window) => window.blocks().0.map(Held::len).sum(),
+        };
+        // A growing vector may take twice what it holds.
+        let rows = 2 * (rows + self.open.len()) + self.settings.lag.unwrap_or(0);
+        memory::check_room(rows as f64 * (width + 1) as f64, "a checkpoint")?;
         let tail = self.tail.in_order(self.settings.widths[0]);
         let run = self.run.as_ref().map(Run::saved).unwrap_or_default();
         let mut saved = Checkpoint { tail, run, ..Checkpoint::default() };
@@ -51,7 +59,7 @@ impl Stream {
             }
         }
         keep(&self.open);
-        saved
+        Ok(saved)
     }
 
     pub fn restore(settings: Settings, saved: Checkpoint) -> Result<Self> {

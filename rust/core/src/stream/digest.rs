@@ -10,7 +10,7 @@ use super::total::Total;
 use super::window::Block;
 use crate::moments::{Accumulator, Moments, Source, Transform};
 use crate::rows::{Rows, Table, chunks};
-use crate::{Result, threads};
+use crate::{Result, memory, threads};
 
 /// The blocks that one task sums with the same scratch space.
 const BLOCKS_PER_TASK: usize = 4;
@@ -38,6 +38,10 @@ impl Settings {
     ) -> Result<Digest> {
         let chunk = self.chunk(tables.clone(), weights)?;
         let (len, lag) = (chunk.rows.len(), self.lag.unwrap_or(0));
+        let window = if let Memory::Window(window) = self.memory { window } else { 0 };
+        let copied = 2.0 * len.min(window.saturating_add(lag)) as f64;
+        let width = self.width() as f64;
+        memory::check_room((copied + 12.0 * width) * (width + 1.0), "this update")?;
         let head = Held::copied(&chunk, 0..lag.min(len))?;
         if len <= lag {
             return Ok(Digest { head, body: None, tail: Held::default() });

@@ -207,6 +207,7 @@ impl Stream {
 
     /// The moments of the rows that count now. Only scratch space changes.
     pub fn moments(&mut self) -> Result<Moments> {
+        crate::memory::check_square(self.settings.width(), 8)?;
         let Self { past, open, run, summer, settings, .. } = self;
         match past {
             Past::Window(window) => uninterrupted(|| window.moments(open, summer)),
