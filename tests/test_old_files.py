@@ -1,0 +1,107 @@
+"""Files saved by earlier versions, which every later one must open.
+
+Never rewrite one. After a change of format, run this module to add the new format's files.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import ppa_rs as ppa
+
+FIXTURES = Path(__file__).with_name("fixtures")
+# Patternless whole numbers, which no change in a random generator can alter.
+ROWS = (np.arange(1, 2401).reshape(400, 6) ** 3 % 1009).astype(float)
+X, Y, CONFOUND = ROWS[:, :3], ROWS[:, 3:5] + ROWS[:, :2], ROWS[:, 5]
+SAVED_ROWS, LAG = 330, 3
+MEMORIES = {"plain": {}, "halflife": {"halflife": 40}, "window": {"window": 200}}
+
+
+def write(folder):
+    folder.mkdir(parents=True)
+    x, y = pd.DataFrame(X, columns=["a", "b", "ç"]), pd.DataFrame(Y, columns=["d", "e"])
+    ppa.fit(x, y, confounds=pd.Series(CONFOUND, name="age")).save(folder / "pairs.npz")
+    ppa.fit_lagged(Y, lag=LAG, reversible=True).save(folder / "lagged-pairs.npz")
+    ppa.fit(X.reshape(2, 2, -1, 3), Y.reshape(2, 2, -1, 2), stack=True).save(folder / "stack.npz")
+    for name, memory in MEMORIES.items():
+        stream, lagged = ppa.Covariance(3, 2, **memory), ppa.LaggedCovariance(2, lag=LAG, **memory)
+        stream.update(x[:300], y[:300])
+        lagged.update(Y[:300])
+        for row in range(300, SAVED_ROWS):
+            stream.update(X[row], Y[row])
+            lagged.update(Y[row])
+        stream.save(folder / f"stream-{name}.npz")
+        lagged.save(folder / f"lagged-stream-{name}.npz")
+
+
+@pytest.fixture(params=["format-1"])
+def folder(request):
+    return FIXTURES / request.param
+
+
+def correlations(x, y):
+    x_basis, y_basis = (np.linalg.qr(side - side.mean(axis=0))[0] for side in (x, y))
+    return np.linalg.svd(x_basis.T @ y_basis, compute_uv=False)
+
+
+def fitted(predictors, targets):
+    design = np.column_stack([np.ones(len(targets)), predictors])
+    return design @ np.linalg.lstsq(design, targets, rcond=None)[0]
+
+
+def test_pairs_with_names_and_confounds(folder):
+    pairs = ppa.load(folder / "pairs.npz")
+    assert (pairs.x_names, pairs.y_names) == (("a", "b", "ç"), ("d", "e"))
+    assert (pairs.confound_names, pairs.rank, pairs.n_samples) == (("age",), (3, 2), 400)
+    expected = correlations(X - fitted(CONFOUND, X), Y - fitted(CONFOUND, Y))
+    assert_allclose(pairs.correlations, expected)
+    assert_allclose(pairs.information, -0.5 * np.log2(1 - expected**2))
+    assert_allclose(pairs.score(X, Y, confounds=CONFOUND), expected)
+    assert_allclose(pairs.predict(X, confounds=CONFOUND), fitted(np.c_[X, CONFOUND], Y))
+
+
+def test_reversible_lagged_pairs(folder):
+    pairs = ppa.load(folder / "lagged-pairs.npz")
+    expected = correlations(np.r_[Y[:-LAG], Y[LAG:]], np.r_[Y[LAG:], Y[:-LAG]])
+    assert pairs.reversible
+    assert_allclose(pairs.timescales, -LAG / np.log(expected))
+
+
+def test_a_stack(folder):
+    stack = ppa.load(folder / "stack.npz")
+    expected = list(map(correlations, np.split(X, 4), np.split(Y, 4)))
+    assert_allclose(stack.correlations, np.reshape(expected, (2, 2, 2)))
+    assert_allclose(stack[1, 1].predict(X[300:]), fitted(X[300:], Y[300:]))
+
+
+def check_stream(stream, rows, memory):
+    rows = rows[-memory.get("window", 0) :]
+    weights = 0.5 ** (np.arange(len(rows))[::-1] / memory.get("halflife", np.inf))
+    assert_allclose(stream.mean, np.average(rows, axis=0, weights=weights))
+    assert_allclose(stream.matrix, np.cov(rows.T, aweights=weights))
+
+
+@pytest.mark.parametrize("name", MEMORIES)
+def test_a_stream_goes_on(folder, name):
+    stream, rows = ppa.load(folder / f"stream-{name}.npz"), np.c_[X, Y]
+    check_stream(stream, rows[:SAVED_ROWS], MEMORIES[name])
+    stream.update(X[SAVED_ROWS:], Y[SAVED_ROWS:])
+    check_stream(stream, rows, MEMORIES[name])
+    assert stream.pairs().x_names == ("a", "b", "ç")
+
+
+@pytest.mark.parametrize("name", MEMORIES)
+def test_a_lagged_stream_goes_on(folder, name):
+    stream, rows = ppa.load(folder / f"lagged-stream-{name}.npz"), np.c_[Y[:-LAG], Y[LAG:]]
+    check_stream(stream, rows[: SAVED_ROWS - LAG], MEMORIES[name])
+    stream.update(Y[SAVED_ROWS:])
+    check_stream(stream, rows, MEMORIES[name])
+
+
+if __name__ == "__main__":
+    from ppa_rs._storage import VERSION
+
+    write(FIXTURES / f"format-{VERSION}")
