@@ -76,11 +76,15 @@ class Awkward:
         return {name: self.option(*some) for name, some in sensible.items() if self.chance(0.3)}
 
     def width(self):
+        if self.chance(0.005):  # Enough for other kernels, and for threads.
+            return self.random.randint(20, 140)
         return (
             0 if self.spoils(0.2) else self.pick(1, 1, 2, 2, 3, 4, 5, 9, self.random.randint(1, 20))
         )
 
     def height(self):
+        if self.chance(0.02):
+            return self.random.randint(90, 2000)
         return self.random.randint(0, 6) if self.chance(0.15) else self.random.randint(7, 90)
 
     def numbers(self, *shape):

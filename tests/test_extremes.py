@@ -4,6 +4,9 @@ import decimal
 import json
 
 import numpy as np
+import pandas
+import polars
+import pyarrow
 import pytest
 from numpy.testing import assert_allclose
 
@@ -41,6 +44,29 @@ def test_a_process_fitted_to_nearly_equal_columns_has_their_covariance(rng, diff
     process = ppa.ARProcess.fit(z)
     assert_allclose(process.covariance, np.cov(z.T), atol=0.01)
     assert_allclose(process.mean, z.mean(axis=0), atol=0.01)
+
+
+def test_a_boolean_is_true_whatever_its_byte(rng, sides):
+    raw = rng.choice(np.array([0, 1, 255], np.uint8), size=(70, 2))
+    assert_allclose(ppa.fit(raw.view(bool), sides[1]).x_mean, (raw > 0).mean(axis=0))
+
+
+def test_what_narwhals_refuses_is_refused_by_name(sides):
+    x, y, _ = sides
+    with pytest.raises(ValueError, match="x has several columns of one name"):
+        ppa.fit(pyarrow.table(list(x.T), names=["a", "a"]), y)
+    with pytest.raises(TypeError, match="y is a Expr"):
+        ppa.fit(x, polars.col("a"))
+
+
+def test_endless_resamples_of_no_pairs_are_refused(sides):
+    with pytest.raises(MemoryError, match="resamples"):
+        ppa.significance(sides[0], np.zeros(70), resamples=2**62, method="permutation")
+
+
+def test_an_empty_frame_in_a_stack_is_refused_by_name(sides):
+    with pytest.raises(ValueError, match="y has shape"):
+        ppa.fit(sides[0], pandas.DataFrame(), stack=True)
 
 
 def test_a_signalling_nan_is_a_missing_value():

@@ -76,6 +76,8 @@ def plain_covariance(draw, rows, weights=None):
     rows, weights = rows[kept], weights[kept]
     if len(rows) <= rows.shape[1] + 1 or not rows.size:
         return None
+    if np.abs(rows).max(axis=0).min() < 1e-320:  # All of such a column is rounding error.
+        return None
     rows = rows / np.abs(rows).max(axis=0)
     rows -= weights @ rows / weights.sum()
     matrix = (rows.T * weights) @ rows / (weights.sum() - 1)

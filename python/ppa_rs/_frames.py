@@ -27,7 +27,12 @@ def read_frame(frame: Any, name: str, width: int | None, wanted: Names) -> Colum
     narwhals = require("narwhals.stable.v2", "frames", f"reading {name}, a Polars or Arrow frame,")
     if type(frame).__name__ == "RecordBatch":
         frame = require("pyarrow", "frames", "an Arrow batch").table(frame)
-    frame = narwhals.from_native(frame, allow_series=True)
+    try:
+        frame = narwhals.from_native(frame, allow_series=True)
+    except narwhals.exceptions.DuplicateError as error:
+        raise ValueError(f"{name} has several columns of one name; rename them") from error
+    except TypeError as error:
+        raise TypeError(f"{name} is a {type(frame).__name__}; give a frame or a series") from error
     if isinstance(frame, narwhals.LazyFrame):
         raise TypeError(f"{name} is a lazy frame; pass {name}.collect()")
     if isinstance(frame, narwhals.Series):

@@ -19,7 +19,8 @@ Names: TypeAlias = tuple[str, ...] | None
 
 EPSILON = float(np.finfo(np.float64).eps)
 _FLOAT64 = np.dtype(np.float64)
-_READ_IN_PLACE = tuple(map(np.dtype, ("bool", "uint8", "int16", "int32", "float32", "int64")))
+# Not bool: any byte but 0 is true, and some libraries write 255.
+_READ_IN_PLACE = tuple(map(np.dtype, ("uint8", "int16", "int32", "float32", "int64")))
 _NOT_NUMBERS = {
     "c": "complex numbers; give the real and imaginary parts as separate columns",
     "M": "dates; convert them to numbers, such as days since a start",
@@ -54,7 +55,7 @@ class Columns:
         return Columns(tuple(panel[rows] for panel in self.panels), self.precisions, self.names)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.concatenate(self.panels, axis=1, dtype=dtype)
+        return np.concatenate(self.panels or [np.empty((0, 0))], axis=1, dtype=dtype)
 
 
 Table: TypeAlias = NDArray[Any] | Columns

@@ -49,9 +49,9 @@ def describe(pairs: Pairs, most_rows: int | None = None) -> Report:
 
 def as_frame(pairs: Pairs, of: str, backend: str) -> Any:
     tables = ("pairs", "x_loadings", "y_loadings", "x_map", "y_map")
-    if of not in tables:
+    if not isinstance(of, str) or of not in tables:
         raise ValueError(f"of is {of!r}; give one of {', '.join(map(repr, tables))}")
-    if backend not in ("pandas", "polars", "pyarrow"):
+    if not isinstance(backend, str) or backend not in ("pandas", "polars", "pyarrow"):
         raise ValueError(f"backend is {backend!r}; give 'pandas', 'polars' or 'pyarrow'")
     if pairs.correlations.ndim > 1:
         raise ValueError("a stack has a table for each problem; use pairs[i].to_frame()")

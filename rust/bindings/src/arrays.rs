@@ -44,7 +44,7 @@ pub fn values<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> Option<Values<'
             _ => view.into_dimensionality().ok(),
         }
     }
-    // SAFETY: each arm names the type that was just found. NumPy's booleans are bytes.
+    // SAFETY: each arm names the type that was just found.
     unsafe {
         match element_type(object, D::NDIM?)? {
             (b'f', 8) => matrix(view::<f64, D>(object)).map(Values::from),
@@ -52,7 +52,7 @@ pub fn values<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> Option<Values<'
             (b'i', 8) => matrix(view::<i64, D>(object)).map(Values::from),
             (b'i', 4) => matrix(view::<i32, D>(object)).map(Values::from),
             (b'i', 2) => matrix(view::<i16, D>(object)).map(Values::from),
-            (b'u' | b'b', 1) => matrix(view::<u8, D>(object)).map(Values::from),
+            (b'u', 1) => matrix(view::<u8, D>(object)).map(Values::from),
             _ => None,
         }
     }

@@ -116,7 +116,7 @@ impl Problem {
 
     fn null(&self, shuffles: &Shuffles, progress: &Progress) -> Result<Array2<f64>> {
         let count = shuffles.count();
-        memory::check_room(count as f64 * self.depth as f64, "keeping that many resamples")?;
+        memory::check_room(count as f64 * self.depth.max(1) as f64, "keeping that many resamples")?;
         let mut null = Array2::zeros((count, self.depth));
         if null.is_empty() {
             return Ok(null);
