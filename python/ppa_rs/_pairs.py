@@ -239,8 +239,8 @@ class Pairs:
         missing: Missing,
     ) -> Floats:
         # Encoding a few rows is all overhead, so the usual case goes straight to the core.
-        plain = confounds is missing is self.confound_mean is None and core.is_plain(rows)
-        if plain and rows.shape[1:] == mean.shape:
+        usual = confounds is None and missing is None and self.confound_mean is None
+        if usual and core.is_plain(rows) and rows.shape[1:] == mean.shape:
             return core.affine((rows,), (side,), mean, map_, None)
         return self._apply({side: map_}, self._read(confounds, missing, **{side: rows}))
 
