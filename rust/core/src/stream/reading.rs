@@ -38,7 +38,7 @@ impl Reading {
 
     /// Whether there are rows enough for pairs, whatever the ranks.
     pub fn is_ready(&self) -> bool {
-        self.moments.rows > self.moments.width() as u64 && self.moments.weight > 1.0
+        self.moments.rows > self.moments.width() as u64 && self.sample().is_ok()
     }
 
     pub fn mean(&self) -> Result<Array1<f64>> {
@@ -59,14 +59,18 @@ impl Reading {
         from_moments(&self.moments, self.split, options)
     }
 
+    fn sample(&self) -> Result<Sample> {
+        Sample::counted(self.moments.rows, self.moments.weight, self.moments.dropped)
+    }
+
     fn check(&self) -> Result<()> {
-        let Moments { rows, weight, dropped, .. } = self.moments;
+        let (sample, count) = (self.sample(), self.n_samples());
         require!(
-            !self.fading || weight > 1.0 && rows > 1,
-            "too few usable rows: with the half-life, they count for {weight}, and a covariance \
-             needs more than 1; add rows or lengthen the half-life, and check ready"
+            !self.fading || sample.is_ok(),
+            "too few usable rows: with the half-life, they count for {count:.3}, and a covariance \
+             needs more than 1; add rows, lengthen the half-life or rescale tiny weights"
         );
-        Sample::counted(rows, weight, dropped)?;
+        sample?;
         check_resolved(&self.moments)
     }
 }
