@@ -64,7 +64,7 @@ Table: TypeAlias = NDArray[Any] | Columns
 
 def as_numbers(values: ArrayLike, name: str) -> tuple[NDArray[Any], float]:
     """An array of a type that the core reads, copied only if need be, and its machine epsilon."""
-    if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.aligned:
+    if type(values) is np.ndarray and values.dtype == _FLOAT64 and values.flags.aligned:
         return values, EPSILON
     if hasattr(values, "tocsr"):
         raise TypeError(
@@ -236,7 +236,7 @@ def _compare_labels(first_name: str, first: Any, name: str, index: Any) -> None:
 
 def as_floats(values: ArrayLike, name: str) -> tuple[Floats, float]:
     """A plain float64 array of any shape, and the machine epsilon of what it was made from."""
-    if is_plain(values) and cast(Floats, values).dtype is _FLOAT64:
+    if is_plain(values) and cast(Floats, values).dtype == _FLOAT64:
         return cast(Floats, values), EPSILON
     array, precision = as_numbers(values, name)
     return array.astype(np.float64, copy=False), precision

@@ -1,9 +1,9 @@
 //! The long part of a long update. It needs no stream, so it can fail, be interrupted, or run beside
 //! other updates, and the stream is none the worse.
 
-use ndarray::{ArrayView1, Axis, Slice};
+use ndarray::{Array1, ArrayView1, Axis, Slice};
 
-use super::held::{Chunk, Held};
+use super::held::{Chunk, Held, decay};
 use super::range::{is_moderate, mark_underflow};
 use super::settings::{Memory, Settings};
 use super::total::Total;
@@ -14,6 +14,8 @@ use crate::{Result, memory, threads};
 
 /// The blocks that one task sums with the same scratch space.
 const BLOCKS_PER_TASK: usize = 4;
+/// A fading chunk is summed in place up to this length, where its weights take 2 MB.
+const MOST_WEIGHTS: usize = 1 << 18;
 
 /// A chunk, checked and summed, for [`super::Stream::absorb`].
 pub struct Digest {
@@ -67,6 +69,15 @@ impl Settings {
                 return Ok(Body::Total(Total::new(moments), len));
             }
         }
+        if let Some(halflife) =
+            self.halflife().filter(|_| chunk.weights.is_none() && len <= MOST_WEIGHTS)
+        {
+            let weights = fading_weights(len, halflife);
+            let moments = sum_in_place(&chunk.rows.reweighted(weights.view()))?;
+            if (0..self.width()).all(|j| (1e-250..1e250).contains(&moments.variance(j))) {
+                return Ok(Body::Total(Total { sizeable: vec![true; self.width()], moments }, len));
+            }
+        }
         self.total(chunk).map(|total| Body::Total(total, len))
     }
 
@@ -112,6 +123,17 @@ impl Settings {
         let join = |blocks: &mut Vec<Block>, later| blocks.extend(later);
         Ok(threads::reduce(len.div_ceil(size), flops(&chunk.rows), task, join)?.unwrap_or_default())
     }
+}
+
+/// The weights left to `len` rows when the last arrives, as products from two short tables.
+fn fading_weights(len: usize, halflife: f64) -> Array1<f64> {
+    let within: Vec<f64> = (0..32).map(|age| decay(age, halflife)).collect();
+    let mut weights = vec![0.0; len];
+    for (group, weights) in weights.rchunks_mut(within.len()).enumerate() {
+        let newest = decay(group * within.len(), halflife);
+        weights.iter_mut().rev().zip(&within).for_each(|(weight, share)| *weight = newest * share);
+    }
+    weights.into()
 }
 
 fn flops(rows: &Rows) -> f64 {
