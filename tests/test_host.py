@@ -27,7 +27,9 @@ WORK = FITS + MATRICES + STACKS + SERIES + INFERENCE
 
 def hosted(program, *arguments):
     """What the program printed. It must end cleanly."""
-    command = [sys.executable, Path(__file__).with_name("hosted.py"), program, *map(str, arguments)]
+    # From 3.12 on, Python warns of the very fork that is being tested.
+    python = [sys.executable, "-W", "ignore:This process:DeprecationWarning"]
+    command = [*python, Path(__file__).with_name("hosted.py"), program, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.splitlines()
