@@ -69,6 +69,17 @@ def test_units_dropped_rows_and_redundant_columns_change_nothing(rng):
     assert_allclose(awkward.mutual_information, plain.mutual_information, atol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"shrinkage": 0.3}, {"pca": 3}, {"confounds": 2}])
+def test_the_single_precision_short_cut_matches_full_refits(rng, options):
+    x, y = ridge.views(rng, 300, 5, 4)
+    if "confounds" in options:
+        options = {"confounds": rng.normal(size=(300, 2)) + x[:, :2], "shrinkage": 0.3}
+    quick = ppa.bootstrap(x, y, seed=0, resamples=60, **options)
+    full = ppa.bootstrap(x * 1e140, y, seed=0, resamples=60, **options)  # Too large for it.
+    for name in ("correlations", "mutual_information", "x_loadings", "y_loadings"):
+        assert_allclose(getattr(quick, name), getattr(full, name), atol=1e-4, err_msg=name)
+
+
 def test_an_exact_pair_is_exact_in_every_resample(rng):
     x, noise = rng.normal(size=(2, 80, 2))
     found = ppa.bootstrap(x, x + noise * [0, 1], seed=0, resamples=50)

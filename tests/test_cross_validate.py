@@ -26,7 +26,8 @@ def test_every_grid_value_matches_refitting_each_fold(rng, shape, pca, confounds
     grid = [0.0, 0.01, 0.6, (0.9, 0.2)]
     found = ppa.cross_validate(x, y, k=2, shrinkage=grid, pca=pca, confounds=z)
     assert len(found.grid) == (4 if pca or shape[0] == 200 else 3)
-    folds = np.arange(len(x)) * 5 // len(x)
+    folds = found.folds
+    assert np.bincount(folds).tolist() == [len(x) // 5] * 5
     expected = np.array([by_hand(x, y, folds, tuple(s), pca, z) for s in found.grid])
     assert_allclose(found.curve, expected.mean(axis=1), atol=1e-8)
     best = np.flatnonzero((found.grid == found.shrinkage).all(axis=1))[0]
@@ -36,21 +37,36 @@ def test_every_grid_value_matches_refitting_each_fold(rng, shape, pca, confounds
         assert best == (np.sign(found.curve) * -np.log(1 - found.curve**2)).sum(axis=1).argmax()
 
 
+def test_series_are_cut_into_runs(rng):
+    x, y = (ridge.autoregressive(rng, 200, 3, 0.8) for _ in range(2))
+    assert ppa.cross_validate(x, y).folds.tolist() == [row // 40 for row in range(200)]
+
+
+def test_nutrimouse_sorted_by_genotype_keeps_its_first_pair(data_dir):
+    table = np.loadtxt(data_dir / "two_view" / "nutrimouse.csv", delimiter=",", skiprows=1)
+    genes, lipids = np.hsplit(table, [120])
+    found = ppa.cross_validate(genes, lipids, k=2, shrinkage=0.5)
+    assert_allclose(found.fold_correlations, by_hand(genes, lipids, found.folds, 0.5), atol=1e-8)
+    in_runs = by_hand(genes, lipids, np.arange(40) // 8, 0.5).mean(axis=0)
+    assert in_runs[0] < 0.5 < 0.8 < found.correlations[0]
+    assert ppa.significance(genes, lipids, shrinkage="auto", seed=0).count() >= 3
+
+
 def test_scattered_groups_are_never_split(rng):
     x, y = ridge.views(rng, 90, 4, 3)
     groups = np.tile(list("cab"), 30)
     found = ppa.cross_validate(x, y, k=2, folds=3, shrinkage=(0.3, 0.0), groups=groups)
-    assert_allclose(found.fold_correlations, by_hand(x, y, np.arange(90) % 3, (0.3, 0)), atol=1e-9)
+    assert len(set(zip(groups, found.folds, strict=True))) == 3
+    assert_allclose(found.fold_correlations, by_hand(x, y, found.folds, (0.3, 0)), atol=1e-9)
 
 
 def test_awkward_columns_give_what_a_fit_would(rng):
     x, y = ridge.views(rng, 100, 3, 3)
-    expected = by_hand(x, y, np.arange(100) // 20, 0.0)
     hidden = x @ np.array([[1, 1, 1], [0, 1e-7, 0], [0, 0, 1]])
     redundant = np.hstack([x, x[:, :1] + x[:, 1:2], np.full((100, 1), 0.1)])
     for awkward in (hidden, redundant, x * 1e160, x * 1e-160):
         found = ppa.cross_validate(awkward, y, k=2, shrinkage=0)
-        assert_allclose(found.fold_correlations, expected, atol=1e-6)
+        assert_allclose(found.fold_correlations, by_hand(x, y, found.folds, 0.0), atol=1e-6)
 
 
 def test_incomplete_rows_are_refused_or_dropped(rng):
@@ -60,7 +76,8 @@ def test_incomplete_rows_are_refused_or_dropped(rng):
     with pytest.raises(ValueError, match="row 7"):
         ppa.cross_validate(x, y)
     found = ppa.cross_validate(x, y, k=2, shrinkage=0.1, missing="drop")
-    expected = by_hand(x[complete], y[complete], np.arange(100) // 20, 0.1)
+    expected = by_hand(x[complete], y[complete], found.folds[complete], 0.1)
+    assert (found.folds[~complete] == -1).all()
     assert_allclose(found.fold_correlations, expected, atol=1e-9)
 
 

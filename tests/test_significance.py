@@ -51,6 +51,22 @@ def test_resampled_bits_are_those_of_refitting_shuffled_rows(rng, p, shrinkage):
     assert test.p_values[0] == pytest.approx(np.mean(possible >= possible[0] - 1e-9), abs=0.025)
 
 
+@pytest.mark.parametrize("noise", [1e-4, 1.0])
+def test_single_precision_never_decides_a_tie(rng, noise):
+    """Only two rows can trade places, so every resample is the original or one other."""
+    x, y = rng.normal(size=(2, 300, 3))
+    y, order = 0.2 * x + noise * y, [1, 0, *range(2, 300)]
+    if bits(x, y[order]) > bits(x, y):
+        y = y[order]
+    test = ppa.significance(
+        x, y, within=np.maximum(np.arange(300), 1), method="permutation", seed=0
+    )
+    unmoved = np.isclose(test.null[0], bits(x, y), rtol=1e-7)
+    assert 400 < unmoved.sum() < 600
+    assert_allclose(test.null[0][~unmoved], bits(x, y[order]), rtol=1e-5)
+    assert test.p_values[0] == (1 + unmoved.sum()) / 1001
+
+
 def test_permuted_bits_follow_wilks_for_every_pair(rng):
     """With the earlier pairs and the confounds removed, the same rows are left as Wilks counts."""
     x, y = ridge.views(rng, 40, 7, 5)
@@ -99,6 +115,21 @@ def test_within_discounts_what_sites_share(rng):
     assert ppa.significance(x, y + x, seed=0, within=names).p_values[0] < 0.002
 
 
+@pytest.mark.parametrize("option", ["within", "groups"])
+def test_confounds_that_vary_at_both_levels_raise_no_false_alarms(rng, option):
+    sizes, columns = ([20] * 4, 3) if option == "within" else (2 + np.arange(10) % 4, 100)
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+
+    def clustered(d):
+        return 2 * rng.normal(size=(len(sizes), d))[labels] + rng.normal(size=(len(labels), d))
+
+    def tested():
+        options = {option: labels, "confounds": clustered(3), "shrinkage": 0.5, "seed": rng}
+        return ppa.significance(clustered(columns), clustered(columns), resamples=19, **options)
+
+    assert np.mean([tested().count() > 0 for _ in range(60)]) < 0.15
+
+
 def test_repeating_rows_within_groups_adds_no_evidence(rng):
     x, y = ridge.views(rng, 30, 3, 2, strength=0.4)
     subjects = rng.permutation(np.repeat(np.arange(30), 5))
@@ -128,6 +159,17 @@ def test_a_constant_side_has_nothing_to_test(rng):
         test = ppa.significance(np.ones(30), rng.normal(size=(30, 2)), method=method)
         assert test.p_values.shape == (0,)
         assert "0 of 0" in repr(test)
+
+
+def test_untying_is_a_rotation_that_makes_a_residual_walk_independent(rng):
+    n = 50
+    cosines = surrogates.cosine_coefficients(np.eye(n), [n])[1:]
+    removed = surrogates.orthonormal(cosines @ rng.normal(size=(n, 2)).cumsum(axis=0))
+    turn = surrogates.untied(cosines, removed, surrogates.roughness([n])[1:], 1.0)
+    assert_allclose(turn @ turn.T, np.eye(n - 1), atol=1e-12)
+    walk = ridge.residuals(np.tri(n), cosines.T @ removed)
+    covariance = turn @ walk @ walk.T @ turn.T
+    assert_allclose(covariance, np.diag(np.diag(covariance)), atol=1e-9)
 
 
 def test_the_cosine_transform_is_scipys(rng):

@@ -65,6 +65,7 @@ def step_down(
     shrunk: bool,
     shuffles: tuple[Sequence[tuple[int, int, bool]], str],
     draws: tuple[int, int],
+    needed: int,
     progress: Progress,
 ) -> tuple[Floats, Floats]: ...
 def wilks(information: Sequence[float], rank: tuple[int, int], freedom: float) -> Floats: ...

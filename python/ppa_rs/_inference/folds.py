@@ -20,9 +20,13 @@ from .._options import (
 )
 from . import progress
 from .results import HeldOut, bits, read_only
+from .serial import Scores, are_serial
+from .shuffles import arrange
 from .study import Indices, Study, as_labels
 
 GRID = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
+MOST_DEALT = 1000
+"""In more rows than this, any order that matters counts as serial dependence, so folds are runs."""
 FEWEST_IN_FOLD = 3
 """With two rows, every correlation is 1 or −1."""
 
@@ -41,9 +45,9 @@ def cross_validate(
 ) -> HeldOut:
     """Fit on some rows, and measure each pair's correlation on the others.
 
-    Each fold is a run of consecutive rows, or of whole groups, which suits time series as well as
-    independent rows. Means, spreads, principal components and confound coefficients all come from
-    the rows outside it.
+    Folds are runs of consecutive rows if rows may depend on their neighbours, and otherwise are
+    dealt out in a fixed, patternless way. Means, spreads, principal components and confound
+    coefficients all come from the rows outside the fold.
 
     Parameters
     ----------
@@ -108,9 +112,13 @@ def held_out(
     units = np.arange(len(usable))
     if groups is not None:
         units = as_labels(groups, "groups", study.rows, usable)
+    dealt = groups is not None or _look_independent(study, usable)
+    if dealt:
+        # A table is often sorted by a condition, and a fold with only one would miss its effect.
+        units = np.random.default_rng(0).permutation(units.max(initial=0) + 1)[units]
     labels = np.zeros(study.rows, np.uintp)
     labels[usable] = _fold_labels(units, folds, "rows" if groups is None else "groups")
-    if groups is None:  # Dropped rows join their neighbours, so that folds are read in one run.
+    if not dealt:  # Dropped rows join their neighbours, so that folds are read in one run.
         np.maximum.accumulate(labels, out=labels)
     with progress.shown("cross-validation") as counter:
         outcomes = core.cross_validate(study, solver, labels, grid, counter)
@@ -124,14 +132,25 @@ def held_out(
     best = _best(curve, tried[:, 0], len(usable), all_pairs=k is not None, auto=is_auto(shrinkage))
     by_fold, training = (table[:, :pairs] for table in outcomes[fitted[best]])
     x_shrinkage, y_shrinkage = grid[fitted[best]]
+    assignment = np.full(study.rows, -1)
+    assignment[usable] = labels[usable]
+    assignment.flags.writeable = False
     return HeldOut(
         correlations=read_only(curve[best]),
         shrinkage=x_shrinkage if x_shrinkage == y_shrinkage else (x_shrinkage, y_shrinkage),
+        folds=assignment,
         fold_correlations=by_fold,
         training_correlations=read_only(training.mean(axis=0)),
         grid=read_only(tried),
         curve=read_only(curve),
     )
+
+
+def _look_independent(study: Study, usable: Indices) -> bool:
+    if study.lag is not None or not 2 * FEWEST_IN_FOLD <= len(usable) <= MOST_DEALT:
+        return False
+    scores = Scores(*core.scores(study, solver_options(None, None, 0.5, None)))
+    return not are_serial(scores, arrange(None, None, study.rows, usable))
 
 
 def _as_grid(shrinkage: Any) -> list[tuple[float, float]]:

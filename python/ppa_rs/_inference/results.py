@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._input import Floats
 from .._options import as_count, as_real
@@ -75,8 +76,8 @@ class Significance(_Tabulated):
     ----------
     p_values : array of shape (k,)
         For "there is nothing from this pair on". They are never 0, and never fall from one pair to
-        the next. With shrinkage and many pairs, testing stops soon after a p-value passes 0.25,
-        and the rest are 1.
+        the next. With shrinkage, testing may stop once a p-value has passed 0.25, and the rest
+        are then 1.
     method : {"permutation", "shift", "wilks"}
         The test that was used.
     pairs : Pairs
@@ -235,6 +236,8 @@ class HeldOut(_Tabulated):
         grid they are slightly flattering; `significance` is the test.
     shrinkage : float or (float, float)
         The value chosen, at which the other attributes are given.
+    folds : array of shape (n,)
+        The fold of each row, from 0; −1 if it was dropped.
     fold_correlations : array of shape (folds, k)
     training_correlations : array of shape (k,)
         The same average on the rows that were fitted.
@@ -253,6 +256,7 @@ class HeldOut(_Tabulated):
 
     correlations: Floats
     shrinkage: float | tuple[float, float]
+    folds: NDArray[np.intp]
     fold_correlations: Floats
     training_correlations: Floats
     grid: Floats
@@ -279,4 +283,5 @@ class HeldOut(_Tabulated):
             "best fold": _cells(self.fold_correlations.max(axis=0), ".4f"),
             "bits": _cells(self.information, ".3f"),
         }
-        return title, columns, []
+        note = "These are correlations of the latent numbers, not those of the shrunk covariance."
+        return title, columns, [note] if np.any(self.shrinkage) else []

@@ -18,6 +18,9 @@ class Layout(NamedTuple):
 
     order: Indices
     classes: list[Class]
+    groups: Indices | None = None
+    strata: Indices | None = None
+    """Like `groups`, the label of each row in this order."""
 
     @property
     def lengths(self) -> list[int]:
@@ -64,4 +67,10 @@ def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices
             "one size; use coarser labels, or pass them as confounds"
         )
     classes = [(int(n), int(size), flip) for n, (_, size) in zip(members, kinds, strict=True)]
-    return Layout(np.lexsort((units, sizes[units], strata)), classes)
+    order = np.lexsort((units, sizes[units], strata))
+    return Layout(
+        order,
+        classes,
+        groups=None if groups is None else units[order],
+        strata=strata[order] if strata.any() else None,
+    )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from itertools import islice, takewhile
+from typing import Literal
 
 import numpy as np
 
@@ -13,25 +14,20 @@ from .._input import Data, Floats
 from .._options import Missing, Pca, Seed, ShrinkageOrAuto, as_count, as_seed, solver_options
 from .._pairs import Pairs
 from . import progress, surrogates
+from .levels import separated
 from .results import Significance, read_only
-from .shuffles import Class, Layout, arrange
+from .serial import Scores, are_serial
+from .shuffles import Class, arrange
 from .study import Study
 
 Method = Literal["auto", "wilks", "permutation", "shift"]
 
-DEPENDENT = 2.2
-"""Standard deviations of evidence, on each side, from which "auto" shifts. Shifting independent
-rows is still valid, and shuffling dependent ones is not, so the bar is low."""
+HOPELESS = 0.25
+"""A p-value above this needs no further check."""
+SLOW_SHARE = 0.05
+"""Removed directions that hold this share of some cosine tie the cosines together."""
 LONGEST_MODELLED = 2048
 """The most rows for which a wide series' own autocovariance is decomposed."""
-
-
-class Scores(NamedTuple):
-    """Whitened sides, and orthonormal columns for what was removed from both."""
-
-    x: Floats
-    y: Floats
-    removed: Floats
 
 
 def significance(
@@ -107,18 +103,62 @@ def significance(
         scores = Scores(*(table[layout.order] for table in scores))
     movement: str = method
     if method == "auto":
-        movement = "shift" if groups is None and _are_serial(scores, layout) else "permutation"
+        movement = "shift" if groups is None and are_serial(scores, layout) else "permutation"
 
-    trials = [(_with_mean_removed(scores) if layout.flips else scores, layout.classes, movement)]
-    if movement == "shift" and groups is None:
-        sides = [table[usable[layout.order]] for table in study.tables[:2]]
-        trials += [(*guard, "signs") for guard in _seamless(scores, layout, sides)]
+    if layout.flips:
+        scores = _with_mean_removed(scores)
+    clustered = layout.groups is not None or layout.strata is not None
+    movable, classes = separated(scores, layout) if clustered else (scores, layout.classes)
     with progress.shown("significance") as counter:
-        outcomes = [
-            core.step_down(tables, any(pairs.shrinkage), (classes, moves), draws, counter)
-            for tables, classes, moves in trials
-        ]
-    return _most_cautious(outcomes, pairs, movement)
+        verdict = Verdict(pairs, draws, counter)
+        if movement == "shift" and groups is None:
+            if len(usable) <= min(2 * study.columns, LONGEST_MODELLED):
+                sides = [np.asarray(t[usable[layout.order]], np.float64) for t in study.tables[:2]]
+                _check_wide_seam(verdict, scores, layout.lengths, sides)
+            _check_seam(verdict, movable, [units for units, _, _ in classes])
+        verdict.hear(movable, classes, movement)
+        if clustered:  # Earlier pairs leak between the levels just as confounds do.
+            for pair in islice(verdict.promising(), 1, None):
+                verdict.hear(*separated(scores.from_pair(pair), layout), movement, only=pair)
+    return verdict.result(movement)
+
+
+class Verdict:
+    """Each pair's largest p-value over several tests, which is valid if any of them is."""
+
+    def __init__(self, pairs: Pairs, draws: tuple[int, int], counter: core.Progress) -> None:
+        self.pairs, self.draws, self.counter = pairs, draws, counter
+        self.p_values = np.zeros(len(pairs))
+        self.null: dict[int, Floats] = {}
+        self.resamples = 0
+
+    def hear(
+        self, scores: Scores, classes: list[Class], movement: str = "signs", only: int | None = None
+    ) -> None:
+        """Adds a test of every pair, or, given the scores from there on, of pair `only`."""
+        shrunk = any(self.pairs.shrinkage)
+        needed = 1 + len(list(self.promising())) if only is None else 1
+        shuffles = (classes, movement)
+        found, null = core.step_down(scores, shrunk, shuffles, self.draws, needed, self.counter)
+        self.resamples = len(null) if only is None else self.resamples
+        for step, pair in enumerate(range(len(self.pairs)) if only is None else [only]):
+            p_value = found[step] if step < len(found) else 1.0
+            if step >= null.shape[1]:
+                self.null.pop(pair, None)
+            elif p_value > self.p_values[pair]:
+                self.null[pair] = null[:, step]
+            self.p_values[pair] = max(self.p_values[pair], p_value)
+
+    def promising(self) -> Iterator[int]:
+        """The leading pairs that could still be found, as further tests are heard."""
+        pairs = range(len(self.pairs))
+        return takewhile(lambda pair: self.p_values[: pair + 1].max() <= HOPELESS, pairs)
+
+    def result(self, method: str) -> Significance:
+        p_values = read_only(np.maximum.accumulate(self.p_values))
+        tested = takewhile(self.null.__contains__, range(len(p_values)))
+        null = tuple(self.null[pair] for pair in tested)
+        return Significance(p_values, method, self.pairs, self.resamples, null)
 
 
 def _wilks(pairs: Pairs) -> Significance:
@@ -129,60 +169,49 @@ def _wilks(pairs: Pairs) -> Significance:
     )
 
 
-def _orthonormal(columns: Floats) -> Floats:
-    """A basis of the span of columns that are at most of unit length."""
-    basis, lengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return np.asarray(basis[:, lengths > 1e-8], dtype=np.float64)
-
-
-def _are_serial(scores: Scores, layout: Layout) -> bool:
-    """Whether, on both sides, rows that could trade places depend on their neighbours."""
-    *sides, removed = scores
-    if len(layout.classes) > 1:
-        removed = _orthonormal(layout.centred(removed))
-        sides = [layout.centred(side) - removed @ (removed.T @ side) for side in sides]
-    return all(core.serial_evidence(side, removed, layout.lengths) > DEPENDENT for side in sides)
-
-
 def _with_mean_removed(scores: Scores) -> Scores:
     """Centring removed a direction too, which matters once signs change."""
     constant = np.full((len(scores.x), 1), len(scores.x) ** -0.5)
     return scores._replace(removed=np.hstack([constant, scores.removed]))
 
 
-def _seamless(
-    scores: Scores, layout: Layout, sides: list[Data]
-) -> Iterator[tuple[Scores, list[Class]]]:
-    """The scores in bases whose signs may be flipped: the checks on a circular shift's seam."""
-    lengths, rows = layout.lengths, len(scores.x)
-    yield (
-        Scores(*(surrogates.cosine_coefficients(table, lengths) for table in scores)),
-        [part for length in lengths for part in ((1, 1, False), (length - 1, 1, True))],
-    )
-    if rows <= min(2 * (sides[0].shape[1] + sides[1].shape[1]), LONGEST_MODELLED):
-        means = np.repeat(np.diag(np.power(lengths, -0.5)), lengths, axis=0)
-        fixed = _orthonormal(np.hstack([means, scores.removed]))
-        columns = [np.asarray(side, dtype=np.float64) for side in sides]
-        basis = np.hstack([fixed, surrogates.stationary_basis(columns, fixed, lengths)])
-        yield (
-            Scores(basis.T @ scores.x, basis.T @ scores.y, np.zeros((rows, 0))),
-            [(fixed.shape[1], 1, False), (rows - fixed.shape[1], 1, True)],
-        )
+def _check_seam(verdict: Verdict, scores: Scores, lengths: list[int]) -> None:
+    """Tests again by flipping the signs of cosines, which unlike a shift leaves no seam."""
+    cosines = Scores(*(surrogates.cosine_coefficients(table, lengths) for table in scores))
+    classes = [part for length in lengths for part in ((1, 1, False), (length - 1, 1, True))]
+    verdict.hear(cosines, classes)
+
+    rough = surrogates.roughness(lengths)
+    moving = rough > 0
+    for pair in verdict.promising():
+        x, y, removed = cosines.from_pair(pair)
+        gone = surrogates.orthonormal(removed[moving])
+        if np.sum(gone**2, axis=1).max() < SLOW_SHARE:
+            continue
+        both = np.hstack([x, y])
+        power = np.sum(both**2, axis=1)
+        own_memory = np.clip(1 - rough @ power / (2 * power.sum()), 0, 1)
+        for memory in (1.0, own_memory):
+            turned = surrogates.untied(both[moving], gone, rough[moving], memory)
+            turned = np.vstack([both[~moving], turned])
+            fixed = len(lengths) + gone.shape[1]
+            _flip_rest(verdict, np.hsplit(turned, [x.shape[1]]), fixed, pair)
 
 
-def _most_cautious(
-    outcomes: list[tuple[Floats, Floats]], pairs: Pairs, method: str
-) -> Significance:
-    """Each pair's largest p-value, which is valid if any of the tests is, and that test's null."""
-    p_values = np.ones((len(outcomes), len(pairs)))
-    for row, (found, _) in zip(p_values, outcomes, strict=True):
-        row[: len(found)] = found[: len(row)]
-    tested = min(len(pairs), *(null.shape[1] for _, null in outcomes))
-    deciding = p_values.argmax(axis=0)
-    return Significance(
-        read_only(p_values.max(axis=0)),
-        method,
-        pairs,
-        resamples=len(outcomes[0][1]),
-        null=tuple(outcomes[deciding[pair]][1][:, pair] for pair in range(tested)),
-    )
+def _check_wide_seam(
+    verdict: Verdict, scores: Scores, lengths: list[int], sides: list[Floats]
+) -> None:
+    """The same in the series' own principal components."""
+    means = np.repeat(np.diag(np.power(lengths, -0.5)), lengths, axis=0)
+    for pair in verdict.promising():
+        x, y, removed = scores.from_pair(pair)
+        fixed = surrogates.orthonormal(np.hstack([means, removed]))
+        basis = surrogates.stationary_basis(sides, fixed, lengths)
+        _flip_rest(verdict, [basis.T @ x, basis.T @ y], fixed.shape[1], pair)
+
+
+def _flip_rest(verdict: Verdict, sides: list[Floats], fixed: int, only: int) -> None:
+    """Hears the test that flips the sign of every row but the first `fixed`."""
+    rows = len(sides[0])
+    classes = [(fixed, 1, False), (rows - fixed, 1, True)]
+    verdict.hear(Scores(sides[0], sides[1], np.zeros((rows, 0))), classes, only=only)

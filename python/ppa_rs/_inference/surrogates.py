@@ -15,6 +15,14 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 _FITTING_ROUNDS = 60
+_SLOWEST = 64
+"""How many cosines are slow enough for a removed direction to tie them together."""
+
+
+def orthonormal(columns: Array) -> Array:
+    """A basis of the span of columns that are at most of about unit length."""
+    basis, lengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray(basis[:, lengths > 1e-8], dtype=np.float64)
 
 
 def cosine_coefficients(table: Array, lengths: list[int]) -> Array:
@@ -32,18 +40,58 @@ def cosine_coefficients(table: Array, lengths: list[int]) -> Array:
     return coefficients
 
 
+def roughness(lengths: list[int]) -> Array:
+    """Each cosine's sum of squared steps; 0 for a run's mean."""
+    return np.concatenate([4 * np.sin(np.pi * np.arange(n) / (2 * n)) ** 2 for n in lengths])
+
+
+def untied(coefficients: Array, removed: Array, rough: Array, memory: float) -> Array:
+    """Cosine coefficients, turned to be independent again after `removed` was regressed out.
+
+    Regressing out a slow direction ties together the few slow cosines that hold most of a series.
+    This undoes that for an autoregressive series of the given `memory`, where 1 is a random walk.
+    The first rows of the result are along the orthonormal columns of `removed`.
+    """
+    count, order = removed.shape[1], np.argsort(rough, kind="stable")
+    slow = min(max(_SLOWEST, 4 * count), len(rough) - count)
+    variances = 1 / ((1 - memory) ** 2 + memory * rough[order])
+    table = np.hstack([removed, coefficients])[order]
+    # Reflections gather what `removed` has among the quick cosines into the next few rows.
+    quick = np.linalg.qr(table[slow:, :count])[0]
+    covariance = np.diag(variances[: slow + count])
+    covariance[slow:, slow:] = (quick.T * variances[slow:]) @ quick
+    rest = np.hstack([quick, table[slow:]])
+    for row in range(count):
+        mirror = rest[:, row].copy()
+        sign = np.copysign(1.0, mirror[row])
+        mirror[row] += sign
+        rest -= np.outer(mirror, mirror @ rest / abs(mirror[row]))
+        rest[row] *= -sign
+    table[slow:] = rest[:, count:]
+    head = table[: slow + count]
+    head[:] = components(covariance, head[:, :count]).T @ head
+    return table[:, count:]
+
+
+def _projected(square: Array, fixed: Array) -> Array:
+    square = square - fixed @ (fixed.T @ square)
+    return square - (square @ fixed) @ fixed.T
+
+
+def components(covariance: Array, fixed: Array) -> Array:
+    """A basis: the span of `fixed`, then the principal components of what is left."""
+    # Pushed below every other eigenvalue, the fixed directions come first.
+    below = (1 + np.linalg.norm(covariance)) * fixed @ fixed.T
+    return np.asarray(np.linalg.eigh(_projected(covariance, fixed) - below)[1], dtype=np.float64)
+
+
 def stationary_basis(sides: list[Array], fixed: Array, lengths: list[int]) -> Array:
-    """The principal components of the stationary process that best fits the rows, (n, n − f).
+    """The principal components of the stationary process that best fits the rows.
 
     With many columns the slight misfit of cosines adds up, but the autocovariance is then known
-    well enough to use instead. The basis is orthogonal to the f orthonormal columns of `fixed`.
+    well enough to use instead. The basis starts with the span of `fixed`.
     """
     n = len(fixed)
-
-    def projected(square: Array) -> Array:
-        square = square - fixed @ (fixed.T @ square)
-        return square - (square @ fixed) @ fixed.T
-
     observed = np.zeros((n, n))
     for side in sides:
         scaled = side - side[0]
@@ -57,8 +105,6 @@ def stationary_basis(sides: list[Array], fixed: Array, lengths: list[int]) -> Ar
     counts = np.maximum(np.bincount(lag.ravel()), 1)
     model = np.zeros((n, n))
     for _ in range(_FITTING_ROUNDS):  # Least squares, through the projection.
-        misfit = observed - projected(model)
+        misfit = observed - _projected(model, fixed)
         model += (np.bincount(lag.ravel(), misfit.ravel()) / counts)[lag]
-    # Pushed below every other eigenvalue, the fixed directions come first.
-    _, vectors = np.linalg.eigh(projected(model) - (1 + np.linalg.norm(model)) * fixed @ fixed.T)
-    return np.asarray(vectors[:, fixed.shape[1] :], dtype=np.float64)
+    return components(model, fixed)

@@ -49,7 +49,8 @@ def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = No
     else:
         ax.plot([], [], color=_style.VERMILION, label=f"{label}, at infinity")
     ax.set(xlabel=f"bits from pair {pair + 1} on", ylabel="resamples")
-    ax.legend(frameon=False)
+    ax.margins(y=0.25)
+    ax.legend(loc="upper center", framealpha=1, edgecolor="none")
     return ax
 
 
@@ -102,7 +103,7 @@ def loading_intervals(
 
 
 def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
-    """Held-out correlations across the shrinkage grid, or pair by pair if there was no grid.
+    """The leading held-out correlations across the shrinkage grid; without a grid, every pair's.
 
     Parameters
     ----------
@@ -126,7 +127,9 @@ def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
     if len(check.grid) > 1:
         grid = check.grid[:, 0]
         order = np.argsort(grid)
-        for pair, (curve, colour) in enumerate(zip(check.curve.T, _style.COLOURS, strict=False)):
+        for pair, (curve, colour) in enumerate(
+            zip(check.curve.T[:4], _style.COLOURS, strict=False)
+        ):
             marker, label = _style.MARKERS[pair], f"pair {pair + 1}"
             ax.plot(grid[order], curve[order], marker=marker, ms=4, color=colour, label=label)
         ax.axvline(np.ravel(check.shrinkage)[0], color=_style.GREY, linestyle=":", label="best")
@@ -139,7 +142,7 @@ def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
         ax.set_ylabel("correlation")
         _style.count_along_x(ax, "pair")
     ax.axhline(0, color=_style.GREY, linewidth=0.5)
-    ax.legend(frameon=False)
+    ax.legend(ncols=2, framealpha=1, edgecolor="none")
     return ax
 
 

@@ -88,6 +88,7 @@ fn step_down<'py>(
     shrunk: bool,
     shuffles: (Vec<(usize, usize, bool)>, String),
     draws: (usize, u64),
+    needed: usize,
     progress: &Progress,
 ) -> PyResult<(Bound<'py, PyArray1<f64>>, Matrix<'py>)> {
     let ((x, y, removed), (classes, movement), (wanted, seed)) = (scores, shuffles, draws);
@@ -102,7 +103,7 @@ fn step_down<'py>(
     let found = run(py, LONG, || {
         check_room((x.len() + y.len() + removed.len()) as f64, "the test")?;
         let [x, y, removed] = [x.to_owned(), y.to_owned(), removed.to_owned()];
-        resample::step_down(&Scores { x, y, removed, shrunk }, &shuffles, &progress.0)
+        resample::step_down(&Scores { x, y, removed, shrunk }, &shuffles, needed, &progress.0)
     })?;
     Ok((frozen(py, found.p_values), frozen(py, found.null)))
 }

@@ -72,9 +72,13 @@ fn whiten_rows<'a>(rows: &'a Rows<'a>, options: &Options) -> Result<(Reader<'a>,
     memory::check_room(6.0 * rows.len() as f64 * rows.width() as f64, "a copy of the rows")?;
     let mut reader = Reader::new(rows)?;
     reader.remove_confounds(p + q)?;
-    let x = Whitened::new(&reader, 0..p, &options.side(0))?;
-    let y = Whitened::new(&reader, p..p + q, &options.side(1))?;
-    Ok((reader, [x, y]))
+    let whiten = |range, side| Whitened::new(&reader, range, &options.side(side));
+    // Short work on each side goes side by side; long work spreads itself, and can be interrupted.
+    let flops = 20.0 * (rows.len() * p.max(q)) as f64 * p.max(q).min(rows.len()) as f64;
+    let flops = if flops < 1e9 { flops } else { 0.0 };
+    let (x, y) = threads::join(flops, || whiten(0..p, 0), || whiten(p..p + q, 1));
+    let sides = [x?, y?];
+    Ok((reader, sides))
 }
 
 /// Whitened sides from which the pairs at any shrinkage follow by rescaling, so long as each side

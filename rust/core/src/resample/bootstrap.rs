@@ -1,15 +1,16 @@
 //! Refitting on resampled rows, groups or blocks.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
-use rand::RngExt;
 
-use super::held_out::{Encoder, correlation};
+use super::held_out::{Unseen, shrunk_correlations};
 use super::intervals::{Evidence, Intervals, Tally, fisher, layout};
-use super::{Autocorrelation, Progress, Scores, generator, usable_rows};
+use super::refit::Refitter;
+use super::{Autocorrelation, Progress, Scores, below, generator, usable_rows};
 use crate::linalg::product;
-use crate::pairs::{Options, Pairs, fit, row_products};
+use crate::pairs::{Options, Pairs, fit};
 use crate::rows::Rows;
-use crate::{Error, Result, memory, require, threads};
+use crate::stack::lanes::LANES;
+use crate::{Result, memory, require, threads};
 
 /// Rows count as serially dependent from this many standard deviations of evidence, on either side.
 const DEPENDENT: f64 = 3.0;
@@ -43,27 +44,33 @@ pub fn bootstrap(
     let pairs: &Pairs = &fit(rows, options)?;
     let scores = Scores::new(rows, options)?;
     let design = Design::new(rows, &scores, plan)?;
+    let refitter = Refitter::new(rows, options)?;
     let observed = layout(pairs, pairs, None);
     memory::check_room(40.0 * observed.len() as f64, "the intervals of the loadings")?;
 
     let width = rows.width() as f64;
     let flops = (rows.len() as f64 + 30.0 * width) * width * width.min(rows.len() as f64) + 1e5;
-    let per_task = ((4e7 / flops) as usize).clamp(1, 16);
+    let per_task = if flops < 3e7 { LANES } else { 1 };
     let run = |task: usize| {
         let mut sums = Sums::new(observed.len(), pairs.correlations.len());
-        let mut counts = Array1::zeros(rows.len());
-        for index in task * per_task..plan.resamples.min((task + 1) * per_task) {
-            progress.check_interrupt()?;
-            design.draw(plan.seed, index, &mut counts);
+        let indices = task * per_task..plan.resamples.min((task + 1) * per_task);
+        let counts: Vec<_> = indices.clone().map(|index| design.draw(plan.seed, index)).collect();
+        let refits = refitter.refit(&counts)?;
+        for ((index, mut counts), refit) in indices.zip(counts).zip(refits) {
             progress.advance(1);
-            let refit: Pairs = match fit(&rows.reweighted(counts.view()), options) {
-                // A resample repeats rows, and may be left with too few distinct ones.
-                Err(Error::Invalid(_)) => continue,
-                outcome => outcome?,
-            };
+            let Some(refit) = refit else { continue };
             sums.refits.add(&(layout(&refit, pairs, Some(&matching(&refit, pairs))) - &observed));
             if index < HELD_OUT_RESAMPLES && design.leave_out(&mut counts) {
-                let found = held_out(&rows.reweighted(counts.view()), &refit, options)?;
+                let found = match refitter.moments(&counts) {
+                    Some(moments) => {
+                        shrunk_correlations(Unseen::Moments(&moments), &refit, options)?
+                    }
+                    None => shrunk_correlations(
+                        Unseen::Rows(&rows.reweighted(counts.view())),
+                        &refit,
+                        options,
+                    )?,
+                };
                 let padded =
                     |pair: usize| found.get(pair).map_or(0.0, |&r| fisher(r).clamp(-7.0, 7.0));
                 sums.held_out.add(&Array1::from_shape_fn(pairs.correlations.len(), padded));
@@ -113,6 +120,8 @@ impl Sums {
 struct Design {
     /// Each row that counts, with its unit.
     rows: Vec<(usize, usize)>,
+    /// With those that do not count.
+    len: usize,
     units: usize,
     block: usize,
     /// By how much resamples fall short of the true variance and bias.
@@ -143,19 +152,31 @@ impl Design {
         );
         let missed = if block > 1 { (reach / block as f64).min(0.5) } else { 0.0 };
         let inflation = 1.0 / ((1.0 - missed) * (1.0 - block as f64 / units as f64));
-        Ok(Self { rows: usable.into_iter().zip(labels).collect(), units, block, inflation })
+        Ok(Self {
+            rows: usable.into_iter().zip(labels).collect(),
+            len: rows.len(),
+            units,
+            block,
+            inflation,
+        })
     }
 
     /// How often each row is in resample `index`.
-    fn draw(&self, seed: u64, index: usize, counts: &mut Array1<f64>) {
+    fn draw(&self, seed: u64, index: usize) -> Array1<f64> {
         let (mut random, mut drawn) = (generator(seed, index), vec![0_u32; self.units]);
-        for done in (0..self.units).step_by(self.block) {
-            let start = random.random_range(0..self.units);
-            for unit in start..start + self.block.min(self.units - done) {
-                drawn[if unit < self.units { unit } else { unit - self.units }] += 1;
+        if self.block == 1 {
+            (0..self.units).for_each(|_| drawn[below(&mut random, self.units)] += 1);
+        } else {
+            for done in (0..self.units).step_by(self.block) {
+                let start = below(&mut random, self.units);
+                for unit in start..start + self.block.min(self.units - done) {
+                    drawn[if unit < self.units { unit } else { unit - self.units }] += 1;
+                }
             }
         }
+        let mut counts = Array1::zeros(self.len);
         self.rows.iter().for_each(|&(row, unit)| counts[row] = f64::from(drawn[unit]));
+        counts
     }
 
     /// Turns counts into 1 for the rows not drawn; false if they are too few for a correlation.
@@ -220,20 +241,4 @@ fn matching(refit: &Pairs, observed: &Pairs) -> Vec<Option<(usize, f64)>> {
         Some((best, likeness.signum()))
     };
     likeness.outer_iter().map(choose).collect()
-}
-
-/// Each pair's correlation in the shrunk covariance of rows that it was not fitted on.
-fn held_out(rows: &Rows, pairs: &Pairs, options: &Options) -> Result<Array1<f64>> {
-    let none = Array2::zeros((0, 0));
-    let coefficients = pairs.confounds.as_ref().map_or(&none, |found| &found.coefficients).view();
-    let found =
-        Encoder { maps: [pairs.x.map.view(), pairs.y.map.view()], coefficients }.on_rows(rows)?;
-    let [x, y] = [(0, &pairs.x, &found.x), (1, &pairs.y, &found.y)].map(|(i, side, covariance)| {
-        let (weights, odds) = (&side.map * &side.spread, 1.0 / (1.0 - options.shrinkage[i]) - 1.0);
-        match options.pca[i] {
-            Some(_) => &covariance.diag() + odds,
-            None => row_products(&weights, &weights) * odds + covariance.diag(),
-        }
-    });
-    Ok(Array1::from_shape_fn(x.len(), |i| correlation(found.cross[[i, i]], x[i], y[i])))
 }

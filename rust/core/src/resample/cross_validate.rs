@@ -90,7 +90,7 @@ impl Study<'_, '_, '_> {
             Array1::from_shape_fn(self.folds.len(), |row| chosen(row) * weight(row))
         });
         let axes = Axes::from_rows(&self.rows.reweighted(outside.view()), options)?;
-        let held_out = encoder(&axes).on_rows(&self.rows.reweighted(inside.view()))?;
+        let held_out = encoder(&axes).on_rows(&self.rows.reweighted(inside.view()), |_| ())?;
         Ok((axes, held_out))
     }
 }

@@ -52,7 +52,7 @@ impl Tally {
         self.squares += &other.squares;
     }
 
-    fn mean_and_variance(&self, quantity: usize) -> (f64, f64) {
+    pub fn mean_and_variance(&self, quantity: usize) -> (f64, f64) {
         let (count, sum) = (self.count as f64, self.sums[quantity]);
         (sum / count, (self.squares[quantity] - sum * sum / count).max(0.0) / (count - 1.0))
     }
@@ -123,6 +123,8 @@ impl Intervals {
         let quantiles = evidence.freedom.mapv(|freedom| {
             StudentsT::new(0.0, 1.0, freedom).map_or(0.0, |t| t.inverse_cdf(0.5 + 0.5 * level))
         });
+        // A sample that lacks the rare large rows shows too little dependence, and too little doubt.
+        let skews = evidence.freedom.powf(-0.5);
         let corrected = |quantity: usize, quantile: f64, doubt: f64| {
             let (rise, variance) = evidence.refits.mean_and_variance(quantity);
             let (bias, variance) = (rise * evidence.inflation, variance * evidence.inflation);
@@ -144,7 +146,7 @@ impl Intervals {
             let second = Estimate { centre: second, ..first };
             // A pair that rows left out do not confirm may be nothing at all.
             let low = if unseen.low() > 0.0 { first.low().min(second.low()).max(0.0) } else { 0.0 };
-            let high = first.high().max(second.high()).max(0.0);
+            let high = (first.high().max(second.high()) + skews[pair] * first.margin).max(0.0);
             let exact = r == 1.0 && unseen.centre > 5.0;
             correlations[[pair, 0]] = if exact { 1.0 } else { low.tanh() };
             correlations[[pair, 1]] = if r == 1.0 { 1.0 } else { high.tanh() };
@@ -161,7 +163,7 @@ impl Intervals {
 
         let bits = |r: f64| rules::bits(r * r, (1.0 - r) * (1.0 + r));
         let total = corrected(count, quantiles[count], 0.2 * BIAS_DOUBT);
-        let (mut low, mut high) = (total.low(), total.high());
+        let (mut low, mut high) = (total.low(), total.high() + skews[count] * total.margin);
         if evidence.regularised {
             // The rise now understates the bias, and only rows left out bound the bits from below.
             let parts = (0..count).map(held_out).filter(|unseen| unseen.low() > 0.0);

@@ -9,6 +9,8 @@ mod gaussianize;
 mod held_out;
 mod intervals;
 mod progress;
+mod refit;
+mod rough;
 mod serial;
 mod shuffle;
 mod step_down;
@@ -19,7 +21,7 @@ pub use cross_validate::{Trial, cross_validate};
 pub use gaussianize::gaussianize_rows;
 pub use intervals::Intervals;
 pub use progress::Progress;
-use rand::SeedableRng;
+use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 pub use serial::Autocorrelation;
 pub use shuffle::{Class, Movement, Shuffles};
@@ -29,7 +31,6 @@ pub use wilks::{Wilks, wilks};
 use crate::Result;
 pub use crate::pairs::Scores;
 use crate::rows::Rows;
-use crate::simd::{Padded, vectorised};
 
 /// The indices of the rows that count, once every value has been checked.
 pub fn usable_rows(rows: &Rows) -> Result<Vec<usize>> {
@@ -45,20 +46,8 @@ fn generator(seed: u64, resample: usize) -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::seed_from_u64(seed ^ (resample as u64).wrapping_mul(0xD134_2543_DE82_EF95))
 }
 
-/// Sets row `i` of `block` to `factors[i]` times row `sources[i]` of `table`, of the same width.
-fn gather(block: &mut Padded, table: &Padded, sources: &[usize], factors: &[f64]) {
-    let (stride, table) = (block.stride(), table.as_slice());
-    let rows = block.as_mut_slice().chunks_exact_mut(stride);
-    vectorised(
-        #[inline(always)]
-        || {
-            for ((row, source), factor) in rows.zip(sources).zip(factors) {
-                // Whole cache lines, so that the loop has no remainder.
-                let from = table[source * stride..][..stride].as_chunks::<8>().0;
-                for (to, from) in row.as_chunks_mut::<8>().0.iter_mut().zip(from) {
-                    *to = from.map(|value| value * factor);
-                }
-            }
-        },
-    );
+/// A number below `bound`, uniform to one part in 2⁶⁴ / `bound`. `rand` is exact, at twice the cost.
+#[inline(always)]
+fn below(random: &mut Xoshiro256PlusPlus, bound: usize) -> usize {
+    ((u128::from(random.next_u64()) * bound as u128) >> 64) as usize
 }

@@ -1,9 +1,8 @@
 //! The rearrangements of rows that leave a null hypothesis unchanged.
 
 use rand::RngExt;
-use rand::seq::SliceRandom;
 
-use super::generator;
+use super::{below, generator};
 
 /// Consecutive rows that form `units` interchangeable units of `size` rows each.
 #[derive(Clone, Copy, Debug)]
@@ -72,11 +71,13 @@ impl Shuffles {
             out.units.clear();
             out.units.extend((0..units).map(|unit| start + unit * size));
             match self.movement {
-                Movement::Permute => out.units.shuffle(&mut random),
+                Movement::Permute => {
+                    (1..units).for_each(|last| out.units.swap(last, below(&mut random, last + 1)));
+                }
                 // Short shifts keep some real association, but leaving them out breaks the level.
                 Movement::Shift => out.units.rotate_left(match self.every_shift() {
                     Some(_) => index + 1,
-                    None => random.random_range(0..units),
+                    None => below(&mut random, units),
                 }),
                 Movement::Stay => {}
             }

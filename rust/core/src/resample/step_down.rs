@@ -15,16 +15,20 @@ use std::f64::consts::LN_2;
 
 use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, s};
 
+use super::rough::{LARGEST, Rough, Sum};
 use super::shuffle::{Arrangement, Shuffles};
 use super::{Progress, Scores};
 use crate::linalg::{cholesky, gram, invert_lower, product};
+use crate::rows::chunks;
 use crate::simd::{Lookahead, Padded, add_product, vectorised};
 use crate::{Result, invalid, memory, require, threads};
 
 /// Rows gathered at a time, so that they are multiplied while still in cache.
-const BLOCK_ROWS: usize = 96;
+const BLOCK_ROWS: usize = 64;
 /// Operations in one task: enough to pay for its scratch space, few enough to share out evenly.
 const TASK_FLOPS: f64 = 2e7;
+/// With fewer rows than this, single precision saves too little.
+const FEWEST_ROUGH_ROWS: usize = 128;
 /// With shrinkage each pair costs a factorisation per resample. Up to this many are all tested...
 const ALWAYS_TESTED: usize = 32;
 /// ...and otherwise testing goes on in rounds, until a p-value has passed this.
@@ -39,19 +43,29 @@ pub struct StepDown {
     pub null: Array2<f64>,
 }
 
-pub fn step_down(scores: &Scores, shuffles: &Shuffles, progress: &Progress) -> Result<StepDown> {
+/// `needed` is how many pairs the caller has a use for; more are tested where that costs nothing.
+pub fn step_down(
+    scores: &Scores,
+    shuffles: &Shuffles,
+    needed: usize,
+    progress: &Progress,
+) -> Result<StepDown> {
     let rows = scores.x.nrows();
     require!(
         [scores.y.nrows(), scores.removed.nrows(), shuffles.rows()] == [rows; 3],
         "the scores and the shuffles must cover the same rows"
     );
     let pairs = scores.x.ncols().min(scores.y.ncols());
-    let mut depth = if scores.shrunk && pairs > ALWAYS_TESTED { 4 } else { pairs };
+    if pairs.min(needed) == 0 {
+        return Ok(StepDown { p_values: Array1::ones(pairs), null: Array2::zeros((0, 0)) });
+    }
+    let deepest = if scores.shrunk { pairs.min(needed) } else { pairs };
+    let mut depth = if scores.shrunk && pairs > ALWAYS_TESTED { deepest.min(4) } else { deepest };
     loop {
         let problem = Problem::new(scores, depth)?;
-        let mut observed = vec![0.0; depth];
-        problem.tail_bits(&mut problem.scratch(), &mut observed, progress)?;
-        let null = problem.null(shuffles, progress)?;
+        let unmoved = problem.multiply(&Arrangement::identity(rows), progress)?;
+        let observed = problem.tail_bits(unmoved, progress)?;
+        let null = problem.null(shuffles, &observed, progress)?;
         let mut p_values = Array1::ones(pairs);
         let mut highest = 0.0_f64;
         for ((p_value, null), observed) in p_values.iter_mut().zip(null.columns()).zip(observed) {
@@ -61,10 +75,10 @@ pub fn step_down(scores: &Scores, shuffles: &Shuffles, progress: &Progress) -> R
             highest = highest.max((1 + reached) as f64 / (1 + null.len()) as f64);
             *p_value = highest;
         }
-        if depth == pairs || highest > HOPELESS {
+        if depth == deepest || highest > HOPELESS {
             return Ok(StepDown { p_values, null });
         }
-        depth = pairs.min(2 * depth);
+        depth = deepest.min(2 * depth);
     }
 }
 
@@ -72,16 +86,12 @@ pub fn step_down(scores: &Scores, shuffles: &Shuffles, progress: &Progress) -> R
 /// (with shrinkage only) those to remove at each step, then the scores. `right` is the narrower.
 struct Problem {
     left: Array2<f64>,
-    right: Padded,
+    right: Array2<f64>,
+    /// Both in single precision, if the bits that chance gives are few enough for it.
+    rough: Option<[Rough; 2]>,
     removed: usize,
     depth: usize,
     shrunk: bool,
-}
-
-struct Scratch {
-    arrangement: Arrangement,
-    block: Padded,
-    cross: Padded,
 }
 
 impl Problem {
@@ -102,88 +112,113 @@ impl Problem {
         };
         let mut sides = [&scores.x, &scores.y];
         sides.sort_by_key(|side| side.ncols());
-        let (right, left) = (Padded::from_view(table(sides[0])?.view()), table(sides[1])?);
-        Ok(Self { left, right, removed, depth, shrunk: scores.shrunk })
+        let (right, left) = (table(sides[0])?, table(sides[1])?);
+        let entries = left.ncols() * right.ncols();
+        let suits = left.nrows() >= FEWEST_ROUGH_ROWS.max(scores.x.ncols() * scores.y.ncols() / 2)
+            && left.nrows() * entries <= 64 * LARGEST
+            && left.nrows() * (left.ncols() + 8) <= LARGEST;
+        let rough = suits.then(|| [Rough::new(&left), Rough::new(&right)]);
+        Ok(Self { left, right, rough, removed, depth, shrunk: scores.shrunk })
     }
 
-    fn scratch(&self) -> Scratch {
-        Scratch {
-            arrangement: Arrangement::identity(self.left.nrows()),
-            block: Padded::zeros(BLOCK_ROWS, self.right.columns()),
-            cross: Padded::zeros(self.left.ncols(), self.right.columns()),
-        }
-    }
-
-    fn null(&self, shuffles: &Shuffles, progress: &Progress) -> Result<Array2<f64>> {
+    fn null(
+        &self,
+        shuffles: &Shuffles,
+        observed: &Array1<f64>,
+        progress: &Progress,
+    ) -> Result<Array2<f64>> {
         let count = shuffles.count();
         memory::check_room(count as f64 * self.depth.max(1) as f64, "keeping that many resamples")?;
         let mut null = Array2::zeros((count, self.depth));
-        if null.is_empty() {
-            return Ok(null);
-        }
         progress.plan(count);
-        let flops = 2.0 * self.left.nrows() as f64 * self.scratch().cross.as_slice().len() as f64;
-        let per_task = ((TASK_FLOPS / flops) as usize).clamp(2, 64);
+        let flops = 2.0 * self.left.len() as f64 * (self.right.ncols() + 8) as f64;
+        let per_task = ((TASK_FLOPS / flops) as usize).clamp(1, 64);
         let tasks = null.axis_chunks_iter_mut(Axis(0), per_task).enumerate();
+        let flips = shuffles.classes.iter().any(|class| class.flip);
         threads::for_each(tasks, flops * count as f64, |(task, mut results)| {
-            let (mut scratch, mut bits) = (self.scratch(), vec![0.0; self.depth]);
+            let mut drawn = Arrangement::identity(self.left.nrows());
             for (mut result, index) in results.outer_iter_mut().zip(task * per_task..) {
-                shuffles.draw(index, &mut scratch.arrangement);
-                self.tail_bits(&mut scratch, &mut bits, progress)?;
-                result.assign(&ndarray::aview1(&bits));
+                shuffles.draw(index, &mut drawn);
+                let rough = self.multiply_roughly(&drawn, flips);
+                let rough = rough.map(|cross| self.tail_bits(cross, progress)).transpose()?;
+                result.assign(&match rough {
+                    Some(bits) if is_decisive(&bits, observed) => bits,
+                    _ => self.tail_bits(self.multiply(&drawn, progress)?, progress)?,
+                });
+                progress.advance(1);
             }
-            progress.advance(results.nrows());
             Ok(())
         })?;
         Ok(null)
     }
 
-    /// The bits from each pair on, with the rows arranged as `scratch` says.
-    fn tail_bits(
-        &self,
-        scratch: &mut Scratch,
-        bits: &mut [f64],
-        progress: &Progress,
-    ) -> Result<()> {
-        if bits.is_empty() {
-            return Ok(());
-        }
-        self.multiply(scratch, progress)?;
-        let cross = &mut scratch.cross;
+    /// The bits from each pair on.
+    fn tail_bits(&self, mut cross: Padded, progress: &Progress) -> Result<Array1<f64>> {
+        let cross = &mut cross;
+        let mut bits = vec![0.0; self.depth];
         (0..self.removed).for_each(|pivot| reflect_back(cross, pivot, cross.rows()));
         if !self.shrunk {
-            nested_bits(cross, self.removed, bits);
-            return Ok(());
+            nested_bits(cross, self.removed, &mut bits);
+            return Ok(bits.into());
         }
         for (pair, bits) in bits.iter_mut().enumerate() {
             let first = self.removed + self.depth + pair;
-            let share = unexplained(cross.view().slice(s![first.., first..]));
-            *bits = cholesky(&share.view()).map_or(f64::INFINITY, |factor| {
-                -factor.diag().iter().map(|d| d.log2()).sum::<f64>()
-            });
+            let mut share = -gram(&cross.view().slice(s![first.., first..]).t());
+            share.diag_mut().mapv_inplace(|entry| entry + 1.0);
+            let roots = cholesky(&share).map(|factor| factor.diag().log2());
+            *bits = roots.map_or(f64::INFINITY, |logs| -logs.sum());
             reflect_back(cross, self.removed + pair, cross.rows());
             progress.check_interrupt()?;
         }
-        Ok(())
+        Ok(bits.into())
     }
 
-    fn multiply(&self, scratch: &mut Scratch, progress: &Progress) -> Result<()> {
-        let Scratch { arrangement, block, cross } = scratch;
-        let width = self.right.columns();
-        let blocks =
-            arrangement.sources.chunks(BLOCK_ROWS).zip(arrangement.signs.chunks(BLOCK_ROWS));
+    /// `M` for one arrangement.
+    fn multiply(&self, arrangement: &Arrangement, progress: &Progress) -> Result<Padded> {
+        let width = self.right.ncols();
+        let mut block = Padded::zeros(BLOCK_ROWS, width);
+        let mut cross = Padded::zeros(self.left.ncols(), width);
         let blocks_per_poll = 1 + (1 << 17) / cross.as_slice().len();
-        cross.clear();
-        let lefts = self.left.axis_chunks_iter(Axis(0), BLOCK_ROWS);
-        for (done, ((sources, signs), left)) in blocks.zip(lefts).enumerate() {
-            super::gather(block, &self.right, sources, signs);
-            add_product(cross, left.t(), block, |_| width, &mut Lookahead::default());
+        for (done, range) in chunks(0..self.left.nrows(), BLOCK_ROWS).enumerate() {
+            for (mut to, row) in block.view_mut().outer_iter_mut().zip(range.clone()) {
+                let (from, sign) =
+                    (self.right.row(arrangement.sources[row]), arrangement.signs[row]);
+                to.zip_mut_with(&from, |to, from| *to = sign * from);
+            }
+            let left = self.left.slice(s![range, ..]);
+            add_product(&mut cross, left.t(), &block, |_| width, &mut Lookahead::default());
             if (done + 1) % blocks_per_poll == 0 {
                 progress.check_interrupt()?;
             }
         }
-        Ok(())
+        Ok(cross)
     }
+
+    /// The same in single precision, where the problem suits it.
+    fn multiply_roughly(&self, arrangement: &Arrangement, flips: bool) -> Option<Padded> {
+        let tables = self.rough.as_ref()?.each_ref();
+        let mut cross = Padded::zeros(self.left.ncols(), self.right.ncols());
+        let all = (0..).zip(&arrangement.sources).map(|(row, &source)| [row, source as u32]);
+        let mut by_sign = [all.collect::<Vec<_>>(), Vec::new()];
+        if flips {
+            for term in std::mem::take(&mut by_sign[0]) {
+                by_sign[usize::from(arrangement.signs[term[0] as usize] < 0.0)].push(term);
+            }
+        }
+        for (terms, factor) in by_sign.iter().zip([1.0, -1.0]) {
+            Sum { out: &mut cross, factor, tables, terms, triangle: false }.add();
+        }
+        Some(cross)
+    }
+}
+
+/// Whether bits from a single-precision product surely lie on the right side of those observed. The
+/// product errs by less than 1e-7, and so does their square root unless a pair is strong.
+fn is_decisive(bits: &Array1<f64>, observed: &Array1<f64>) -> bool {
+    let clear = |(bits, observed): (&f64, &f64)| {
+        *bits < 3.0 && (bits.sqrt() - observed.sqrt()).abs() > 1e-5
+    };
+    bits.iter().zip(observed).all(clear)
 }
 
 /// For each of the first `count` columns, the unit vector that leaves the span of the columns from
@@ -296,9 +331,9 @@ mod tests {
         let mut scores = Scores { x, y, removed, shrunk: false };
         let classes = vec![Class { units: 40, size: 1, flip: false }];
         let shuffles = Shuffles { classes, movement: Movement::Permute, wanted: 30, seed: 0 };
-        let nested = step_down(&scores, &shuffles, &Progress::default()).unwrap();
+        let nested = step_down(&scores, &shuffles, 5, &Progress::default()).unwrap();
         scores.shrunk = true;
-        let one_by_one = step_down(&scores, &shuffles, &Progress::default()).unwrap();
+        let one_by_one = step_down(&scores, &shuffles, 5, &Progress::default()).unwrap();
         assert_close(&nested.null, &one_by_one.null, 1e-10);
     }
 }
