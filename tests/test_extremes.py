@@ -59,14 +59,26 @@ def test_what_narwhals_refuses_is_refused_by_name(sides):
         ppa.fit(x, polars.col("a"))
 
 
-def test_endless_resamples_of_no_pairs_are_refused(sides):
-    with pytest.raises(MemoryError, match="resamples"):
-        ppa.significance(sides[0], np.zeros(70), resamples=2**62, method="permutation")
+def test_endless_resamples_of_no_pairs_take_no_time(sides):
+    test = ppa.significance(sides[0], np.zeros(70), resamples=2**62, method="permutation")
+    assert test.p_values.shape == (0,)
 
 
 def test_an_empty_frame_in_a_stack_is_refused_by_name(sides):
     with pytest.raises(ValueError, match="y has shape"):
         ppa.fit(sides[0], pandas.DataFrame(), stack=True)
+
+
+def test_odd_arguments_to_a_lagged_fit_are_refused_by_name(sides):
+    with pytest.raises(ValueError, match="weights is ragged"):
+        ppa.fit_lagged(sides[0], lag=1, weights=[[[1], 2]])
+    with pytest.raises(TypeError, match="z holds a type"):
+        ppa.fit_lagged(np.ndarray, lag=1)
+
+
+def test_stack_must_be_a_flag_with_any_shrinkage(sides):
+    with pytest.raises(TypeError, match="stack is"):
+        ppa.fit(*sides[:2], shrinkage="auto", stack=pandas.NA)
 
 
 def test_a_signalling_nan_is_a_missing_value():

@@ -22,6 +22,7 @@ from ._input import (
     as_trajectories,
     as_vector,
     check_indexes,
+    count_axes,
     is_frame,
     names_of,
 )
@@ -208,7 +209,7 @@ def fit_lagged(
 
 
 def _pair_weights(weights: Data, trajectories: list[Table], lag: int) -> Floats:
-    if len(trajectories) == 1 and np.ndim(weights) == 1:
+    if len(trajectories) == 1 and count_axes(weights) == 1:
         weights = [weights]
     vectors = [as_vector(part, "weights") for part in weights] if np.iterable(weights) else []
     if list(map(len, vectors)) != list(map(len, trajectories)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Sized
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -258,14 +259,21 @@ def as_matrix(values: ArrayLike, name: str) -> tuple[Floats, float]:
     return matrix, precision
 
 
+def count_axes(values: Data) -> int:
+    """Going by first entries. Unlike ``np.ndim`` it converts nothing and never fails."""
+    depth = 0
+    while depth < 3 and isinstance(values, list | tuple) and values:
+        values, depth = values[0], depth + 1
+    shape = getattr(values, "shape", None)
+    return depth + (len(shape) if isinstance(shape, tuple) else isinstance(values, Sized))
+
+
 def labelled_trajectories(values: Data, name: str) -> dict[str, Data]:
     """Each trajectory as given: a list of arrays or a 3-D array is several, a list of rows one."""
     if isinstance(values, list | tuple) and values:
-        first = values[0]
-        is_array = len(getattr(first, "shape", ())) > 0
-        several = is_array or (isinstance(first, list | tuple) and np.ndim(first[:1]) > 1)
+        several = count_axes(values[0]) > (0 if hasattr(values[0], "shape") else 1)
     else:
-        several = len(getattr(values, "shape", ())) == 3
+        several = count_axes(values) == 3
     if not several:
         return {name: values}
     if is_foreign(values):  # The array API standard has no iteration.

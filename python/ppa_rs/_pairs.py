@@ -163,7 +163,7 @@ class Pairs:
         if self.lag is None:
             return None
         # Near r = 1 the bits know 1 - r² better than r does.
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", over="ignore"):
             near_one = 0.5 * np.log1p(-np.exp2(-2 * self.information))
             logs = np.where(self.information > 1, near_one, np.log(np.abs(self.correlations)))
             return self.lag / np.abs(logs)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _ppa_core as core
 from ._input import Data, Floats, as_floats, as_numbers, as_trajectories, check_indexes, is_frame
-from ._options import Missing, Solver, drops_missing
+from ._options import Missing, Solver, as_flag, drops_missing
 
 if TYPE_CHECKING:
     from ._pairs import Pairs
@@ -116,7 +116,7 @@ def _without_labels(**arguments: Data) -> list[Data]:
 
 
 def refuse_auto(stack: bool) -> None:
-    if stack:
+    if as_flag(stack, "stack"):
         raise ValueError(
             'shrinkage="auto" chooses for one problem; for a stack give a number, such as the one '
             "that cross_validate chooses for a typical member"
