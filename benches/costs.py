@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+
 import ppa_rs as ppa
 
 from . import data

@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
+
 import ppa_rs as ppa
 
 MEGABYTE = 1e6 if sys.platform == "darwin" else 1e6 / 1024  # In the units of ru_maxrss.

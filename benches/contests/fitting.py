@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+
 import ppa_rs as ppa
 
 from .. import by_hand, data, peers

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 import ppa_rs as ppa
 
 from .. import by_hand, data, peers

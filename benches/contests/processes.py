@@ -1,6 +1,7 @@
 """Lagged pairs, the Lyapunov equation and simulation."""
 
 import numpy as np
+
 import ppa_rs as ppa
 
 from .. import by_hand, data, peers

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 import ppa_rs as ppa
 
 from .. import by_hand, data, peers
