@@ -81,6 +81,17 @@ def test_stack_must_be_a_flag_with_any_shrinkage(sides):
         ppa.fit(*sides[:2], shrinkage="auto", stack=pandas.NA)
 
 
+def test_a_frame_of_several_columns_is_not_the_weights_of_a_stack(sides):
+    x, y, _ = sides
+    with pytest.raises(ValueError, match="weights has shape"):
+        ppa.fit(x[None], y[None], stack=True, weights=pandas.DataFrame(x**2))
+
+
+def test_endless_paths_from_one_start_are_refused():
+    with pytest.raises(MemoryError, match="paths"):
+        ppa.oscillators(1).simulate(2, paths=2**62, start=[0, 0])
+
+
 def test_a_signalling_nan_is_a_missing_value():
     with pytest.raises(ValueError, match="row 1"):
         ppa.fit([1, decimal.Decimal("sNaN"), 3, 4], [1, 3, 2, 4])

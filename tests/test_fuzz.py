@@ -314,6 +314,8 @@ def streams(draw):
         decay = 0.5 ** (np.arange(len(table))[::-1] / settings.get("halflife", np.inf))
         matrix = plain_covariance(draw, table[:, 1:], table[:, 0] * decay)
     expected = plain_correlations(draw, matrix, p, options)
+    if "halflife" in settings and any(((abs(h) > 0) & (abs(h) < 1e-150)).any() for h in history):
+        expected = None  # A column that fades from ordinary values to such ones becomes constant.
     answerable = draw.fair and expected is not None and "halflife" not in settings
     check_pairs(call(stream.pairs, answerable=answerable, **options), expected)
     assert_no_nan(

@@ -266,6 +266,8 @@ class ARProcess:
         if not np.isfinite(rows).all():
             place = np.argwhere(~np.isfinite(rows))[0].tolist()
             raise ValueError(f"start has {rows[tuple(place)]} at {place}; give finite numbers")
+        if paths * states >= 2**60:  # NumPy could not even describe the array.
+            raise MemoryError(f"paths is {paths}, more than any memory holds; ask for fewer")
         return np.broadcast_to(rows, (paths, states))
 
     @cached_property

@@ -11,7 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _ppa_core as core
-from ._input import Data, Floats, as_floats, as_numbers, as_trajectories, check_indexes, is_frame
+from ._input import (
+    Data,
+    Floats,
+    as_floats,
+    as_numbers,
+    as_trajectories,
+    as_vector,
+    check_indexes,
+    is_frame,
+)
 from ._options import Missing, Solver, as_flag, drops_missing
 
 if TYPE_CHECKING:
@@ -108,7 +117,7 @@ def _without_labels(**arguments: Data) -> list[Data]:
         if is_frame(values[0] if listed and values else values):
             members[name] = as_trajectories(values, name)
             arrays = [np.asarray(table) for table in members[name]]
-            arrays = [array[:, 0] for array in arrays] if name == "weights" else arrays
+            arrays = [as_vector(a, name) for a in arrays] if name == "weights" else arrays
             arguments[name] = arrays if listed else arrays[0]
     for i in range(max(map(len, members.values()), default=0)):
         check_indexes(**{name: tables[i % len(tables)] for name, tables in members.items()})
