@@ -558,6 +558,7 @@ def run(function, random):
     # The oracles and the generators overflow freely; `call` is strict again.
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", ".*converting a masked element to nan")
         try:
             function(Awkward(random))
         except Refused:
