@@ -11,15 +11,6 @@ pub struct Lookahead {
     lines: Vec<usize>,
     requested: usize,
     lines_per_tile: usize,
-    pace: usize,
-}
-
-/// The requests to make during one tile, one per step of its loop.
-pub(super) struct Hints<'a> {
-    lines: &'a [usize],
-    /// The place in `lines` and its increase per step, both in 65,536ths.
-    place: usize,
-    pace: usize,
 }
 
 impl Lookahead {
@@ -38,35 +29,22 @@ impl Lookahead {
         self.lines.is_empty()
     }
 
-    /// Paces the requests over this many tiles of this many steps.
-    pub(super) fn spread_over(&mut self, tiles: usize, steps: usize) {
-        self.lines_per_tile = self.lines.len().div_ceil(tiles.max(1)).min(steps);
-        self.pace = (self.lines_per_tile << 16) / steps.max(1);
+    /// Shares the requests among this many tiles.
+    pub(super) fn spread_over(&mut self, tiles: usize) {
+        self.lines_per_tile = self.lines.len().div_ceil(tiles.max(1));
     }
 
+    /// The lines to request during the next tile.
     #[inline(always)]
-    pub(super) fn take(&mut self) -> Hints<'_> {
-        let Some(last_start) = self.lines.len().checked_sub(self.lines_per_tile.max(1)) else {
-            return Hints { lines: &[], place: 0, pace: 0 };
-        };
-        let start = self.requested.min(last_start);
-        self.requested += self.lines_per_tile;
-        Hints { lines: &self.lines[start..], place: 0, pace: self.pace }
-    }
-}
-
-impl Hints<'_> {
-    #[inline(always)]
-    pub(super) fn request(&mut self) {
-        if let Some(&line) = self.lines.get(self.place >> 16) {
-            prefetch(line);
-        }
-        self.place += self.pace;
+    pub(super) fn take(&mut self) -> &[usize] {
+        let first = self.requested;
+        self.requested = self.lines.len().min(first + self.lines_per_tile);
+        &self.lines[first..self.requested]
     }
 }
 
 #[inline(always)]
-fn prefetch(_address: usize) {
+pub(super) fn prefetch(_address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint, which cannot fault at any address.
     unsafe {

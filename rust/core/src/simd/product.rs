@@ -8,6 +8,7 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 use pulp::{Simd, WithSimd};
 
+use super::lookahead::prefetch;
 use super::{Lookahead, Padded};
 
 /// `out += a · b`, where `b` is the first `a.ncols()` rows of `right`.
@@ -76,7 +77,7 @@ impl Product<'_, '_> {
             let tiles: usize = bands::<S>(rows)
                 .map(|band| vectors_in(band).div_ceil(2 + usize::from(roomy)))
                 .sum();
-            self.lookahead.spread_over(tiles, self.a.ncols());
+            self.lookahead.spread_over(tiles);
         }
         for band in bands::<S>(rows) {
             let (row, tall) = (band.start, band.len() > 4);
@@ -123,27 +124,25 @@ impl Product<'_, '_> {
         // Past the last row of `a`, repeat it; those sums are not stored.
         let offsets: [isize; ROWS] =
             std::array::from_fn(|i| (row + i).min(rows - 1) as isize * row_step);
-        let mut a = self.a.as_ptr();
-        let mut b = self.right.as_slice().as_ptr().wrapping_add(column);
-        let mut sums = [[simd.splat_f64s(0.0); VECTORS]; ROWS];
-        let (stride, mut hints) = (self.right.stride(), self.lookahead.take());
-        for _ in 0..depth {
-            hints.request();
-            // SAFETY: `a` moves within the view, by its own strides. `b` moves over `depth` rows of
-            // `right`, checked on entry, and reads no further than the row's padding. Bounds checks
-            // would outnumber the loads in this, the innermost loop of the crate.
-            unsafe {
-                let across = b.cast::<[S::f64s; VECTORS]>().read_unaligned();
-                for i in 0..ROWS {
-                    let down = simd.splat_f64s(*a.offset(offsets[i]));
-                    for j in 0..VECTORS {
-                        sums[i][j] = simd.mul_add_e_f64s(down, across[j], sums[i][j]);
-                    }
-                }
+        let a = self.a.as_ptr();
+        let b = self.right.as_slice().as_ptr().wrapping_add(column);
+        let walk = Walk { a, b, depth_step, stride: self.right.stride() };
+        let hints = self.lookahead.take();
+        // SAFETY: `a` moves within the view, by its own strides. `b` moves over `depth` rows of
+        // `right`, checked on entry, and reads no further than the row's padding.
+        let sums: [[S::f64s; VECTORS]; ROWS] = unsafe {
+            if row_step == 1 && row + ROWS <= rows {
+                // Constant offsets free the registers that would hold them.
+                Walk { a: a.add(row), ..walk }.sum(
+                    simd,
+                    std::array::from_fn(|i| i as isize),
+                    depth,
+                    hints,
+                )
+            } else {
+                walk.sum(simd, offsets, depth, hints)
             }
-            a = a.wrapping_offset(depth_step);
-            b = b.wrapping_add(stride);
-        }
+        };
         let stride = self.out.stride();
         let height = ROWS.min(rows.saturating_sub(row));
         let out = self.out.as_mut_slice().as_mut_ptr().wrapping_add(row * stride + column);
@@ -160,6 +159,57 @@ impl Product<'_, '_> {
                 }
             }
         }
+    }
+}
+
+/// The innermost loop of the crate, where bounds checks would outnumber the loads.
+struct Walk {
+    a: *const f64,
+    b: *const f64,
+    depth_step: isize,
+    stride: usize,
+}
+
+impl Walk {
+    /// Takes `depth` steps, requesting one of `hints` on each of the first.
+    ///
+    /// # Safety
+    /// At every step, `a` must be readable at each offset, and `b` for `VECTORS` vectors.
+    #[inline(always)]
+    unsafe fn sum<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        mut self,
+        simd: S,
+        offsets: [isize; ROWS],
+        depth: usize,
+        hints: &[usize],
+    ) -> [[S::f64s; VECTORS]; ROWS] {
+        let mut sums = [[simd.splat_f64s(0.0); VECTORS]; ROWS];
+        for &line in hints.iter().take(depth) {
+            prefetch(line);
+            unsafe { self.step(simd, &offsets, &mut sums) };
+        }
+        for _ in hints.len()..depth {
+            unsafe { self.step(simd, &offsets, &mut sums) };
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        offsets: &[isize; ROWS],
+        sums: &mut [[S::f64s; VECTORS]; ROWS],
+    ) {
+        let across = unsafe { self.b.cast::<[S::f64s; VECTORS]>().read_unaligned() };
+        for i in 0..ROWS {
+            let down = simd.splat_f64s(unsafe { *self.a.offset(offsets[i]) });
+            for j in 0..VECTORS {
+                sums[i][j] = simd.mul_add_e_f64s(down, across[j], sums[i][j]);
+            }
+        }
+        (self.a, self.b) =
+            (self.a.wrapping_offset(self.depth_step), self.b.wrapping_add(self.stride));
     }
 }
 
