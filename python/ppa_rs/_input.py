@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -272,6 +272,8 @@ def labelled_trajectories(values: Data, name: str) -> dict[str, Data]:
     """Each trajectory as given: a list of arrays or a 3-D array is several, a list of rows one."""
     if isinstance(values, list | tuple) and values:
         several = count_axes(values[0]) > (0 if hasattr(values[0], "shape") else 1)
+        if several and count_axes(values[0]) == 1:
+            _refuse_state_vectors(values, name)
     else:
         several = count_axes(values) == 3
     if not several:
@@ -279,6 +281,16 @@ def labelled_trajectories(values: Data, name: str) -> dict[str, Data]:
     if is_foreign(values):  # The array API standard has no iteration.
         values = [values[i, ...] for i in range(values.shape[0])]
     return {f"{name}[{i}]": part for i, part in enumerate(values)}
+
+
+def _refuse_state_vectors(values: Sequence[Data], name: str) -> None:
+    """A simulation's list of states looks like many short trajectories of one column."""
+    shape = values[0].shape
+    if shape[0] < len(values) and all(getattr(part, "shape", ()) == shape for part in values):
+        raise ValueError(
+            f"{name} is a list of {len(values)} arrays of {shape[0]} numbers. If each is a row, "
+            f"pass np.array({name}); if each is a trajectory, pass np.array({name})[..., None]"
+        )
 
 
 def as_trajectories(values: Data, name: str) -> list[Table]:

@@ -2,45 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from . import _ppa_core as core
 from . import _stack
-from ._foreign import is_remote
-from ._input import Data, Floats, Table, as_table, check_indexes, is_later_by
-from ._options import Missing, as_count, as_real, drops_missing
+from ._fields import AXES, checked_fields
+from ._input import Data, Floats
+from ._new_rows import NewRows
+from ._options import Missing, as_count, as_real
 
 if TYPE_CHECKING:
     from os import PathLike
-
-    from ._remote.rows import RemoteRows
-
-# The trailing axes of each array field: k pairs, p and q variables, c confounds, d = p + q.
-_AXES = {
-    "correlations": "k",
-    "information": "k",
-    "x_map": "kp",
-    "y_map": "kq",
-    "x_loadings": "kp",
-    "y_loadings": "kq",
-    "x_mean": "p",
-    "y_mean": "q",
-    "x_spread": "p",
-    "y_spread": "q",
-    "confound_mean": "c",
-    "confound_coefficients": "cd",
-}
-_FINITE = (-sys.float_info.max, sys.float_info.max)
-_RANGES = {
-    **dict.fromkeys(("correlations", "loadings"), (-1.000001, 1.000001)),
-    **dict.fromkeys(("rank", "rows_dropped", "confound_rank", "lag"), (0, 2**62)),
-    **dict.fromkeys(("shrinkage", "reversible", "decayed"), (0, 1)),
-    **dict.fromkeys(("spread", "n_samples"), (0, sys.float_info.max)),
-    "information": (0, np.inf),
-}
 
 
 class Pairs:
@@ -103,6 +77,8 @@ class Pairs:
     lag: int | None = None
     reversible: bool = False
     decayed: bool = False
+    fractional_weights: bool = False
+    pca_sides: tuple[bool, bool] = (False, False)
     confound_mean: Floats | None = None
     confound_coefficients: Floats | None = None
     confound_names: tuple[str, ...] | None = None
@@ -143,13 +119,14 @@ class Pairs:
         """The bits less their small-sample bias, which is exact for independent Gaussian rows.
 
         It can be negative. It is None where the bias is unknown: with no sample count, with pairs
-        cut off, with shrinkage, and for lagged or decayed rows.
+        cut off, with shrinkage, with weights that average under 1, and for lagged or decayed rows.
         """
-        if self.n_samples is None or self.lag or self.decayed or any(self.shrinkage):
+        uncounted = self.n_samples is None or self.decayed or self.fractional_weights
+        if uncounted or self.lag or any(self.shrinkage):
             return None
         if self.correlations.ndim > 1:
             return _stack.unbiased_information(self)
-        bias = core.bias_in_bits(self.n_samples - self.confound_rank, *self.rank)
+        bias = core.bias_in_bits((self.n_samples or 0) - self.confound_rank, *self.rank)
         if bias is None or len(self.correlations) < min(self.rank):
             return None
         return self.mutual_information - bias
@@ -158,15 +135,28 @@ class Pairs:
     def timescales(self) -> Floats | None:
         """Shape (k,): ``-lag / ln|r|`` in rows, or None without a lag.
 
-        These are relaxation times only if the dynamics are reversible.
+        These are relaxation times only if the dynamics are reversible. With shrinkage, r is the
+        latent numbers' own correlation, not the shrunk one.
         """
         if self.lag is None:
             return None
+        if any(self.shrinkage):
+            with np.errstate(divide="ignore"):
+                return self.lag / np.abs(np.log(self._unshrunk_sizes()))
         # Near r = 1 the bits know 1 - r² better than r does.
         with np.errstate(divide="ignore", over="ignore"):
             near_one = 0.5 * np.log1p(-np.exp2(-2 * self.information))
             logs = np.where(self.information > 1, near_one, np.log(np.abs(self.correlations)))
             return self.lag / np.abs(logs)
+
+    def _unshrunk_sizes(self) -> Floats:
+        """|r| of the latent numbers themselves: the ridge is no part of their variance."""
+        size = np.abs(self.correlations)
+        maps = (self.x_map * self.x_spread, self.y_map * self.y_spread)
+        for standard, shrinkage, cut in zip(maps, self.shrinkage, self.pca_sides, strict=True):
+            ridge = shrinkage * (1.0 if cut else np.sum(standard**2, axis=-1))
+            size = size / np.sqrt(np.maximum(1 - ridge, 1e-12))
+        return np.asarray(np.minimum(size, 1.0))
 
     def top(self, k: int | None = None, *, fraction: float | None = None) -> Pairs:
         """The leading `k` pairs, or the fewest that keep `fraction` of the bits.
@@ -188,7 +178,7 @@ class Pairs:
             raise ValueError(f"k is {count}, but there are only {held} pairs; ask for no more")
         leading = {
             name: getattr(self, name)[(..., slice(count), *[slice(None)] * (len(axes) - 1))]
-            for name, axes in _AXES.items()
+            for name, axes in AXES.items()
             if axes[0] == "k"
         }
         return Pairs(vars(self) | leading)
@@ -206,6 +196,9 @@ class Pairs:
         self, x: Data, *, confounds: Data | None = None, missing: Missing = None
     ) -> Floats:
         """The latent numbers u of rows of x: shape (n, p) to (n, k).
+
+        With ``missing="drop"`` an incomplete row gives NaN, here and in `encode_y`, `predict` and
+        `signal`, so that every result lines up with its rows.
 
         Examples
         --------
@@ -242,7 +235,7 @@ class Pairs:
         usual = confounds is None and missing is None and self.confound_mean is None
         if usual and core.is_plain(rows) and rows.shape[1:] == mean.shape:
             return core.affine((rows,), (side,), mean, map_, None)
-        return self._apply({side: map_}, self._read(confounds, missing, **{side: rows}))
+        return self._read(confounds, missing, **{side: rows}).encode({side: map_})
 
     def predict(self, x: Data, *, confounds: Data | None = None, missing: Missing = None) -> Floats:
         """y as well as these pairs can tell it: shape (n, p) to (n, q).
@@ -256,26 +249,7 @@ class Pairs:
         >>> ppa.fit([1, 2, 3], [1, 3, 2]).predict([4])
         array([[3.]])
         """
-        tables = self._read(confounds, missing, x=x)
-        decoder = (self.y_loadings * self.y_spread).T * self.correlations
-        if not isinstance(tables, dict):
-            _, centre, matrix = self._linear({"x": decoder @ self.x_map})
-            if self.confound_coefficients is not None:
-                matrix[:, len(self.x_mean) :] += self.confound_coefficients.T[len(self.x_mean) :]
-            return tables.affine(centre, matrix, self.y_mean)
-        latent = self._apply({"x": self.x_map}, tables)
-        parts = [(latent, np.zeros(len(self.x_map)), decoder)]
-        if self.confound_mean is not None and self.confound_coefficients is not None:
-            on_y = self.confound_coefficients[:, len(self.x_mean) :]
-            parts.append((tables["confounds"], self.confound_mean, on_y.T))  # type: ignore[arg-type]
-        parts = [part for part in parts if len(part[1])]
-        if not parts:
-            return np.tile(self.y_mean, (len(latent), 1))
-        inputs, centres, matrices = zip(*parts, strict=True)
-        labels = ["x"] * len(inputs)
-        return core.affine(
-            inputs, labels, np.concatenate(centres), np.hstack(matrices), self.y_mean
-        )
+        return self._read(confounds, missing, x=x).predict()
 
     def score(
         self, x: Data, y: Data, *, confounds: Data | None = None, missing: Missing = None
@@ -290,17 +264,7 @@ class Pairs:
         >>> ppa.fit([1, 2, 3], [1, 3, 2]).score([1, 2, 3], [6, 5, 4]).round(6)
         array([-1.])
         """
-        tables = self._read(confounds, missing, x=x, y=y)
-        if not isinstance(tables, dict):
-            both = {
-                "x": np.vstack([self.x_map, np.zeros_like(self.x_map)]),
-                "y": np.vstack([np.zeros_like(self.y_map), self.y_map]),
-            }
-            return tables.column_correlations(*self._linear(both)[1:])
-        u, v = self._apply({"x": self.x_map}, tables), self._apply({"y": self.y_map}, tables)
-        if len(u) < 2:
-            raise ValueError(f"x and y have {len(u)} usable rows; a correlation needs at least 2")
-        return core.column_correlations(u, v)
+        return self._read(confounds, missing, x=x, y=y).score()
 
     def signal(
         self, x: Data, y: Data, *, confounds: Data | None = None, missing: Missing = None
@@ -317,50 +281,11 @@ class Pairs:
         size = np.abs(self.correlations)[:, None]
         gain, sign = np.sqrt(size) / (1 + size), np.copysign(1.0, self.correlations)[:, None]
         maps = {"x": gain * self.x_map, "y": gain * sign * self.y_map}
-        return self._apply(maps, self._read(confounds, missing, x=x, y=y))
+        return self._read(confounds, missing, x=x, y=y).encode(maps)
 
-    def _read(
-        self, confounds: Data | None, missing: Missing, **sides: Data
-    ) -> dict[str, Table] | RemoteRows:
-        """New rows, checked against the columns that were fitted."""
+    def _read(self, confounds: Data | None, missing: Missing, **sides: Data) -> NewRows:
         self._refuse_stack("a method that takes rows")
-        widths = {"x": len(self.x_mean), "y": len(self.y_mean)}
-        if self.confound_mean is not None:
-            if confounds is None:
-                raise ValueError("this fit removed confounds; pass confounds= for these rows too")
-            sides["confounds"], widths["confounds"] = confounds, len(self.confound_mean)
-        elif confounds is not None:
-            raise ValueError("confounds were given, but the fit had none; leave them out")
-        names = {"x": self.x_names, "y": self.y_names, "confounds": self.confound_names}
-        if is_remote(*sides.values()):
-            from ._remote.rows import side_by_side
-
-            return side_by_side(sides, None, drops_missing(missing), widths, names)
-        tables = {side: as_table(v, side, widths[side], names[side]) for side, v in sides.items()}
-        if len(tables) > 1 and not (self.lag and is_later_by(self.lag, *tables.values())):
-            check_indexes(**tables)
-        if drops_missing(missing):
-            complete = core.complete_rows(list(tables.values()), list(tables), True)
-            return {name: table[complete] for name, table in tables.items()}
-        return tables
-
-    def _apply(self, maps: dict[str, Floats], tables: dict[str, Table] | RemoteRows) -> Floats:
-        """The sum of each side's map applied to its rows, centred and free of the confounds."""
-        labels, centre, matrix = self._linear(maps)
-        if not isinstance(tables, dict):
-            return tables.affine(centre, matrix, np.zeros(len(matrix)))
-        inputs = [tables[label] for label in labels]
-        return core.affine(inputs, labels, centre, matrix, None)
-
-    def _linear(self, maps: dict[str, Floats]) -> tuple[list[str], Floats, Floats]:
-        """The arguments that `_apply` reads, and their centre and matrix side by side."""
-        centres = [self.x_mean if side == "x" else self.y_mean for side in maps]
-        if self.confound_mean is not None and self.confound_coefficients is not None:
-            on_x, on_y = np.split(self.confound_coefficients.T, [len(self.x_mean)])
-            removed = sum(map_ @ (on_x if side == "x" else on_y) for side, map_ in maps.items())
-            maps = maps | {"confounds": np.negative(removed)}
-            centres.append(self.confound_mean)
-        return list(maps), np.concatenate(centres), np.concatenate(list(maps.values()), axis=1)
+        return NewRows(self, confounds, missing, **sides)
 
     def summary(self) -> str:
         """A table of each pair's r, bits, running share, and the variance that it explains.
@@ -413,39 +338,4 @@ class Pairs:
 
     @staticmethod
     def _restore(saved: dict[str, Any]) -> Pairs:
-        """Pairs from saved fields, which must fit together."""
-        fields = {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
-        sizes: dict[str | int, int] = {}
-        leading = range(np.ndim(fields["correlations"]) - 1)
-        for name, axes in _AXES.items():
-            if name in fields or not hasattr(Pairs, name):
-                array = fields[name] = np.require(np.asarray(fields[name]), np.float64, "A").view()
-                array.flags.writeable = False
-                for axis, size in zip([*leading, *axes], array.shape, strict=True):
-                    if sizes.setdefault(axis, size) != size:
-                        raise ValueError(f"{name} does not fit the other arrays")
-        if leading:
-            _stack.restore_counts(fields)
-        if np.shape(fields["rank"])[-1] != 2 or not fields.keys() <= Pairs.__annotations__.keys():
-            raise ValueError("the fields are not those of Pairs")
-        pairs = Pairs(fields)
-        pairs._check_values()
-        return pairs
-
-    def _check_values(self) -> None:
-        """Refuse what no fit gives, so that a damaged file fails when opened and not when used."""
-        for name, values in vars(self).items():
-            if name.endswith("_names"):
-                shape = np.shape(getattr(self, name.replace("names", "mean")))
-                valid = values is None or [type(label) for label in values] == [str] * shape[-1]
-            elif values is None:
-                valid = getattr(Pairs, name) is None
-            else:
-                least, most = _RANGES.get(name.removeprefix("x_").removeprefix("y_"), _FINITE)
-                valid = bool(np.all((np.asarray(values) >= least) & (np.asarray(values) <= most)))
-                if not isinstance(values, np.ndarray):
-                    valid &= np.shape(values) == ((2,) if name in ("rank", "shrinkage") else ())
-            if not valid:
-                raise ValueError(f"{name} holds what no fit gives")
-        for count in (*np.ravel(self.rank)[:2], self.lag or 1):
-            as_count(count, "a rank or the lag", least=0)
+        return Pairs(checked_fields(saved, Pairs))

@@ -31,6 +31,7 @@ from .._input import (
     names_of,
     precision_of,
 )
+from .._new_rows import in_their_places
 from .rows import Argument, Moments, RemoteRows, Run, Transform
 
 dask = require("dask", "dask", "a Dask collection")
@@ -138,7 +139,7 @@ class DaskRows(RemoteRows):
         for i, segment in enumerate(segments):
             task = self._task(_block_affine, run, segment)
             layer.tasks[layer.name, i, 0] = (task, segment.pieces, shared)
-        lengths = [np.nan if self.drop_missing or not s.length else s.length for s in segments]
+        lengths = [s.length or np.nan for s in segments]
         chunks = (tuple(lengths), (len(matrix),))
         return array.Array(layer.graph(), layer.name, chunks, meta=np.empty((0, 0)))
 
@@ -324,10 +325,11 @@ def _block_affine(reading: _Reading, drop: bool, pieces: Any, map_: tuple[Floats
     def image(parts: list[tuple[Table, str, int]], _: None) -> Floats:
         tables, labels = [part[0] for part in parts], [part[1] for part in parts]
         try:
-            if drop:
-                complete = core.complete_rows(tables, labels, True)
-                tables = [table[complete] for table in tables]
-            return core.affine(tables, labels, *_aligned(map_))
+            if not drop:
+                return core.affine(tables, labels, *_aligned(map_))
+            complete = core.complete_rows(tables, labels, True)
+            result = core.affine([table[complete] for table in tables], labels, *_aligned(map_))
+            return in_their_places(result, complete, len(tables[0]))
         except ValueError:
             # This names a bad value by its row in the whole array.
             core.block_magnitudes(parts, None, drop)

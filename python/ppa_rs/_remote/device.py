@@ -90,15 +90,18 @@ class DeviceRows(RemoteRows):
         precision = float(xp.finfo(values.dtype).eps) if is_float else EPSILON
         return Argument(label, values, values.shape[0], np.full(values.shape[1], precision))
 
-    def _blocks(self, check: bool) -> Iterator[Block]:
-        """Unless `check` is set or rows must be filtered, a NaN is left to show in the result."""
+    def _blocks(self, check: bool, whole: bool = False) -> Iterator[Block]:
+        """Unless `check` is set or rows must be filtered, a NaN is left to show in the result.
+
+        With `whole`, incomplete rows stay in their blocks.
+        """
         step = max(BLOCK_NUMBERS // sum(self.widths) // _BATCH_ROWS, 1) * _BATCH_ROWS
         for run in self.runs:
             length = run.length() or 0
             for top in range(0, length, step):
-                yield self._block(run, top, min(top + step, length), check)
+                yield self._block(run, top, min(top + step, length), check, whole)
 
-    def _block(self, run: Run, top: int, end: int, check: bool) -> Block:
+    def _block(self, run: Run, top: int, end: int, check: bool, whole: bool) -> Block:
         xp = self.xp
         parts = [argument.data[top + start : end + start, :] for argument, start in run.placed()]
         weights = None if run.weights is None else xp.astype(parts.pop()[:, 0], xp.float64)
@@ -113,7 +116,7 @@ class DeviceRows(RemoteRows):
             allowed, kept = allowed & xp.isfinite(weights) & (weights >= 0), kept & (weights > 0)
         if not xp.all(allowed):
             self._refuse(run, top + int(xp.nonzero(~allowed)[0][0]))
-        if xp.all(kept):
+        if whole or xp.all(kept):
             return Block(parts, weights, 0)
         weights = None if weights is None else weights[kept]
         return Block([part[kept] for part in parts], weights, int(xp.count_nonzero(~complete)))
@@ -233,13 +236,13 @@ class DeviceRows(RemoteRows):
         with self._in_float64():
             shift, map_, added = self._send(centre), self._send(matrix.T), self._send(offset)
             images = [self._send(np.zeros((0, len(matrix))))]
-            for parts, _, _ in self._blocks(check=len(matrix) == 0):
+            for parts, _, _ in self._blocks(check=len(matrix) == 0, whole=True):
                 terms = map(operator.matmul, self._shifted(parts, shift), self._split(map_, parts))
                 image = functools.reduce(operator.add, terms)
                 images.append(image + added if offset.any() else image)
             result = images[1] if len(images) == 2 else xp.concat(images)
             result = xp.astype(result, self.result_type, copy=False)
-            if not xp.all(xp.isfinite(result)):
+            if xp.any(xp.isinf(result) if self.drop_missing else ~xp.isfinite(result)):
                 self.magnitudes()
                 raise ValueError("the result overflows; give rows in the units that were fitted")
         return result

@@ -84,7 +84,7 @@ class RemoteRows(ABC):
 
     @abstractmethod
     def affine(self, centre: Floats, matrix: Floats, offset: Floats) -> Floats:
-        """``(rows - centre) @ matrix.T + offset``, as the rows' own kind of array."""
+        """``(rows - centre) @ matrix.T + offset``, as the rows' kind of array; NaN if dropped."""
 
     @property
     def widths(self) -> list[int]:
@@ -112,7 +112,8 @@ class RemoteRows(ABC):
         k = len(matrix) // 2
         if k == 0:
             return np.zeros(0)
-        rows, *_, products = side_by_side({"x": latent}, None, False).moments((False, None, None))
+        both = side_by_side({"x": latent}, None, self.drop_missing)
+        rows, *_, products = both.moments((False, None, None))
         if rows < 2:
             raise ValueError(f"x and y have {rows} usable rows; a correlation needs at least 2")
         products = products.reshape(2 * k, 2 * k)

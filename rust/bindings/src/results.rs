@@ -50,6 +50,12 @@ impl IntoResult for Pairs {
         if options.is_shrunk() {
             set!("shrinkage" => (options.shrinkage[0], options.shrinkage[1]));
         }
+        if options.pca != [None; 2] {
+            set!("pca_sides" => (options.pca[0].is_some(), options.pca[1].is_some()));
+        }
+        if sample.has_fractional_weights() {
+            set!("fractional_weights" => true);
+        }
         if options.reversible {
             set!("reversible" => true);
         }

@@ -32,6 +32,6 @@ pub(super) fn total_bits(cross: &ArrayRef2<f64>, floor: f64) -> Option<f64> {
 /// of these ranks. `None` if the rows are too few.
 pub fn bias_in_bits(n: f64, x_rank: usize, y_rank: usize) -> Option<f64> {
     let gap = |i: usize| digamma((n - i as f64) / 2.0) - digamma((n - (i + y_rank) as f64) / 2.0);
-    let enough = n > (x_rank + y_rank) as f64 && n.is_finite();
+    let enough = n >= (x_rank + y_rank + 1) as f64 && n.is_finite();
     enough.then(|| (1..=x_rank).map(gap).fold(0.0, |sum, gap| sum + gap) / (2.0 * LN_2))
 }

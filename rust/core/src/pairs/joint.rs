@@ -45,6 +45,11 @@ impl Sample {
         Self { n_samples, rows: n_samples.map(|n| n.ceil() as u64), ..Self::default() }
     }
 
+    /// Whether the weights total less than the rows, and so cannot be counts.
+    pub fn has_fractional_weights(&self) -> bool {
+        self.rows.zip(self.n_samples).is_some_and(|(rows, total)| rows as f64 >= total + 1.0)
+    }
+
     /// The rows that the confounds have not used up.
     pub fn free_rows(&self) -> Option<u64> {
         self.rows.map(|rows| rows.saturating_sub(self.confound_rank as u64))

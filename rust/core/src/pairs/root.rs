@@ -47,9 +47,7 @@ impl Root {
             return Ok(Basis { whitening, vectors });
         }
         // In units of each column's rounding error, noise has the same size in every direction.
-        let margin = rules::noise_margin(self.vectors.nrows());
-        let above_noise =
-            |squares: &[f64]| squares.partition_point(|&square| square > margin * margin);
+        let above_noise = |squares: &[f64]| rules::count_above_noise(squares, self.vectors.nrows());
         let whitening = leading(&self.vectors, &self.columns.noise.mapv(reciprocal), above_noise)?;
         let mut basis = self.orthonormalised(whitening)?;
         let rank = basis.whitening.rank();
@@ -61,10 +59,9 @@ impl Root {
             |squares: &[f64], floor: f64| squares.partition_point(|&v| v > floor * squares[0]);
         let narrower = match (options.pca, options.epsilon) {
             (Some(super::Cut::Count(count)), _) if count >= rank => None,
-            (Some(pca), _) => {
-                let resolvable = (64.0 * f64::EPSILON).powi(2);
-                cut(&self.columns.relative_spread(), &|v| pca.count(v).min(above(v, resolvable)))?
-            }
+            (Some(pca), _) => cut(&self.columns.relative_spread(), &|v| {
+                pca.count(v).min(above(v, rules::RESOLVED_COMPONENT))
+            })?,
             (None, Some(epsilon)) => cut(&varying, &|squares| above(squares, epsilon))?,
             (None, None) => None,
         };

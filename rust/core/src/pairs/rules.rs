@@ -26,6 +26,21 @@ pub fn noise_margin(width: usize) -> f64 {
     (width as f64).sqrt().clamp(2.0, 16.0)
 }
 
+/// From rows: how many of these descending variances, in units of rounding error, are signal.
+/// A shared error makes one direction that stands well below the rest, so within the margin only
+/// such a step down marks noise; many directions that are all a little above it are real.
+pub fn count_above_noise(variances: &[f64], width: usize) -> usize {
+    let (surely, perhaps) = (noise_margin(1).powi(2), noise_margin(width).powi(2));
+    let is_noise = |i: usize| {
+        let steps_down = i > 0 && 16.0 * variances[i] < variances[i - 1];
+        variances[i] <= if steps_down { perhaps } else { surely }
+    };
+    (0..variances.len()).find(|&i| is_noise(i)).unwrap_or(variances.len())
+}
+
+/// Principal components under this share of the largest variance cannot be told apart.
+pub const RESOLVED_COMPONENT: f64 = (64.0 * f64::EPSILON) * (64.0 * f64::EPSILON);
+
 /// From moments, eigenvalues below this share of the largest are rounding noise.
 pub fn eigenvalue_floor(precision: f64, width: usize) -> f64 {
     precision * (width + 4) as f64

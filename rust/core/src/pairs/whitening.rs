@@ -3,11 +3,12 @@
 use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, s};
 
 use super::joint::{Columns, reciprocal};
-use super::options::SideOptions;
+use super::options::{Cut, SideOptions};
 use super::rules;
 use crate::Result;
 use crate::linalg::{
-    Eigen, Shape, cholesky, invert_lower, scatter, select_rows, squared_norm, symmetric_eigen,
+    Eigen, Shape, cholesky, invert_lower, product, scatter, select_rows, squared_norm, svd,
+    symmetric_eigen,
 };
 
 /// A map from standardised variables to uncorrelated ones of unit variance.
@@ -125,11 +126,29 @@ impl Whitening {
         if let Some(smallest) = values[..rank].last() {
             whitening.amplification = values[0].max(1.0) / smallest;
         }
-        if options.pca.is_some() {
+        if let Some(cut) = options.pca {
+            if met_floor || whitening.amplification > rules::ONE_PASS_AMPLIFICATION {
+                let whole =
+                    Self::by_eigen(correlation, columns, &SideOptions::default(), rounding)?;
+                return whole.cut_to(cut, &units);
+            }
             // Dividing by units would magnify the eigenvectors' errors in small columns.
-            whitening.mixing = crate::linalg::product(&whitening.map, &correlation);
+            whitening.mixing = product(&whitening.map, &correlation);
         }
         Ok(Self { met_floor, ..whitening })
+    }
+
+    /// Keeps the leading principal components in these units. Found within a whitening, they keep
+    /// their digits among mixed units, where the covariance's own eigenvalues do not.
+    fn cut_to(self, cut: Cut, units: &Array1<f64>) -> Result<Self> {
+        if matches!(cut, Cut::Count(count) if count >= self.rank()) {
+            return Ok(self);
+        }
+        let found = svd(&(&self.mixing * units), usize::MAX)?;
+        let variances = found.values.pow2().to_vec();
+        let resolved = variances.partition_point(|&v| v > rules::RESOLVED_COMPONENT * variances[0]);
+        let turn = found.left.slice(s![..cut.count(&variances).min(resolved), ..]);
+        Ok(Self { map: product(&turn, &self.map), mixing: product(&turn, &self.mixing), ..self })
     }
 
     /// From the leading eigenpairs of the correlation matrix with its variables scaled by `units`.

@@ -1,0 +1,130 @@
+"""Applying fitted pairs to rows, wherever the rows are."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _ppa_core as core
+from ._foreign import is_remote
+from ._input import Data, Floats, Table, as_table, check_indexes, is_later_by
+from ._options import Missing, drops_missing
+
+if TYPE_CHECKING:
+    from ._pairs import Pairs
+    from ._remote.rows import RemoteRows
+
+Maps = dict[str, Floats]
+"""A matrix for each argument that is to be read, by the argument's name."""
+
+
+def in_their_places(result: Floats, rows: NDArray[np.intp], length: int) -> Floats:
+    """Gives skipped rows their places back, as NaN, so that results for x and for y line up."""
+    whole = np.full((length, result.shape[1]), np.nan)
+    whole[rows] = result
+    return whole
+
+
+class NewRows:
+    """Rows of x, y or both, checked against the columns that were fitted."""
+
+    def __init__(
+        self, pairs: Pairs, confounds: Data | None, missing: Missing, **sides: Data
+    ) -> None:
+        self.pairs = pairs
+        self.centres = {"x": pairs.x_mean, "y": pairs.y_mean}
+        if pairs.confound_mean is not None:
+            if confounds is None:
+                raise ValueError("this fit removed confounds; pass confounds= for these rows too")
+            sides["confounds"], self.centres["confounds"] = confounds, pairs.confound_mean
+        elif confounds is not None:
+            raise ValueError("confounds were given, but the fit had none; leave them out")
+        widths = {side: len(centre) for side, centre in self.centres.items()}
+        names = {"x": pairs.x_names, "y": pairs.y_names, "confounds": pairs.confound_names}
+        self.drops = drops_missing(missing)
+        self.remote: RemoteRows | None = None
+        if is_remote(*sides.values()):
+            from ._remote.rows import side_by_side
+
+            self.remote = side_by_side(sides, None, self.drops, widths, names)
+            return
+        tables = {side: as_table(v, side, widths[side], names[side]) for side, v in sides.items()}
+        if len(tables) > 1 and not (pairs.lag and is_later_by(pairs.lag, *tables.values())):
+            check_indexes(**tables)
+        if self.drops:
+            self.length = len(next(iter(tables.values())))
+            self.complete = core.complete_rows(list(tables.values()), list(tables), True)
+            tables = {side: table[self.complete] for side, table in tables.items()}
+        self.tables = tables
+
+    def encode(self, maps: Maps) -> Floats:
+        """The sum of each side's map applied to its rows, centred and free of the confounds."""
+        if self.remote is not None:
+            return self._remote_image(self.remote, self._adjusted(maps), None)
+        return self._in_place(self._latent(maps))
+
+    def predict(self) -> Floats:
+        pairs = self.pairs
+        decoder = (pairs.y_loadings * pairs.y_spread).T * pairs.correlations
+        if self.remote is not None:
+            maps = self._adjusted({"x": decoder @ pairs.x_map})
+            if "confounds" in maps:
+                maps["confounds"] += self._coefficients("y")
+            return self._remote_image(self.remote, maps, pairs.y_mean)
+        # Through the latent numbers, since one p × q matrix could be enormous.
+        latent = self._latent({"x": pairs.x_map})
+        parts: list[tuple[Table, Floats, Floats]] = []
+        if latent.shape[1]:
+            parts.append((latent, np.zeros(latent.shape[1]), decoder))
+        if "confounds" in self.tables:
+            confounds = self.tables["confounds"]
+            parts.append((confounds, self.centres["confounds"], self._coefficients("y")))
+        if not parts:
+            return self._in_place(np.tile(pairs.y_mean, (len(latent), 1)))
+        tables, centres, matrices = zip(*parts, strict=True)
+        centre, matrix = np.concatenate(centres), np.concatenate(matrices, axis=1)
+        return self._in_place(core.affine(tables, ["x"] * len(parts), centre, matrix, pairs.y_mean))
+
+    def score(self) -> Floats:
+        x_map, y_map = self.pairs.x_map, self.pairs.y_map
+        if self.remote is not None:
+            both = {
+                "x": np.vstack([x_map, np.zeros_like(x_map)]),
+                "y": np.vstack([np.zeros_like(y_map), y_map]),
+            }
+            return self.remote.column_correlations(*self._joined(self._adjusted(both)))
+        u, v = self._latent({"x": x_map}), self._latent({"y": y_map})
+        if len(u) < 2:
+            raise ValueError(f"x and y have {len(u)} usable rows; a correlation needs at least 2")
+        return core.column_correlations(u, v)
+
+    def _coefficients(self, side: str) -> Floats:
+        """Shape (columns of that side, confounds)."""
+        split = len(self.pairs.x_mean)
+        on_all = np.asarray(self.pairs.confound_coefficients).T
+        return on_all[:split] if side == "x" else on_all[split:]
+
+    def _adjusted(self, maps: Maps) -> Maps:
+        """The maps, and one for the confounds that takes out their part."""
+        if "confounds" not in self.centres:
+            return maps
+        removed = sum(matrix @ self._coefficients(side) for side, matrix in maps.items())
+        return maps | {"confounds": np.negative(removed)}
+
+    def _joined(self, maps: Maps) -> tuple[Floats, Floats]:
+        centres = [self.centres[side] for side in maps]
+        return np.concatenate(centres), np.concatenate(list(maps.values()), axis=1)
+
+    def _latent(self, maps: Maps) -> Floats:
+        maps = self._adjusted(maps)
+        tables = [self.tables[side] for side in maps]
+        return core.affine(tables, list(maps), *self._joined(maps), None)
+
+    def _in_place(self, result: Floats) -> Floats:
+        return in_their_places(result, self.complete, self.length) if self.drops else result
+
+    def _remote_image(self, rows: RemoteRows, maps: Maps, offset: Floats | None) -> Floats:
+        centre, matrix = self._joined(maps)
+        return rows.affine(centre, matrix, np.zeros(len(matrix)) if offset is None else offset)
