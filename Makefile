@@ -26,7 +26,7 @@ lint: .venv/.test
 	$(BIN)/mypy
 
 docs: .venv/.docs
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 PATH="$(BIN):$$PATH" mkdocs build
 
 # Where these two are set, NumPy's BLAS runs handicapped and the ratios would flatter us.
 FAIR_PYTHON := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python

@@ -25,7 +25,7 @@ validation:
   nav:
     omitted_files: warn
 markdown_extensions:
-  - l2m4m # Formulas become MathML, so the site needs no script to show them.
+  - l2m4m:LaTeX2MathMLExtension # Formulas become MathML, so the site needs no script to show them.
   - pymdownx.highlight
   - pymdownx.superfences
 plugins:
@@ -43,3 +43,5 @@ plugins:
             separate_signature: true
             show_root_heading: true
             show_source: false
+            inherited_members: true
+            merge_init_into_class: true

@@ -16,6 +16,12 @@ class SignalNoise(NamedTuple):
     """``x = x_mixing @ s + x_noise`` and likewise y, with ``cov(s) = I`` and independent noises.
 
     The mixings have shapes (p, k) and (q, k), and the noise covariances (p, p) and (q, q).
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> ppa.signal_noise([[1.0, 0.25], [0.25, 1.0]], split=1).y_mixing
+    array([[0.5]])
     """
 
     x_mixing: Floats
@@ -27,6 +33,12 @@ class SignalNoise(NamedTuple):
 class PrincipalComponents(NamedTuple):
     """Descending `variances` (d,), an orthogonal `map` (d, d) with one component per row, and each
     component's `entropy` (d,) in bits, which is ``-inf`` for one that does not vary.
+
+    Examples
+    --------
+    >>> import ppa_rs as ppa
+    >>> ppa.principal_components([[1.0]]).entropy.round(3)
+    array([2.047])
     """
 
     variances: Floats

@@ -292,6 +292,14 @@ class Pairs:
 
         The variance is a share of each side's, with every column standardised. Notes below the
         table say when rows or directions were dropped.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> print(ppa.from_covariance([[1, 0.6], [0.6, 1]], split=1).summary())
+        1 principal pair of 1 + 1 columns: 0.322 bits
+        pair       r   bits  running share  x variance  y variance
+           1  0.6000  0.322         100.0%      100.0%      100.0%
         """
         from ._summary import describe
 
@@ -328,7 +336,16 @@ class Pairs:
         return describe(self, most_rows=20).html()
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write an ``.npz`` file for `load` at exactly `path`, replacing it atomically."""
+        """Write an ``.npz`` file for `load` at exactly `path`, replacing it atomically.
+
+        Examples
+        --------
+        >>> import os, tempfile, ppa_rs as ppa
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ppa.fit([1, 2, 3], [1, 3, 2]).save(f"{folder}/result")
+        ...     os.listdir(folder)
+        ['result']
+        """
         from ._storage import write
 
         write(path, "pairs", vars(self))

@@ -271,6 +271,15 @@ class Covariance(_Stream):
             Data frames are matched by name to the first one given.
         weights : array of shape (n,), optional
             Count each row this many times.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> stream = ppa.Covariance(2, 1)
+        >>> stream.update([[1, 2], [3, 5]], [0, 1])
+        >>> stream.update([2, 2], [2])
+        >>> stream.mean
+        array([2., 3., 1.])
         """
         if weights is not None or not self._core.try_update(x, y):
             self._convert_and_update((x, y), weights)
@@ -327,6 +336,15 @@ class LaggedCovariance(_Stream):
         z : array of shape (n, d), or (d,) for one row
         weights : array of shape (n,), optional
             A pair of rows counts as many times as the weight of its earlier row.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> stream = ppa.LaggedCovariance(1, lag=1)
+        >>> stream.update([1, 2])
+        >>> stream.update([6])
+        >>> stream.mean
+        array([1.5, 4. ])
         """
         if weights is not None or not self._core.try_update(z):
             self._convert_and_update((z,), weights)

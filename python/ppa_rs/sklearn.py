@@ -103,6 +103,13 @@ class PPA(
         """Find the pairs of X, of shape (n, p), and y, of shape (n, q) or (n,).
 
         `sample_weight`, of shape (n,), counts each row that many times.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import PPA
+        >>> x, y = [[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]
+        >>> PPA().fit(x, y).correlations_
+        array([0.5])
         """
         X, y = self._training_rows(X, y, reset=True, least=2)
         options = self._options()
@@ -124,6 +131,13 @@ class PPA(
         """Add rows to those seen so far, by `fit` too, and find the pairs of them all.
 
         The estimator counts as fitted once there are rows enough. A refused chunk changes nothing.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import PPA
+        >>> x, y = [[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]
+        >>> PPA().partial_fit(x, y).partial_fit(x, y).pairs_.n_samples
+        6
         """
         if is_auto(self.shrinkage):
             raise ValueError('shrinkage="auto" needs all the rows; give partial_fit a number')
@@ -152,14 +166,30 @@ class PPA(
         return Covariance._from_moments(self._moments, self.pairs_)
 
     def transform(self, X: Data, y: Data | None = None) -> Any:
-        """The scores of X, of shape (n, k); with y, the scores of X and of y."""
+        """The scores of X, of shape (n, k); with y, the scores of X and of y.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import PPA
+        >>> x, y = [[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]
+        >>> PPA().fit(x, y).transform([[4.0]])
+        array([[2.]])
+        """
         check_is_fitted(self)
         check_indexes(X=X, y=y)
         scores = self.pairs_.encode_x(self._features(X))
         return scores if y is None else (scores, self.pairs_.encode_y(_checked(y, "y")))
 
     def inverse_transform(self, X: Data, y: Data | None = None) -> Any:
-        """Rows of X from their scores, of shape (n, k); with y's scores, rows of X and of y."""
+        """Rows of X from their scores, of shape (n, k); with y's scores, rows of X and of y.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import PPA
+        >>> x, y = [[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]
+        >>> PPA().fit(x, y).inverse_transform([[2.0]])
+        array([[4.]])
+        """
         check_is_fitted(self)
         pairs = self.pairs_
         x_rows = _decoded(X, "X", pairs.x_loadings * pairs.x_spread, pairs.x_mean)
@@ -168,13 +198,29 @@ class PPA(
         return x_rows, _decoded(y, "y", pairs.y_loadings * pairs.y_spread, pairs.y_mean)
 
     def predict(self, X: Data) -> Floats:
-        """y as well as the pairs can tell it, shaped as in `fit`. With all, it is least squares."""
+        """y as well as the pairs can tell it, shaped as in `fit`. With all, it is least squares.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import PPA
+        >>> x, y = [[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]
+        >>> PPA().fit(x, y).predict([[4.0]])
+        array([3.])
+        """
         check_is_fitted(self)
         predicted = self.pairs_.predict(self._features(X))
         return predicted[:, 0] if self._flat_target else predicted
 
     def score(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> float:
-        """The R² of `predict`, averaged over y's columns. ``pairs_.score`` gives correlations."""
+        """The R² of `predict`, averaged over y's columns. ``pairs_.score`` gives correlations.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import PPA
+        >>> x, y = [[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]
+        >>> round(PPA().fit(x, y).score(x, y), 2)
+        0.25
+        """
         check_is_fitted(self)
         check_indexes(X=X, y=y, sample_weight=sample_weight)
         if is_frame(y):
@@ -183,39 +229,48 @@ class PPA(
 
     @property
     def correlations_(self) -> Floats:
+        """Shape (k,): the correlation of each pair."""
         return self.pairs_.correlations
 
     @property
     def x_rotations_(self) -> Floats:
+        """Shape (p, k): the map from standardised X to its scores."""
         return (self.pairs_.x_map * self.pairs_.x_spread).T
 
     @property
     def y_rotations_(self) -> Floats:
+        """Shape (q, k): the map from standardised y to its scores."""
         return (self.pairs_.y_map * self.pairs_.y_spread).T
 
     @property
     def x_loadings_(self) -> Floats:
+        """Shape (p, k): the map from scores back to standardised X."""
         return self.pairs_.x_loadings.T
 
     @property
     def y_loadings_(self) -> Floats:
+        """Shape (q, k): the map from scores back to standardised y."""
         return self.pairs_.y_loadings.T
 
     @property
     def x_weights_(self) -> Floats:
+        """Shape (p, k): `x_rotations_`, made orthonormal."""
         return _orthonormal(self.x_rotations_)
 
     @property
     def y_weights_(self) -> Floats:
+        """Shape (q, k): `y_rotations_`, made orthonormal."""
         return _orthonormal(self.y_rotations_)
 
     @property
     def coef_(self) -> Floats:
+        """Shape (q, p): the linear part of `predict`."""
         pairs = self.pairs_
         return ((pairs.y_loadings * pairs.y_spread).T * pairs.correlations) @ pairs.x_map
 
     @property
     def intercept_(self) -> Floats:
+        """Shape (q,): the constant part of `predict`."""
         return np.ravel(self.pairs_.predict(np.zeros((1, self.n_features_in_))))
 
     @property

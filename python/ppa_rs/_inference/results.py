@@ -52,7 +52,16 @@ class _Tabulated(ABC):
         return Report(title, {name: cells[:most_rows] for name, cells in columns.items()}, notes)
 
     def summary(self) -> str:
-        """The table, with every pair."""
+        """The table, with every pair.
+
+        Examples
+        --------
+        >>> import numpy as np, ppa_rs as ppa
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 200, 2))
+        >>> y = x * [2, 0] + noise
+        >>> print(ppa.significance(x, y, seed=0).summary())
+        Permutation test, 1,000 resamples: ...
+        """
         return self._report(None).text()
 
     def __repr__(self) -> str:
@@ -117,7 +126,16 @@ class Significance(_Tabulated):
         return np.exp2(-2 * self.statistic)
 
     def count(self, level: float = 0.05) -> int:
-        """How many pairs are significant at this level. It needs no further correction."""
+        """How many pairs are significant at this level. It needs no further correction.
+
+        Examples
+        --------
+        >>> import numpy as np, ppa_rs as ppa
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 200, 2))
+        >>> y = x * [2, 0] + noise
+        >>> ppa.significance(x, y, seed=0).count(0.01)
+        1
+        """
         if not 0 < as_real(level, "level") < 1:
             raise ValueError(f"level is {level}; give a number in (0, 1), such as 0.05")
         return int(np.count_nonzero(self.p_values <= level))
@@ -185,7 +203,17 @@ class Intervals(_Tabulated):
     def largest_loadings(
         self, *, pair: int = 0, side: Literal["x", "y"] = "x", top: int = 10
     ) -> list[tuple[str, float, float, float]]:
-        """The name, loading and interval of a pair's `top` variables. Pairs count from 0."""
+        """The name, loading and interval of a pair's `top` variables. Pairs count from 0.
+
+        Examples
+        --------
+        >>> import numpy as np, ppa_rs as ppa
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 200, 2))
+        >>> y = x * [2, 0] + noise
+        >>> [(_, loading, low, high)] = ppa.bootstrap(x, y, seed=0).largest_loadings(top=1)
+        >>> bool(0.9 < low < high <= 1)
+        True
+        """
         if side not in ("x", "y"):
             raise ValueError(f'side is {side!r}; give "x" or "y"')
         if as_count(pair, "pair", least=0) >= len(self.pairs):
