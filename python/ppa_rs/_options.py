@@ -86,6 +86,11 @@ def shrinkage_per_side(shrinkage: ShrinkageOrAuto) -> tuple[float, float]:
         raise ValueError('shrinkage="auto" needs rows to hold out; here, give a number in [0, 1)')
     if isinstance(shrinkage, str):
         raise ValueError(f'shrinkage is {shrinkage!r}; give a number in [0, 1), or "auto"')
+    if isinstance(shrinkage, list) or getattr(shrinkage, "shape", ()) != ():
+        raise ValueError(
+            "shrinkage is a list or an array, which is a grid that only cross_validate searches; "
+            "give one number, or a tuple of one for x and one for y"
+        )
     x, y = (0.0 if s is None else as_real(s, "shrinkage") for s in per_side(shrinkage, "shrinkage"))
     return x, y
 

@@ -15,18 +15,18 @@ from .._options import (
     ShrinkageOrAuto,
     as_count,
     is_auto,
+    per_side,
     shrinkage_per_side,
     solver_options,
 )
 from . import progress
 from .results import HeldOut, bits, read_only
-from .serial import Scores, are_serial
-from .shuffles import arrange
+from .serial import are_serial, groups_are_serial, sampled_scores
+from .shuffles import in_series
+from .steps import shared_steps
 from .study import Indices, Study, as_labels
 
 GRID = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
-MOST_DEALT = 1000
-"""In more rows than this, any order that matters counts as serial dependence, so folds are runs."""
 FEWEST_IN_FOLD = 3
 """With two rows, every correlation is 1 or −1."""
 
@@ -46,8 +46,9 @@ def cross_validate(
     """Fit on some rows, and measure each pair's correlation on the others.
 
     Folds are runs of consecutive rows if rows may depend on their neighbours, and otherwise are
-    dealt out in a fixed, patternless way. Means, spreads, principal components and confound
-    coefficients all come from the rows outside the fold.
+    dealt out in a fixed, patternless way. In a table sorted by a condition, every fold gets rows of
+    each level. Means, spreads, principal components and confound coefficients all come from the
+    rows outside the fold.
 
     Parameters
     ----------
@@ -109,16 +110,12 @@ def held_out(
     grid = _as_grid(shrinkage)
     if is_auto(shrinkage) and pca is None and study.columns >= 2 * len(usable):
         grid = grid[1:]  # No shrinkage would be refused, but only after costly work.
-    units = np.arange(len(usable))
-    if groups is not None:
-        units = as_labels(groups, "groups", study.rows, usable)
-    dealt = groups is not None or _look_independent(study, usable)
-    if dealt:
-        # A table is often sorted by a condition, and a fold with only one would miss its effect.
-        units = np.random.default_rng(0).permutation(units.max(initial=0) + 1)[units]
+    units = None if groups is None else as_labels(groups, "groups", study.rows, usable)
+    units, serial = _in_fold_order(study, usable, units)
     labels = np.zeros(study.rows, np.uintp)
     labels[usable] = _fold_labels(units, folds, "rows" if groups is None else "groups")
-    if not dealt:  # Dropped rows join their neighbours, so that folds are read in one run.
+    if len(usable) < study.rows and (np.diff(units) >= 0).all():
+        # Dropped rows join their neighbours, so that folds are read in one run.
         np.maximum.accumulate(labels, out=labels)
     with progress.shown("cross-validation") as counter:
         outcomes = core.cross_validate(study, solver, labels, grid, counter)
@@ -143,14 +140,35 @@ def held_out(
         training_correlations=read_only(training.mean(axis=0)),
         grid=read_only(tried),
         curve=read_only(curve),
+        serial=serial,
     )
 
 
-def _look_independent(study: Study, usable: Indices) -> bool:
-    if study.lag is not None or not 2 * FEWEST_IN_FOLD <= len(usable) <= MOST_DEALT:
-        return False
-    scores = Scores(*core.scores(study, solver_options(None, None, 0.5, None)))
-    return not are_serial(scores, arrange(None, None, study.rows, usable))
+def _in_fold_order(study: Study, usable: Indices, groups: Indices | None) -> tuple[Indices, bool]:
+    """Each row's unit, numbered so that folds are ranges; and whether the rows are a series."""
+    rows = len(usable)
+    units = np.arange(rows) if groups is None else groups
+    if study.lag is not None or rows < 2 * FEWEST_IN_FOLD:
+        return (units if groups is None else _dealt(units)), False
+    scores, stride = sampled_scores(study, usable)
+    if groups is not None:
+        serial = groups_are_serial(scores, in_series(groups[::stride]), groups[::stride])
+        return (units if serial else _dealt(units)), serial
+    serial = are_serial(scores, in_series(units[::stride]))
+    steps = shared_steps(scores.x, scores.y) if serial else []
+    if stride == 1 and (steps or not serial):
+        return _dealt(units), False
+    if not steps:
+        return units, serial
+    # The sample cannot show a short memory, so each fold takes one run from every level.
+    lengths = np.diff([0, *np.multiply(steps, stride), rows])
+    places = np.concatenate([np.arange(length) / length for length in lengths])
+    return np.argsort(np.argsort(places, kind="stable"), kind="stable"), False
+
+
+def _dealt(units: Indices) -> Indices:
+    """A table is often sorted by a condition, and a fold with only one would miss its effect."""
+    return np.random.default_rng(0).permutation(units.max(initial=0) + 1)[units]
 
 
 def _as_grid(shrinkage: Any) -> list[tuple[float, float]]:
@@ -159,7 +177,7 @@ def _as_grid(shrinkage: Any) -> list[tuple[float, float]]:
     one_per_side = isinstance(shrinkage, tuple) and len(shrinkage) == 2
     if one_per_side or isinstance(shrinkage, str) or not np.iterable(shrinkage):
         return [shrinkage_per_side(shrinkage)]
-    grid = [shrinkage_per_side(value) for value in shrinkage]
+    grid = [shrinkage_per_side(per_side(value, "shrinkage")) for value in shrinkage]
     if not grid:
         raise ValueError("shrinkage is an empty grid; give at least one value in [0, 1)")
     return grid

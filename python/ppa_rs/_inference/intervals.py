@@ -19,6 +19,9 @@ from .._options import (
 )
 from . import progress
 from .results import Intervals
+from .serial import Scores, groups_are_serial, sampled_scores
+from .shuffles import in_series
+from .steps import shared_steps
 from .study import Study, as_labels
 
 
@@ -51,11 +54,13 @@ def bootstrap(
         The intended coverage. It holds for the total bits and for distinct, nonzero pairs.
     block : int, optional
         Draw this many consecutive rows (or groups) together. By default blocks are used when rows
-        depend on their neighbours, at a length chosen from the autocorrelation.
+        depend on their neighbours, at a length chosen from the autocorrelation, unless the table is
+        just sorted by a condition.
     seed : int or numpy.random.Generator, optional
         A seed gives the same result on any number of threads.
     groups : array of shape (n,), optional
-        A label per row, such as its subject. Whole groups are drawn.
+        A label per row, such as its subject. Whole groups are drawn; or blocks of rows, if
+        consecutive groups depend on each other.
     shrinkage, pca, confounds, missing
         As in `fit`. With shrinkage, the intervals are for the shrunk population's values.
 
@@ -72,16 +77,26 @@ def bootstrap(
     True
     """
     resamples, level = as_count(resamples, "resamples", least=20), as_real(level, "level")
-    plan = (None if block is None else as_count(block, "block"), resamples, level, as_seed(seed))
+    block, key = None if block is None else as_count(block, "block"), as_seed(seed)
     pairs = fit(
         x, y, shrinkage=shrinkage, pca=pca, confounds=confounds, groups=groups, missing=missing
     )
     study, labels = Study.of(x, y, confounds, missing, groups=groups), None
+    usable = core.usable_rows(study)
     if groups is not None:
-        labels = as_labels(groups, "groups", study.rows, core.usable_rows(study)).astype(np.uintp)
+        labels = as_labels(groups, "groups", study.rows, usable)
     solver = solver_options(None, None, pairs.shrinkage, pca)
+    if block is None and labels is None:
+        # A sample rules most tables out cheaply, but only all the rows can show a short memory.
+        stepped = shared_steps(*sampled_scores(study, usable)[0][:2])
+        block = 1 if stepped and shared_steps(*core.scores(study, solver)[:2]) else None
+    elif block is None and labels is not None:
+        series = in_series(labels)
+        if groups_are_serial(Scores(*core.scores(study, solver)), series, labels):
+            study, labels = study.taking(usable[series.order]), None
+    units = None if labels is None else labels.astype(np.uintp)
     with progress.shown("bootstrap") as counter:
-        found = core.bootstrap(study, solver, labels, plan, counter)
+        found = core.bootstrap(study, solver, units, (block, resamples, level, key), counter)
     return Intervals(
-        *found, level=level, resamples=resamples, grouped=groups is not None, pairs=pairs
+        *found, level=level, resamples=resamples, grouped=units is not None, pairs=pairs
     )

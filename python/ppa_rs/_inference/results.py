@@ -97,6 +97,8 @@ class Significance(_Tabulated):
         For each pair that was resampled, what `statistic` came to by chance.
     f_values, degrees_of_freedom : arrays of shape (k,) and (k, 2), or None
         Rao's F, for Wilks's test.
+    labelled : bool
+        Whether `groups` or `within` was given.
 
     Examples
     --------
@@ -114,6 +116,7 @@ class Significance(_Tabulated):
     null: tuple[Floats, ...] = ()
     f_values: Floats | None = None
     degrees_of_freedom: Floats | None = None
+    labelled: bool = False
 
     @property
     def statistic(self) -> Floats:
@@ -153,7 +156,12 @@ class Significance(_Tabulated):
             chance = _cells(map(np.median, self.null), ".3f")
             columns["bits from here on"] = _cells(self.statistic, ".3f")
             columns["by chance"] = chance + ["-"] * (len(self.p_values) - len(chance))
-        if self.method == "shift":
+        if self.method == "shift" and self.labelled:
+            notes.append(
+                "Rows were taken as a series, even given their labels. If they are also sorted by "
+                'something else, add that to the labels, or use method="permutation".'
+            )
+        elif self.method == "shift":
             notes.append(
                 "Rows were taken as a series. If they are only sorted by a label, pass that as "
                 'within= or confounds=, or use method="permutation".'
@@ -250,7 +258,10 @@ class Intervals(_Tabulated):
                 "{} {:.2f} ({:.2f} to {:.2f})".format(*entry) if entry else "-"
                 for entry in strongest
             ]
-        return title, columns, _fit_notes(self.pairs)
+        notes = _fit_notes(self.pairs)
+        if self.block > 1 and not self.grouped:
+            notes.append("Rows were taken as a series. If they are only sorted, pass block=1.")
+        return title, columns, notes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -273,6 +284,8 @@ class HeldOut(_Tabulated):
         The shrinkages tried, for x and for y.
     curve : array of shape (g, k)
         The held-out correlations at each.
+    serial : bool
+        Whether the rows were found to be a series, and so were held out in runs.
 
     Examples
     --------
@@ -289,6 +302,7 @@ class HeldOut(_Tabulated):
     training_correlations: Floats
     grid: Floats
     curve: Floats
+    serial: bool = False
 
     @property
     def information(self) -> Floats:
@@ -312,4 +326,9 @@ class HeldOut(_Tabulated):
             "bits": _cells(self.information, ".3f"),
         }
         note = "These are correlations of the latent numbers, not those of the shrunk covariance."
-        return title, columns, [note] if np.any(self.shrinkage) else []
+        notes = [note] if np.any(self.shrinkage) else []
+        if self.serial:
+            notes.append(
+                "Rows were taken as a series. If they are only sorted, shuffle them first."
+            )
+        return title, columns, notes

@@ -74,3 +74,11 @@ def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices
         groups=None if groups is None else units[order],
         strata=strata[order] if strata.any() else None,
     )
+
+
+def in_series(groups: Indices, strata: Indices | None = None) -> Layout:
+    """Single rows, with each stratum's groups end to end in order of first appearance."""
+    strata = np.zeros_like(groups) if strata is None else strata
+    order = np.lexsort((groups, strata))
+    classes = [(int(rows), 1, False) for rows in np.bincount(strata)]
+    return Layout(order, classes, strata=strata[order] if strata.any() else None)

@@ -16,9 +16,9 @@ from .._pairs import Pairs
 from . import progress, surrogates
 from .levels import separated
 from .results import Significance, read_only
-from .serial import Scores, are_serial
-from .shuffles import Class, arrange
-from .study import Study
+from .serial import Scores, are_serial, groups_are_serial
+from .shuffles import Class, Layout, arrange, in_series
+from .study import Study, as_labels
 
 Method = Literal["auto", "wilks", "permutation", "shift"]
 
@@ -52,8 +52,9 @@ def significance(
     y : array of shape (n, q)
     method : {"auto", "permutation", "shift", "wilks"}
         "permutation" shuffles independent rows or groups. "shift" slides one time series along the
-        other. "auto" shifts when both sides' rows depend on their neighbours, and otherwise
-        permutes. "wilks" is Rao's F approximation, for independent Gaussian rows and no shrinkage.
+        other. "auto" shifts when both sides' rows (or groups) depend on their neighbours, and
+        otherwise permutes. "wilks" is Rao's F approximation, for independent Gaussian rows and no
+        shrinkage.
     resamples : int
         The smallest possible p-value is ``1 / (resamples + 1)``. A series has only n − 1 shifts.
     seed : int or numpy.random.Generator, optional
@@ -62,7 +63,8 @@ def significance(
         A label per row, such as its site. Rows move only among those with the same label, so what
         differs between labels is no evidence.
     groups : array of shape (n,), optional
-        A label per row, such as its subject. Groups are taken as independent, and move whole.
+        A label per row, such as its subject. Groups move whole. If consecutive groups depend on
+        each other, a pair must also pass the shift test.
     shrinkage, pca, confounds, missing
         As in `fit`.
 
@@ -99,28 +101,47 @@ def significance(
     layout = arrange(groups, within, study.rows, usable)
     solver = solver_options(None, None, pairs.shrinkage, pca)
     scores = Scores(*core.scores(study, solver))
-    if groups is not None or within is not None:
-        scores = Scores(*(table[layout.order] for table in scores))
-    movement: str = method
-    if method == "auto":
-        movement = "shift" if groups is None and are_serial(scores, layout) else "permutation"
+    if groups is None:
+        series = layout
+        serial = method == "auto" and are_serial(_in_order(scores, layout), layout)
+    else:
+        units = as_labels(groups, "groups", study.rows, usable)
+        strata = None if within is None else as_labels(within, "within", study.rows, usable)
+        series = in_series(units, strata)
+        serial = method == "auto" and groups_are_serial(scores, series, units)
+    movement = "shift" if serial or method == "shift" else "permutation"
 
+    with progress.shown("significance") as counter:
+        verdict = Verdict(pairs, draws, counter)
+        # Shifts cut through groups, and so miss what a group's rows share; both tests are needed.
+        if movement == "permutation" or groups is not None:
+            _rearrange(verdict, scores, layout, "permutation")
+        if movement == "shift":
+            if len(usable) <= min(2 * study.columns, LONGEST_MODELLED):
+                sides = [np.asarray(t[usable[series.order]], np.float64) for t in study.tables[:2]]
+                _check_wide_seam(verdict, _in_order(scores, series), series.lengths, sides)
+            _rearrange(verdict, scores, series, "shift")
+    return verdict.result(movement, labelled=groups is not None or within is not None)
+
+
+def _in_order(scores: Scores, layout: Layout) -> Scores:
+    in_place = (layout.order[1:] > layout.order[:-1]).all()
+    return scores if in_place else scores.taking(layout.order)
+
+
+def _rearrange(verdict: Verdict, scores: Scores, layout: Layout, movement: str) -> None:
+    """Hears the test that moves the layout's units."""
+    scores = _in_order(scores, layout)
     if layout.flips:
         scores = _with_mean_removed(scores)
     clustered = layout.groups is not None or layout.strata is not None
     movable, classes = separated(scores, layout) if clustered else (scores, layout.classes)
-    with progress.shown("significance") as counter:
-        verdict = Verdict(pairs, draws, counter)
-        if movement == "shift" and groups is None:
-            if len(usable) <= min(2 * study.columns, LONGEST_MODELLED):
-                sides = [np.asarray(t[usable[layout.order]], np.float64) for t in study.tables[:2]]
-                _check_wide_seam(verdict, scores, layout.lengths, sides)
-            _check_seam(verdict, movable, [units for units, _, _ in classes])
-        verdict.hear(movable, classes, movement)
-        if clustered:  # Earlier pairs leak between the levels just as confounds do.
-            for pair in islice(verdict.promising(), 1, None):
-                verdict.hear(*separated(scores.from_pair(pair), layout), movement, only=pair)
-    return verdict.result(movement)
+    if movement == "shift":
+        _check_seam(verdict, movable, [units for units, _, _ in classes])
+    verdict.hear(movable, classes, movement)
+    if clustered:  # Earlier pairs leak between the levels just as confounds do.
+        for pair in islice(verdict.promising(), 1, None):
+            verdict.hear(*separated(scores.from_pair(pair), layout), movement, only=pair)
 
 
 class Verdict:
@@ -154,11 +175,11 @@ class Verdict:
         pairs = range(len(self.pairs))
         return takewhile(lambda pair: self.p_values[: pair + 1].max() <= HOPELESS, pairs)
 
-    def result(self, method: str) -> Significance:
+    def result(self, method: str, *, labelled: bool) -> Significance:
         p_values = read_only(np.maximum.accumulate(self.p_values))
         tested = takewhile(self.null.__contains__, range(len(p_values)))
         null = tuple(self.null[pair] for pair in tested)
-        return Significance(p_values, method, self.pairs, self.resamples, null)
+        return Significance(p_values, method, self.pairs, self.resamples, null, labelled=labelled)
 
 
 def _wilks(pairs: Pairs) -> Significance:

@@ -44,6 +44,10 @@ class Study(NamedTuple):
             None if weights is None else as_vector(weights, "weights"),
         )
 
+    def taking(self, rows: Indices) -> Study:
+        """A copy of these rows of x, y and the confounds, without weights."""
+        return self._replace(tables=[table[rows] for table in self.tables], weights=None)
+
     @property
     def rows(self) -> int:
         if self.lag is None:
