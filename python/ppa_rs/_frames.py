@@ -41,7 +41,15 @@ def read_frame(frame: Any, name: str, width: int | None, wanted: Names) -> Colum
     names = tuple(frame.columns)
     places = places_of(wanted, names, name)
     names = names if places is None else tuple(names[place] for place in places)
-    columns = [_narwhals_column(frame.get_column(label), _place(name, label)) for label in names]
+    # Wrapping a column costs more than fitting a few thousand of its rows, so floats skip that.
+    native, schema = frame.to_native(), frame.schema
+    direct = frame.implementation.is_polars() or frame.implementation.is_pyarrow()
+    columns = [
+        as_numbers(native[label].to_numpy(), name)
+        if direct and schema[label].is_float()
+        else _narwhals_column(frame.get_column(label), _place(name, label))
+        for label in names
+    ]
     return _side_by_side(columns, names, None)
 
 

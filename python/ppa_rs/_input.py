@@ -295,6 +295,8 @@ def _refuse_state_vectors(values: Sequence[Data], name: str) -> None:
 
 def as_trajectories(values: Data, name: str) -> list[Table]:
     """A table per trajectory."""
+    if isinstance(values, list) and values and all(map(is_plain, values)):
+        return list(values)
     tables: list[Table] = []
     names = None
     for label, part in labelled_trajectories(values, name).items():

@@ -250,7 +250,9 @@ class ARProcess:
         steps = as_count(steps, "steps", least=0)
         count = 1 if paths is None else as_count(paths, "paths", least=0)
         first_rows = None if start is None else self._first_rows(start, count)
-        drawn = self._simulator.paths(count, steps, as_seed(seed), first_rows)
+        # The core mixes its own seed, and making a NumPy generator outlasts a short path.
+        bits = seed if type(seed) is int and 0 <= seed < 2**64 else as_seed(seed)
+        drawn = self._simulator.paths(count, steps, bits, first_rows)
         return drawn.reshape(drawn.shape[1:]) if paths is None else drawn
 
     def _first_rows(self, start: ArrayLike, paths: int) -> Floats:
