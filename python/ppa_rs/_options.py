@@ -86,7 +86,7 @@ def shrinkage_per_side(shrinkage: ShrinkageOrAuto) -> tuple[float, float]:
         raise ValueError('shrinkage="auto" needs rows to hold out; here, give a number in [0, 1)')
     if isinstance(shrinkage, str):
         raise ValueError(f'shrinkage is {shrinkage!r}; give a number in [0, 1), or "auto"')
-    if isinstance(shrinkage, list) or getattr(shrinkage, "shape", ()) != ():
+    if isinstance(shrinkage, list) or (isinstance(shrinkage, np.ndarray) and shrinkage.ndim):
         raise ValueError(
             "shrinkage is a list or an array, which is a grid that only cross_validate searches; "
             "give one number, or a tuple of one for x and one for y"
