@@ -69,3 +69,19 @@ def test_a_list_of_state_vectors_is_not_taken_for_many_trajectories(rng):
         ppa.fit_lagged(list(z), lag=1)
     assert ppa.fit_lagged(list(z.T), lag=1).n_samples == 3 * 299
     assert ppa.fit_lagged(z[..., None], lag=1).n_samples == 300 * 2
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("width", [5, 31, 32, 70, 150, 300])
+def test_redundant_columns_anywhere_among_many_change_nothing(rng, width, dtype):
+    x = (rng.normal(size=(4 * width + 50, width)) + 3).astype(dtype)
+    y = x[:, -3:].astype(float) + rng.normal(size=(len(x), 3))
+    extras = np.column_stack([x[:, 0], x[:, 0] + x[:, 1], 3 * x[:, 2], x[:, 1] - x[:, -1]])
+    padded = np.insert(x, [1, 2, width // 2 + 1, width], extras, axis=1)
+    pairs = ppa.fit(padded, y)
+    assert pairs.rank == (width, 3)
+    tolerance = 1e-12 if dtype == "f8" else 1e-6
+    assert_allclose(pairs.correlations, correlations(x.astype(float), y), atol=tolerance, rtol=0)
+    u, v = pairs.encode_x(padded), pairs.encode_y(y)
+    assert_allclose(np.cov(u.T), np.eye(3), atol=1e-11)
+    assert_allclose(u.T @ v / (len(x) - 1), np.diag(pairs.correlations), atol=1e-11)

@@ -27,7 +27,7 @@ pub(super) fn whiten(
     correlation: ArrayView2<f64>,
     columns: &Columns,
 ) -> Option<(Whitening, Array2<f64>)> {
-    let (lower, skipped) = cholesky_skipping(&correlation, SUSPECT_BELOW)?;
+    let (lower, skipped) = cholesky_skipping(&correlation, SUSPECT_BELOW);
     let kept: Vec<usize> =
         columns.varying().into_iter().filter(|j| skipped.binary_search(j).is_err()).collect();
     let inverse = invert_lower(&lower);
