@@ -103,13 +103,31 @@ def fit(
     array([0.71, 0.45])
     """
     if is_auto(shrinkage):
-        _stack.refuse_auto(stack)
-        study = Study.of(x, y, confounds, missing, weights, groups=groups)
-        shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
+        shrinkage = _auto_shrinkage(
+            x, y, weights, confounds, groups, missing, stack, k=k, epsilon=epsilon, pca=pca
+        )
     solver = solver_options(k, epsilon, shrinkage, pca)
     if stack is not False and as_flag(stack, "stack"):
         return Pairs(_stack.fit_tables(x, y, weights, confounds, missing, solver, bits_only=False))
     return Pairs(_fit_rows(x, y, weights, confounds, missing, solver, bits_only=False))
+
+
+def _auto_shrinkage(
+    x: Data,
+    y: Data,
+    weights: ArrayLike | None,
+    confounds: Data | None,
+    groups: Data | None,
+    missing: Missing,
+    stack: bool,
+    *,
+    k: int | None,
+    epsilon: float | None,
+    pca: Pca,
+) -> Shrinkage:
+    _stack.refuse_auto(stack)
+    study = Study.of(x, y, confounds, missing, weights, groups=groups)
+    return chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
 
 
 def _fit_rows(
@@ -336,9 +354,9 @@ def mutual_information(
     0.3219
     """
     if is_auto(shrinkage) and y is not None:
-        _stack.refuse_auto(stack)
-        study = Study.of(x, y, confounds, missing, weights, groups=groups)
-        shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
+        shrinkage = _auto_shrinkage(
+            x, y, weights, confounds, groups, missing, stack, k=k, epsilon=epsilon, pca=pca
+        )
     solver = solver_options(k, epsilon, shrinkage, pca)
     if y is not None and split is None:
         fit_rows = _stack.fit_tables if as_flag(stack, "stack") else _fit_rows
