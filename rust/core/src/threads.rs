@@ -235,6 +235,20 @@ pub fn for_each<T: Send>(
     first.map_or(Ok(()), |(_, error)| Err(error))
 }
 
+/// As [`for_each`], for short work that cannot fail and is not interrupted.
+pub fn spread<T: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    flops: f64,
+    task: impl Fn(T) + Sync,
+) {
+    let task = |item| {
+        task(item);
+        Ok(())
+    };
+    // This stops early only within an abandoned job, whose result nobody will see.
+    uninterrupted(|| for_each(items, flops, task)).ok();
+}
+
 /// `task(0), task(1), …` in order, computed as in [`for_each`].
 pub fn map<T: Send>(
     count: usize,

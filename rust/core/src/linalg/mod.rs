@@ -6,25 +6,27 @@ mod eigen;
 mod nonsymmetric;
 mod product;
 mod scratch;
-mod single;
 mod svd;
+mod transpose;
 mod triangular;
-mod tridiagonal;
 
 pub use eigen::{Eigen, leading_eigen, symmetric_eigen};
 use faer::{MatMut, MatRef, Par};
 use ndarray::{ArrayRef2, ArrayView2, ArrayViewMut2};
 pub use nonsymmetric::{Balanced, balance, exponential, schur_vectors, spectral_radius};
-pub use product::{Shape, gram, mirror_lower, multiply_into, product, shaped_product};
+pub use product::{Real, Shape, gram, multiply_into, product, shaped_product};
 pub use scratch::{claim_scratch, scratch_bytes};
-pub use single::multiply_single;
 pub use svd::{Svd, select_rows, svd};
+pub use transpose::{mirror_lower, transpose_into, transposed};
 pub use triangular::{cholesky, cholesky_skipping, invert_lower, solve_lower};
 
+use crate::simd::{vectorised, vectors};
 use crate::threads;
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    ndarray::aview1(a).dot(&ndarray::aview1(b))
+    vectorised(
+#[inline(always)]
+|| vectors::dot(a, b))
 }
 
 /// The sum of the squared entries.

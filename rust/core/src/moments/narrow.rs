@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::rows::{Rows, Shift, chunks};
+use crate::simd::vectors::dot;
 use crate::simd::{Padded, vectorised};
 
 /// Up to this width, dot products along the rows beat tiles across the columns.
@@ -29,16 +30,4 @@ pub(super) fn add_rows(rows: &Rows, run: Range<usize>, shift: &mut Shift, produc
             },
         );
     }
-}
-
-#[inline(always)]
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
-    let mut sums = [0.0; 16];
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..16 {
-            sums[lane] += a[lane] * b[lane];
-        }
-    }
-    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
 }

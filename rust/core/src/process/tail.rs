@@ -1,9 +1,9 @@
 //! The end of the doubling iteration, whose terms are so small that single precision is enough.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Zip, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Zip};
 
 use super::decay::{Decay, spreads};
-use crate::linalg::{mirror_lower, multiply_single};
+use crate::linalg::{Shape, mirror_lower, multiply_into};
 use crate::{Result, threads};
 
 /// Below this size, converting costs more than the quicker products save.
@@ -26,7 +26,8 @@ pub fn add(power: ArrayView2<f64>, mut sum: ArrayViewMut2<f64>, terms: f64) -> R
     const MOST_TERMS: usize = 4;
     let spreads = spreads(sum.view());
     let inverses: Vec<f64> = spreads.iter().map(|&s| if s > 0.0 { 1.0 / s } else { 0.0 }).collect();
-    let square = square(&standardised(power, &inverses, &spreads)?)?;
+    let single = standardised(power, &inverses, &spreads)?;
+    let square = times(single.view(), single.view(), Shape::Full);
     let longest_row = square.outer_iter().map(|row| row.dot(&row)).fold(0.0, f32::max);
     let mut added = vec![sandwich(&square, &standardised(sum.view(), &inverses, &inverses)?)?];
     if f64::from(added[0].diag().fold(0.0, |top, share| share.max(top))) > largest_share(terms) {
@@ -68,33 +69,17 @@ fn standardised(matrix: ArrayView2<f64>, down: &[f64], across: &[f64]) -> Result
     Ok(out)
 }
 
-/// A square matrix made by `fill(rows, first_row)` from bands of rows, the last band first.
-fn by_bands(size: usize, fill: impl Fn(ArrayViewMut2<f32>, usize) + Sync) -> Result<Array2<f32>> {
-    let height = (size / 8).next_multiple_of(24).min(240);
-    let mut out = Array2::zeros((size, size));
-    let bands = out.axis_chunks_iter_mut(Axis(0), height).enumerate().rev();
-    threads::for_each(bands, (size as f64).powi(3), |(band, rows)| {
-        fill(rows, band * height);
-        Ok(())
-    })?;
-    Ok(out)
-}
-
-fn square(matrix: &Array2<f32>) -> Result<Array2<f32>> {
-    by_bands(matrix.nrows(), |out, first| {
-        let rows = matrix.slice(s![first..first + out.nrows(), ..]);
-        multiply_single(out, rows, matrix.view());
-    })
+fn times(a: ArrayView2<f32>, b: ArrayView2<f32>, wanted: Shape) -> Array2<f32> {
+    let mut out = Array2::zeros(a.dim());
+    multiply_into((out.view_mut(), wanted), None, (a, Shape::Full), (b, Shape::Full));
+    out
 }
 
 /// `outer · inner · outerᵗ` for a symmetric `inner`.
 fn sandwich(outer: &Array2<f32>, inner: &Array2<f32>) -> Result<Array2<f32>> {
-    let mut result = by_bands(outer.nrows(), |out, first| {
-        let end = first + out.nrows();
-        let mut half = Array2::zeros(out.dim());
-        multiply_single(half.view_mut(), outer.slice(s![first..end, ..]), inner.view());
-        multiply_single(out.slice_move(s![.., ..end]), half.view(), outer.slice(s![..end, ..]).t());
-    })?;
+    threads::check_interrupt()?;
+    let half = times(outer.view(), inner.view(), Shape::Full);
+    let mut result = times(half.view(), outer.t(), Shape::Lower);
     mirror_lower(&mut result);
     Ok(result)
 }

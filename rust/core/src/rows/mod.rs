@@ -13,6 +13,7 @@ pub use copy::Shift;
 use ndarray::{Array1, ArrayView1};
 pub use table::{Panel, Table, Values};
 
+use crate::simd::vectors::all_within;
 use crate::simd::{Padded, vectorised};
 use crate::{Error, Result, invalid, memory, require, threads};
 
@@ -325,6 +326,6 @@ impl<'a> Rows<'a> {
 pub fn all_finite(values: &[f64]) -> bool {
     vectorised(
         #[inline(always)]
-        || values.iter().fold(true, |all, value| all & (value.abs() < f64::INFINITY)),
+        || all_within(values, f64::MAX),
     )
 }

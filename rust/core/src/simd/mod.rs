@@ -4,11 +4,12 @@ mod lookahead;
 mod padded;
 mod product;
 mod substitute;
+pub mod vectors;
 
 use std::sync::OnceLock;
 
 pub use lookahead::Lookahead;
-pub use padded::Padded;
+pub use padded::{LINE, Padded};
 pub use product::add_product;
 use pulp::Arch;
 pub use substitute::substitute;

@@ -7,6 +7,7 @@ use ndarray::ArrayView1;
 
 use crate::moments::{Accumulator, Moments, Transform};
 use crate::rows::{Missing, Rows, chunks};
+use crate::simd::vectors::all_within;
 use crate::simd::{Padded, vectorised};
 use crate::{Result, invalid, require};
 
@@ -26,13 +27,6 @@ pub fn all_fit(values: &[f64]) -> bool {
         #[inline(always)]
         || all_within(values, LARGEST_VALUE),
     )
-}
-
-/// Flags as wide as the values spare the vector loop from packing them.
-#[inline(always)]
-pub fn all_within(values: &[f64], limit: f64) -> bool {
-    values.iter().fold(u64::MAX, |all, value| all & if value.abs() <= limit { u64::MAX } else { 0 })
-        != 0
 }
 
 /// Checks a row-major copy of the rows from `first` on, and names a bad value's place in `rows`.

@@ -6,7 +6,7 @@
 
 use ndarray::{Axis, Slice};
 
-use super::range::all_within;
+use crate::simd::vectors::all_within;
 use crate::moments::Moments;
 use crate::rows::{Block, Shift, Values, all_finite};
 use crate::simd::{Lookahead, Padded, add_product, vectorised};

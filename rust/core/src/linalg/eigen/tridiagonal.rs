@@ -1,9 +1,10 @@
-//! Eigenpairs of a symmetric tridiagonal matrix, for the two cases that faer serves slowly: all of
-//! a small one's, and a few of a large one's. Entries are of about unit size.
+//! Eigenpairs of a symmetric tridiagonal matrix: all of a small one's, and a few of a large one's.
+//! Entries are of about unit size.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayViewMut2};
 
-use super::{Eigen, dot, scatter};
+use super::Eigen;
+use crate::linalg::{dot, scatter};
 use crate::simd::{Padded, vectorised};
 
 /// Inverse iteration cannot tell apart eigenvalues closer than this, relative to the largest.
@@ -17,35 +18,9 @@ pub(super) struct Tridiagonal {
 
 impl Tridiagonal {
     /// A bound on the size of the eigenvalues.
-    fn reach(&self) -> f64 {
+    pub fn reach(&self) -> f64 {
         let largest = |values: &[f64]| values.iter().fold(0.0, |largest, v| v.abs().max(largest));
         (largest(&self.diagonal) + 2.0 * largest(&self.beside)).max(1e-100)
-    }
-
-    /// Every eigenpair, unsorted, by the implicit QL method. The scale being known, rotations need
-    /// no `hypot`, which is most of a general routine's time at this size.
-    pub fn all(self) -> Option<Eigen> {
-        let negligible = 0.25 * f64::EPSILON * self.reach();
-        let Self { diagonal: mut d, beside: mut e } = self;
-        let size = d.len();
-        let mut vectors = Padded::zeros(size, size);
-        (0..size).for_each(|i| vectors.row_mut(i)[i] = 1.0);
-        let converged = vectorised(
-            #[inline(always)]
-            || {
-                let mut first = 0;
-                for _ in 0..40 * size {
-                    let Some(start) = (first..size).find(|&i| e[i].abs() > negligible) else {
-                        return true;
-                    };
-                    let end = (start..size).find(|&i| e[i].abs() <= negligible).unwrap_or(size - 1);
-                    sweep(&mut d, &mut e, start..end, &mut vectors);
-                    first = start;
-                }
-                size == 0
-            },
-        );
-        converged.then(|| Eigen { values: d.into(), vectors: vectors.view().to_owned() })
     }
 
     /// The largest `count` eigenpairs, by bisection and inverse iteration.
@@ -120,6 +95,28 @@ impl Tridiagonal {
             later = [*value, later[0]];
         }
     }
+}
+
+/// Replaces the diagonal `d` by the eigenvalues, unsorted, by the implicit QL method. The scale being
+/// known, rotations need no `hypot`, which is most of a general routine's time at this size.
+pub(super) fn by_rotations(d: &mut [f64], beside: &[f64], mut out: ArrayViewMut2<f64>, negligible: f64) {
+    let size = d.len();
+    let mut e: Vec<f64> = beside.iter().copied().take(size.saturating_sub(1)).chain([0.0]).collect();
+    let mut vectors = Padded::zeros(size, size);
+    (0..size).for_each(|i| vectors.row_mut(i)[i] = 1.0);
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut first = 0;
+            for _ in 0..40 * size {
+                let Some(start) = (first..size).find(|&i| e[i].abs() > negligible) else { break };
+                let end = (start..size).find(|&i| e[i].abs() <= negligible).unwrap_or(size - 1);
+                sweep(d, &mut e, start..end, &mut vectors);
+                first = start;
+            }
+        },
+    );
+    out.assign(&vectors.view());
 }
 
 /// One QL step with Wilkinson's shift on the unreduced rows `block.start..=block.end`.
