@@ -1,5 +1,7 @@
 //! The extension module: converts arrays and errors and releases the GIL. It holds no mathematics.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod arrays;
 mod call;
 mod estimator;

@@ -11,22 +11,22 @@ mod transpose;
 mod triangular;
 
 pub use eigen::{Eigen, leading_eigen, symmetric_eigen};
-use faer::{MatMut, MatRef, Par};
-use ndarray::{ArrayRef2, ArrayView2, ArrayViewMut2};
+use faer::{MatMut, MatRef};
+use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2};
 pub use nonsymmetric::{Balanced, balance, exponential, schur_vectors, spectral_radius};
-pub use product::{Real, Shape, gram, multiply_into, product, shaped_product};
+pub use product::{Real, Shape, gram, multiply_into, product, shaped_product, symmetric_product};
 pub use scratch::{claim_scratch, scratch_bytes};
 pub use svd::{Svd, select_rows, svd};
 pub use transpose::{mirror_lower, transpose_into, transposed};
-pub use triangular::{cholesky, cholesky_skipping, invert_lower, solve_lower};
+pub use triangular::{cholesky, cholesky_skipping, into_cholesky, invert_lower, solve_lower};
 
 use crate::simd::{vectorised, vectors};
-use crate::threads;
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     vectorised(
-#[inline(always)]
-|| vectors::dot(a, b))
+        #[inline(always)]
+        || vectors::dot(a, b),
+    )
 }
 
 /// The sum of the squared entries.
@@ -50,6 +50,22 @@ pub fn scatter(index: usize) -> f64 {
     (mixed ^ mixed >> 32) as i64 as f64 / i64::MAX as f64
 }
 
+/// A matrix made by `write`. Zeroing it first would pull it from the other cores' caches, only for
+/// them to take it back, and cost an eighth of a fit of 256 columns.
+///
+/// # Safety
+/// `write` must set every entry, and read none that it has not set.
+pub(crate) unsafe fn written<T>(
+    shape: (usize, usize),
+    write: impl FnOnce(ArrayViewMut2<T>),
+) -> Array2<T> {
+    let mut matrix = Array2::uninit(shape);
+    unsafe {
+        write(matrix.raw_view_mut().cast::<T>().deref_into_view_mut());
+        matrix.assume_init()
+    }
+}
+
 fn to_faer<T>(matrix: ArrayView2<'_, T>) -> MatRef<'_, T> {
     let ((rows, columns), strides) = (matrix.dim(), matrix.strides());
     // SAFETY: both types describe the same borrowed entries by a pointer, a shape and strides.
@@ -60,13 +76,6 @@ fn to_faer_mut<T>(mut matrix: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
     let ((rows, columns), down, across) = (matrix.dim(), matrix.strides()[0], matrix.strides()[1]);
     // SAFETY: as in `to_faer`; the exclusive borrow moves into the result.
     unsafe { MatMut::from_raw_parts_mut(matrix.as_mut_ptr(), rows, columns, down, across) }
-}
-
-/// Runs a faer routine with as many threads as `flops` pays for.
-fn with_par<T: Send>(flops: f64, routine: impl FnOnce(Par) -> T + Send) -> T {
-    threads::with_pool(flops, |threads| {
-        routine(if threads > 1 { Par::rayon(threads) } else { Par::Seq })
-    })
 }
 
 #[cfg(test)]

@@ -2,13 +2,10 @@
 //!
 //! Neither library balances its input, so states in mixed units would ruin all three.
 
-use faer::diag::Diag;
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{ComputeEigenvectors, evd_real, evd_scratch};
 use nalgebra::{DMatrix, Schur};
 use ndarray::{Array1, Array2, ArrayRef2};
 
-use super::{product, to_faer, unit_scale, with_par};
+use super::{product, to_faer, unit_scale};
 use crate::{Result, invalid, threads};
 
 /// The same map in units that make each row about as large as its column.
@@ -58,17 +55,9 @@ pub fn spectral_radius(square: &ArrayRef2<f64>) -> Result<f64> {
     })
 }
 
-/// faer's own `eigenvalues` would use rayon's global pool, which obeys no limit and hangs after fork.
 fn moduli(square: &ArrayRef2<f64>) -> Option<Vec<f64>> {
-    let (size, matrix) = (square.nrows(), to_faer(square.view()));
-    let (mut real, mut imaginary) = (Diag::<f64>::zeros(size), Diag::<f64>::zeros(size));
-    with_par(0.05 * (size as f64).powi(3), |par| {
-        let (no, params) = (ComputeEigenvectors::No, Default::default());
-        let mut scratch = MemBuffer::try_new(evd_scratch::<f64>(size, no, no, par, params)).ok()?;
-        let stack = MemStack::new(&mut scratch);
-        evd_real(matrix, real.as_mut(), imaginary.as_mut(), None, None, par, stack, params).ok()
-    })?;
-    Some((0..size).map(|i| real[i].hypot(imaginary[i])).collect())
+    let values = to_faer(square.view()).eigenvalues().ok()?;
+    Some(values.iter().map(|value| value.re.hypot(value.im)).collect())
 }
 
 /// Orthonormal rows `U` for which `U · square · Uᵗ` is upper triangular but for 2 × 2 blocks, or

@@ -8,13 +8,15 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Par};
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{mirror_lower, to_faer, to_faer_mut, transposed};
+use super::{mirror_lower, to_faer, to_faer_mut, transposed, written};
 use crate::threads;
 
 /// A product of fewer operations is one tile.
 const TILED_FLOPS: f64 = 3e5;
 /// Columns in a strip: whole tiles of faer's kernels on every instruction set.
 const STRIP: usize = 48;
+/// With more steps at once, faer cuts a strip into pieces that its best kernel does not fit.
+const SLAB: usize = 256;
 
 /// Which part of a square matrix matters. An operand must hold zeros in the rest; in a result the
 /// rest may or may not be written.
@@ -69,7 +71,7 @@ pub fn multiply_into<T: Real>(
     let copy = (a.strides()[1] != 1 && columns > 4 * STRIP && rows > 4 * STRIP)
         .then(|| transposed(&a.t()));
     let a = copy.as_ref().map_or(a.view(), |copy| copy.view());
-    let (height, width) = tile_size([rows, depth, columns], [out_shape, a_shape, b_shape]);
+    let (height, width) = tile_size([rows, depth, columns], a_shape);
     let mut tiles = Vec::new();
     for (i, band) in out.axis_chunks_iter_mut(Axis(0), height).enumerate() {
         for (j, tile) in band.into_axis_chunks_iter_mut(Axis(1), width).enumerate() {
@@ -80,32 +82,37 @@ pub fn multiply_into<T: Real>(
             tiles.push((tile, a.slice(s![rows, steps.clone()]), b.slice(s![steps, columns])));
         }
     }
-    // The largest first, so that the threads finish together.
-    tiles.sort_by_key(|(tile, a, _)| std::cmp::Reverse(tile.len() * a.ncols()));
-    threads::spread(tiles, flops, |(tile, a, b)| multiply_tile(tile, factor, a, b));
+    let size = |(tile, a, _): &(ArrayViewMut2<T>, ArrayView2<T>, _)| tile.len() * a.ncols();
+    threads::spread(tiles, flops, size, |(tile, a, b)| multiply_tile(tile, factor, a, b));
 }
 
 /// faer copies its part of `b` for each tile, so tall strips are best unless `a` is a triangle,
 /// the strips are too few to share, or writing the result is most of the work.
-fn tile_size([rows, depth, columns]: [usize; 3], [out, a, b]: [Shape; 3]) -> (usize, usize) {
+fn tile_size([rows, depth, columns]: [usize; 3], a: Shape) -> (usize, usize) {
     let eighth = |size: usize| size.div_ceil(8).next_multiple_of(STRIP / 2);
     if a != Shape::Full {
-        (eighth(rows).min(2 * STRIP), 4 * STRIP)
-    } else if b == Shape::Full && rows >= 4 * depth && (out == Shape::Full || columns > 8 * STRIP) {
-        (eighth(rows).min(4 * STRIP), if out == Shape::Full { columns } else { 2 * STRIP })
-    } else if rows > 4 * columns {
-        (eighth(rows).min(8 * STRIP), STRIP)
+        (eighth(rows).min(2 * STRIP), STRIP)
+    } else if rows > 4 * columns || rows > 8 * depth {
+        (eighth(rows).clamp(STRIP, 4 * STRIP), STRIP)
     } else {
-        (rows, eighth(columns).min(STRIP))
+        (rows, if columns < 8 * STRIP { STRIP / 2 } else { STRIP })
     }
 }
 
 fn multiply_tile<T: Real>(
-    out: ArrayViewMut2<T>,
-    factor: Option<T>,
+    mut out: ArrayViewMut2<T>,
+    mut factor: Option<T>,
     a: ArrayView2<T>,
     b: ArrayView2<T>,
 ) {
+    if a.ncols() > SLAB && out.nrows() > 32 && out.ncols() > STRIP / 2 {
+        let step = a.ncols().div_ceil(a.ncols().div_ceil(SLAB));
+        for (a, b) in a.axis_chunks_iter(Axis(1), step).zip(b.axis_chunks_iter(Axis(0), step)) {
+            multiply_tile(out.view_mut(), factor, a, b);
+            factor = factor.or(Some(T::one()));
+        }
+        return;
+    }
     let accum = if factor.is_some() { Accum::Add } else { Accum::Replace };
     // Transposed, because faer is quickest at filling columns and our results are row-major.
     let (out, a, b) = (to_faer_mut(out).transpose_mut(), to_faer(a), to_faer(b));
@@ -113,22 +120,79 @@ fn multiply_tile<T: Real>(
 }
 
 /// `a · b`, skipping the zeros of triangular operands.
-pub fn shaped_product(a: (ArrayView2<f64>, Shape), b: (ArrayView2<f64>, Shape)) -> Array2<f64> {
-    let mut out = Array2::zeros((a.0.nrows(), b.0.ncols()));
-    multiply_into((out.view_mut(), Shape::Full), None, a, b);
-    out
+pub fn shaped_product<T: Real>(a: (ArrayView2<T>, Shape), b: (ArrayView2<T>, Shape)) -> Array2<T> {
+    // SAFETY: the product replaces every entry.
+    unsafe {
+        written((a.0.nrows(), b.0.ncols()), |out| multiply_into((out, Shape::Full), None, a, b))
+    }
 }
 
-pub fn product(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Array2<f64> {
+pub fn product<T: Real>(a: &ArrayRef2<T>, b: &ArrayRef2<T>) -> Array2<T> {
     shaped_product((a.view(), Shape::Full), (b.view(), Shape::Full))
 }
 
-/// `a · aᵗ`: the dot products of the rows, exactly symmetric.
-pub fn gram(a: &ArrayRef2<f64>) -> Array2<f64> {
-    let mut out = Array2::zeros((a.nrows(), a.nrows()));
-    let lower = (out.view_mut(), Shape::Lower);
-    multiply_into(lower, None, (a.view(), Shape::Full), (a.t(), Shape::Full));
-    mirror_lower(&mut out);
-    out
+/// `a · b` where that is known to be symmetric, which the result is exactly.
+pub fn symmetric_product<T: Real>(
+    a: (ArrayView2<T>, Shape),
+    b: (ArrayView2<T>, Shape),
+) -> Array2<T> {
+    let write = |mut out: ArrayViewMut2<T>| {
+        multiply_into((out.view_mut(), Shape::Lower), None, a, b);
+        mirror_lower(&mut out);
+    };
+    // SAFETY: the product replaces the lower triangle, and its mirror image the rest.
+    unsafe { written((a.0.nrows(), a.0.nrows()), write) }
 }
 
+/// `a · aᵗ`: the dot products of the rows.
+pub fn gram(a: &ArrayRef2<f64>) -> Array2<f64> {
+    symmetric_product((a.view(), Shape::Full), (a.t(), Shape::Full))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::scattered;
+
+    const SHAPES: [Shape; 3] = [Shape::Full, Shape::Lower, Shape::Upper];
+
+    fn within(shape: Shape, (i, j): (usize, usize)) -> bool {
+        [true, j <= i, j >= i][shape as usize]
+    }
+
+    fn integers(dim: (usize, usize), shape: Shape, by_columns: bool) -> Array2<f64> {
+        let mut matrix = match by_columns {
+            true => scattered(dim.1, dim.0, 1).reversed_axes(),
+            false => scattered(dim.0, dim.1, 2),
+        };
+        matrix
+            .indexed_iter_mut()
+            .for_each(|(at, v)| *v = (*v * 9.0).round() * f64::from(within(shape, at)));
+        matrix
+    }
+
+    #[test]
+    fn every_shape_and_layout_matches_the_plain_product_without_reading_what_it_replaces() {
+        let sizes =
+            [(3, 3, 3), (9, 0, 4), (1, 700, 300), (900, 30, 7), (430, 20, 430), (211, 211, 211)];
+        for (m, k, n) in sizes {
+            let shapes = |square: bool| if square { &SHAPES[..] } else { &SHAPES[..1] };
+            let operands =
+                shapes(m == k).iter().flat_map(|&a| shapes(k == n).iter().map(move |&b| (a, b)));
+            for ((a_shape, b_shape), layout) in
+                operands.flat_map(|pair| (0..8).map(move |i| (pair, i)))
+            {
+                let a = integers((m, k), a_shape, layout & 1 > 0);
+                let b = integers((k, n), b_shape, layout & 2 > 0);
+                let (expected, a, b) = (a.dot(&b), (a.view(), a_shape), (b.view(), b_shape));
+                for &shape in shapes(m == n) {
+                    let mut out = integers((m, n), Shape::Full, layout & 4 > 0) * f64::NAN;
+                    multiply_into((out.view_mut(), shape), None, a, b);
+                    multiply_into((out.view_mut(), shape), Some(2.0), a, b);
+                    let right = |(at, &v): (_, &f64)| !within(shape, at) || v == 3.0 * expected[at];
+                    assert!(out.indexed_iter().all(right), "{m} × {k} × {n}, layout {layout}");
+                }
+            }
+        }
+    }
+}

@@ -101,11 +101,14 @@ fn project_out_leading(rows: &mut Array2<f64>, leading: usize) {
 
 /// The given rows, in that order. (`ndarray`'s `select` is several times slower.)
 pub fn select_rows(matrix: &ArrayRef2<f64>, rows: &[usize]) -> Array2<f64> {
-    let mut selected = Array2::zeros((rows.len(), matrix.ncols()));
-    for (mut target, &row) in selected.outer_iter_mut().zip(rows) {
-        target.assign(&matrix.row(row));
+    let mut entries = Vec::with_capacity(rows.len() * matrix.ncols());
+    for row in rows.iter().map(|&row| matrix.row(row)) {
+        match row.as_slice() {
+            Some(row) => entries.extend_from_slice(row),
+            None => row.for_each(|&entry| entries.push(entry)),
+        }
     }
-    selected
+    Array2::from_shape_vec((rows.len(), matrix.ncols()), entries).expect("whole rows were copied")
 }
 
 #[cfg(test)]

@@ -1,29 +1,56 @@
-//! Cholesky factors and what is done with them.
+//! Cholesky factors and what is done with them. Large triangles are halved until faer can finish
+//! them on one thread, which leaves nearly all the work to products.
 
+use faer::Par;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use ndarray::{Array2, ArrayRef2, ArrayViewMut2, Axis, ShapeBuilder, s};
+use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
-use super::{Shape, multiply_into, to_faer, to_faer_mut, with_par};
+use super::{Shape, multiply_into, shaped_product, to_faer, to_faer_mut};
+use crate::threads;
+
+const LEAF: usize = 96;
+
+fn half_of(size: usize) -> usize {
+    (size / 2).next_multiple_of(24)
+}
 
 /// The lower triangular `L` with `L Lᵗ = symmetric`, or `None` if that is not positive definite.
 pub fn cholesky(symmetric: &ArrayRef2<f64>) -> Option<Array2<f64>> {
+    into_cholesky(symmetric.as_standard_layout().into_owned())
+}
+
+/// As [`cholesky`], in the memory of a row-major matrix.
+pub fn into_cholesky(symmetric: Array2<f64>) -> Option<Array2<f64>> {
     let size = symmetric.nrows();
     // By symmetry a row-major matrix is also column-major, which faer prefers.
-    let mut factor = symmetric.as_standard_layout().into_owned().reversed_axes();
-    let view = to_faer_mut(factor.view_mut());
-    with_par((size as f64).powi(3) / 30.0, |par| {
-        let scratch = cholesky_in_place_scratch::<f64>(size, par, Default::default());
-        let mut scratch = MemBuffer::new(scratch);
-        let stack = MemStack::new(&mut scratch);
-        cholesky_in_place(view, Default::default(), par, stack, Default::default()).ok()
-    })?;
+    let mut factor = symmetric.reversed_axes();
+    factorise(factor.view_mut())?;
     for (j, column) in factor.as_slice_memory_order_mut()?.chunks_mut(size.max(1)).enumerate() {
         column[..j].fill(0.0);
     }
     Some(factor)
+}
+
+fn factorise(mut matrix: ArrayViewMut2<f64>) -> Option<()> {
+    let (size, half) = (matrix.nrows(), half_of(matrix.nrows()));
+    if size <= LEAF {
+        let mut scratch =
+            MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
+        let (matrix, stack) = (to_faer_mut(matrix), MemStack::new(&mut scratch));
+        return cholesky_in_place(matrix, Default::default(), Par::Seq, stack, Default::default())
+            .ok()
+            .map(drop);
+    }
+    let (mut head, mut below, mut rest) =
+        matrix.multi_slice_mut((s![..half, ..half], s![half.., ..half], s![half.., half..]));
+    factorise(head.view_mut())?;
+    solve_lower(&head, below.view_mut().reversed_axes());
+    let out = (rest.view_mut(), Shape::Lower);
+    multiply_into(out, Some(-1.0), (below.view(), Shape::Full), (below.t(), Shape::Full));
+    factorise(rest)
 }
 
 /// The factor of a correlation matrix, and the columns whose pivots were not above `threshold`.
@@ -66,16 +93,45 @@ pub fn cholesky_skipping(
 
 pub fn invert_lower(lower: &ArrayRef2<f64>) -> Array2<f64> {
     let mut inverse = Array2::zeros(lower.dim().f());
-    let (out, lower) = (to_faer_mut(inverse.view_mut()), to_faer(lower.view()));
-    with_par((lower.nrows() as f64).powi(3) / 30.0, |par| invert_lower_triangular(out, lower, par));
+    invert_into(inverse.view_mut(), lower.view());
     inverse
+}
+
+fn invert_into(mut out: ArrayViewMut2<f64>, lower: ArrayView2<f64>) {
+    let (size, half) = (lower.nrows(), half_of(lower.nrows()));
+    if size <= LEAF {
+        return invert_lower_triangular(to_faer_mut(out), to_faer(lower), Par::Seq);
+    }
+    let (mut head, below, mut rest) =
+        out.multi_slice_mut((s![..half, ..half], s![half.., ..half], s![half.., half..]));
+    threads::join(
+        (size as f64).powi(3) / 6.0,
+        || invert_into(head.view_mut(), lower.slice(s![..half, ..half])),
+        || invert_into(rest.view_mut(), lower.slice(s![half.., half..])),
+    );
+    let link = lower.slice(s![half.., ..half]);
+    let partial = shaped_product((head.t(), Shape::Upper), (link.t(), Shape::Full));
+    multiply_into(
+        (below, Shape::Full),
+        Some(-1.0),
+        (rest.view(), Shape::Lower),
+        (partial.t(), Shape::Full),
+    );
 }
 
 /// Replaces `columns` by `lower⁻¹ · columns`, by substitution.
 pub fn solve_lower(lower: &ArrayRef2<f64>, columns: ArrayViewMut2<f64>) {
-    let flops = 0.1 * columns.len() as f64 * lower.nrows() as f64;
-    let (lower, columns) = (to_faer(lower.view()), to_faer_mut(columns));
-    with_par(flops, |par| solve_lower_triangular_in_place(lower, columns, par));
+    let flops = columns.len() as f64 * lower.nrows() as f64;
+    let width = columns.ncols().div_ceil(4).clamp(48, 192).next_multiple_of(24);
+    let strips = columns.into_axis_chunks_iter_mut(Axis(1), width);
+    threads::spread(
+        strips,
+        flops,
+        |strip| strip.len(),
+        |strip| {
+            solve_lower_triangular_in_place(to_faer(lower.view()), to_faer_mut(strip), Par::Seq);
+        },
+    );
 }
 
 #[cfg(test)]

@@ -40,8 +40,7 @@ impl Accumulator {
     fn block_rows(width: usize) -> usize {
         match width {
             ..LIBRARY_WIDTH => Block::capacity_for(width),
-            LIBRARY_WIDTH..SHARED_PRODUCT_WIDTH => 256,
-            _ => 512,
+            _ => 256,
         }
     }
 
@@ -53,7 +52,7 @@ impl Accumulator {
                 ..=NARROW_WIDTH => 128,
                 5..64 => 64,
                 64..SHARED_PRODUCT_WIDTH => 16,
-                _ => 128,
+                _ => 256,
             }
     }
 

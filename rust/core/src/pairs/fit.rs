@@ -80,9 +80,7 @@ pub fn fit<A: Answer>(source: &impl Source, options: &Options) -> Result<A> {
         !options.reversible || width == p + q,
         "a reversible fit takes no confounds; regress them out first"
     );
-    if let Some(rows) =
-        source.in_memory().filter(|rows| p.max(q) > rows.len() && !options.reversible)
-    {
+    if let Some(rows) = source.in_memory().filter(|rows| wide::suits(rows.len(), [p, q], options)) {
         return wide::fit(rows, [p, q], options).map(A::from_pairs);
     }
     memory::check_square(width, 7)?;

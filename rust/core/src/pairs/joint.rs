@@ -2,10 +2,11 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
+use super::correlation::{standardised, symmetrised};
 use super::rules;
-use crate::linalg::{cholesky, mirror_lower};
+use crate::linalg::into_cholesky;
 use crate::moments::Moments;
-use crate::{Result, invalid, memory, require};
+use crate::{Result, memory, require};
 
 /// How much data stands behind a covariance.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -178,7 +179,7 @@ impl Joint {
         let spread = (0..moments.width()).map(|j| moments.variance(j).max(0.0).sqrt() * unbiased);
         let columns = Columns::new(moments.mean(), spread.collect(), precision);
         let inverse = columns.spread.mapv(|spread| unbiased * reciprocal(spread));
-        let correlation = standardised(moments.products.clone(), &inverse);
+        let correlation = standardised(&moments.products, &inverse);
         Ok(Self { correlation, columns, split, sample, precision: f64::EPSILON, known_valid: true })
     }
 
@@ -213,10 +214,11 @@ impl Joint {
             n_samples.is_none_or(|n| n > 1.0 && n.is_finite()),
             "n_samples must be finite and above 1: give the number of rows behind the covariance"
         );
-        let spread = matrix.diag().mapv(f64::sqrt);
-        let entries = symmetrised(matrix, &spread, rules::validity_tolerance(precision))?;
-        let columns = Columns::new(mean, spread, |_| f64::EPSILON);
-        let correlation = standardised(entries, &columns.spread.mapv(reciprocal));
+        let spread: Vec<f64> = matrix.diag().iter().map(|variance| variance.sqrt()).collect();
+        let columns = Columns::new(mean, spread.clone().into(), |_| f64::EPSILON);
+        let (inverse, tolerance) =
+            (columns.spread.mapv(reciprocal), rules::validity_tolerance(precision));
+        let correlation = symmetrised(matrix, &spread, &inverse, tolerance)?;
         let sample = Sample::of_count(n_samples);
         Ok(Self { correlation, columns, split, sample, precision, known_valid: false })
     }
@@ -232,7 +234,7 @@ impl Joint {
             let slack = rules::validity_tolerance(self.precision) * (self.width() as f64).sqrt();
             lifted.diag_mut().mapv_inplace(|one| one + slack);
             require!(
-                cholesky(&lifted).is_some(),
+                into_cholesky(lifted).is_some(),
                 "matrix is not positive semidefinite: it implies a negative variance or a \
                  correlation above 1. Compute all its entries from the same rows (pairwise deletion \
                  does not), and pass it in the precision in which it was computed"
@@ -260,86 +262,6 @@ impl Joint {
         let spread = (0..width).map(|j| (pooled.variance(j) / shrink).sqrt()).collect();
         let columns = Columns::new(pooled.mean(), spread, |_| f64::EPSILON);
         let inverse = columns.spread.mapv(|spread| reciprocal(spread * shrink.sqrt()));
-        Self { correlation: standardised(pooled.products, &inverse), columns, ..self }
+        Self { correlation: standardised(&pooled.products, &inverse), columns, ..self }
     }
-}
-
-/// The correlation matrix, from the lower triangle of a row-major covariance.
-fn standardised(mut entries: Vec<f64>, inverse_spread: &Array1<f64>) -> Array2<f64> {
-    let (width, inverse) = (inverse_spread.len(), inverse_spread.as_slice().unwrap_or_default());
-    for (i, row) in entries.chunks_exact_mut(width).enumerate() {
-        row[..i]
-            .iter_mut()
-            .zip(inverse)
-            .for_each(|(entry, other)| *entry = *entry * inverse[i] * other);
-        row[i] = 1.0;
-    }
-    let mut matrix =
-        Array2::from_shape_vec((width, width), entries).expect("the entries are square");
-    mirror_lower(&mut matrix);
-    matrix
-}
-
-/// The row-major lower triangle of `(matrix + matrixᵗ) / 2`, with each entry checked.
-fn symmetrised(matrix: ArrayView2<f64>, spread: &Array1<f64>, tolerance: f64) -> Result<Vec<f64>> {
-    let width = matrix.nrows();
-    let (given, spread) = (matrix.as_standard_layout(), spread.as_slice().unwrap_or_default());
-    let given = given.as_slice().unwrap_or_default();
-    let mut entries = Vec::with_capacity(width * width);
-    // Columns are gathered a cache line at a time, so that the rest can run along rows.
-    let mut columns = vec![0.0; 8 * width];
-    for first in (0..width).step_by(8) {
-        let last = width.min(first + 8);
-        for (j, row) in given.chunks_exact(width).take(last).enumerate() {
-            row[first..last]
-                .iter()
-                .enumerate()
-                .for_each(|(i, &entry)| columns[i * width + j] = entry);
-        }
-        for (i, column) in (first..last).zip(columns.chunks_exact(width)) {
-            let pairs = given[i * width..][..=i].iter().zip(column);
-            let plausible = |((below, above), other): ((&f64, &f64), &f64)| {
-                let size = spread[i] * other;
-                ((below - above).abs() <= tolerance * size)
-                    & (below.abs() - size <= tolerance * size)
-            };
-            let mut checks = pairs.clone().zip(spread).map(plausible);
-            if !checks.clone().fold(true, |all, passed| all & passed) {
-                let j = checks.position(|passed| !passed).unwrap_or(0);
-                return Err(explain_entry(matrix, i, j, tolerance * spread[i] * spread[j]));
-            }
-            entries.extend(pairs.map(|(below, above)| below + 0.5 * (above - below)));
-            entries.resize((i + 1) * width, 0.0);
-        }
-    }
-    Ok(entries)
-}
-
-fn explain_entry(matrix: ArrayView2<f64>, i: usize, j: usize, tolerance: f64) -> crate::Error {
-    for (row, column) in [(j, j), (i, i), (j, i), (i, j)] {
-        let value = matrix[[row, column]];
-        if !value.is_finite() {
-            return invalid!(
-                "matrix has {value} at row {row}, column {column}; compute the covariance from \
-                 complete, finite rows"
-            );
-        }
-        if row == column && value < 0.0 {
-            return invalid!(
-                "matrix has the negative variance {value:e} at row {row}, column {row}, so it is not \
-                 positive semidefinite; centre the rows before multiplying them, as np.cov does"
-            );
-        }
-    }
-    let (below, above) = (matrix[[i, j]], matrix[[j, i]]);
-    if (below - above).abs() > tolerance {
-        return invalid!(
-            "matrix is not symmetric: row {i}, column {j} holds {below:e} but row {j}, column {i} \
-             holds {above:e}; give the joint covariance [[Cx, B], [B.T, Cy]]"
-        );
-    }
-    invalid!(
-        "matrix is not positive semidefinite: row {i}, column {j} implies a correlation above 1; \
-         compute all its entries from the same rows"
-    )
 }

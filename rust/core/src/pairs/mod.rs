@@ -7,6 +7,7 @@
 mod adjusted;
 mod axes;
 mod components;
+mod correlation;
 mod covariance;
 mod fit;
 mod information;

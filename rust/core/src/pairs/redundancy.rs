@@ -11,7 +11,7 @@ use super::whitening::Whitening;
 use crate::Result;
 use crate::linalg::{
     Shape, cholesky, cholesky_skipping, gram, invert_lower, multiply_into, product, select_rows,
-    solve_lower,
+    solve_lower, squared_norm,
 };
 use crate::moments::combination_products;
 use crate::rows::Rows;
@@ -32,7 +32,7 @@ pub(super) fn whiten(
         columns.varying().into_iter().filter(|j| skipped.binary_search(j).is_err()).collect();
     let inverse = invert_lower(&lower);
     let (mut map, mut suspects) = (select_rows(&inverse, &kept), select_rows(&inverse, &skipped));
-    let amplification = Whitening::amplification_of(&map);
+    let amplification = Whitening::amplification_of(&map, squared_norm(&map));
     if skipped.is_empty() || amplification > rules::ONE_PASS_AMPLIFICATION {
         return None;
     }

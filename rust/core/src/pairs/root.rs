@@ -9,7 +9,8 @@ use super::pairing::{Directions, finish, pair_count};
 use super::whitening::Whitening;
 use super::{Confounds, Options, Pairs, Side, rules};
 use crate::linalg::{
-    Shape, Svd, cholesky, gram, multiply_into, product, select_rows, solve_lower, svd,
+    Shape, Svd, gram, into_cholesky, invert_lower, multiply_into, product, select_rows,
+    shaped_product, solve_lower, squared_norm, svd,
 };
 use crate::{Result, invalid, threads};
 
@@ -46,14 +47,11 @@ impl Root {
             let vectors = product(&whitening.map, &self.vectors) * kept_share;
             return Ok(Basis { whitening, vectors });
         }
-        // In units of each column's rounding error, noise has the same size in every direction.
-        let above_noise = |squares: &[f64]| rules::count_above_noise(squares, self.vectors.nrows());
-        let whitening = leading(&self.vectors, &self.columns.noise.mapv(reciprocal), above_noise)?;
-        let mut basis = self.orthonormalised(whitening)?;
+        let mut basis = self.whole_basis().map_or_else(|| self.basis_above_noise(), Ok)?;
         let rank = basis.whitening.rank();
-        let cut = |units: &Array1<f64>, count: &dyn Fn(&[f64]) -> usize| {
+        let cut = |units: &Array1<f64>, count: &dyn Fn(&[f64]) -> usize| -> Result<_> {
             let whitening = leading(&basis.whitening.mixing.t(), units, count)?;
-            (whitening.rank() < rank).then(|| self.orthonormalised(whitening)).transpose()
+            (whitening.rank() < rank).then(|| Ok(self.orthonormalised(whitening)?.0)).transpose()
         };
         let above =
             |squares: &[f64], floor: f64| squares.partition_point(|&v| v > floor * squares[0]);
@@ -70,6 +68,31 @@ impl Root {
         Ok(basis)
     }
 
+    /// The short cut: Cholesky factors, repeated, if they show that no direction is near the noise.
+    fn whole_basis(&self) -> Option<Basis> {
+        let (width, noise) = (self.vectors.nrows(), &self.columns.noise);
+        if width > self.vectors.ncols() || noise.iter().any(|&noise| noise == 0.0) {
+            return None;
+        }
+        let lift = 4.0 * width as f64 * f64::EPSILON;
+        let map = invert_lower(&lifted_cholesky(&gram(&self.vectors), lift).ok()?);
+        let mixing = Array2::zeros((0, 0));
+        let rough =
+            Whitening { map, mixing, shape: Shape::Lower, amplification: 1.0, met_floor: false };
+        let (mut basis, settled) = self.orthonormalised(rough).ok()?;
+        basis.whitening.amplification = squared_norm(&basis.whitening.map);
+        let whitened_noise = squared_norm(&(&basis.whitening.map * noise));
+        let clear = whitened_noise * rules::noise_margin(width).powi(2) < rules::CLEAR_OF_NOISE;
+        (settled && clear).then_some(basis)
+    }
+
+    fn basis_above_noise(&self) -> Result<Basis> {
+        // In units of each column's rounding error, noise has the same size in every direction.
+        let above_noise = |squares: &[f64]| rules::count_above_noise(squares, self.vectors.nrows());
+        let whitening = leading(&self.vectors, &self.columns.noise.mapv(reciprocal), above_noise)?;
+        Ok(self.orthonormalised(whitening)?.0)
+    }
+
     fn shrunk_whitening(&self, options: &SideOptions, varying: &Array1<f64>) -> Result<Whitening> {
         let (kept, shrinkage) = (self.columns.varying(), options.shrinkage);
         let found = svd(&select_rows(&self.vectors, &kept), kept.len())?;
@@ -84,20 +107,23 @@ impl Root {
         Ok(Whitening::spectral(&variances[..rank], &vectors, varying))
     }
 
-    /// Corrects a nearly right whitening until its vectors are orthonormal to rounding.
-    fn orthonormalised(&self, mut whitening: Whitening) -> Result<Basis> {
-        let mut vectors = product(&whitening.map, &self.vectors);
+    /// Corrects a nearly right whitening until its vectors are orthonormal to rounding, and says
+    /// whether they became so.
+    fn orthonormalised(&self, mut whitening: Whitening) -> Result<(Basis, bool)> {
+        let (map, mut settled) = ((whitening.map.view(), whitening.shape), false);
+        let mut vectors = shaped_product(map, (self.vectors.view(), Shape::Full));
         for _ in 0..3 {
             let overlaps = gram(&vectors);
-            let lower = cholesky(&overlaps).ok_or_else(unresolvable)?;
+            settled = squared_norm(&(&overlaps - &Array2::<f64>::eye(overlaps.nrows()))) < 0.25;
+            let lower = into_cholesky(overlaps).ok_or_else(unresolvable)?;
             solve_lower(&lower, vectors.view_mut());
             solve_lower(&lower, whitening.map.view_mut());
-            if overlaps.indexed_iter().all(|((i, j), v)| (v - f64::from(i == j)).abs() < 1e-3) {
+            if settled {
                 break;
             }
         }
-        whitening.mixing = product(&vectors, &self.vectors.t());
-        Ok(Basis { whitening, vectors })
+        (whitening.mixing, whitening.shape) = (product(&vectors, &self.vectors.t()), Shape::Full);
+        Ok((Basis { whitening, vectors }, settled))
     }
 
     /// Regresses the confounds out and standardises what is left. Returns the coefficients.
@@ -221,7 +247,7 @@ pub(super) fn lifted_cholesky(matrix: &Array2<f64>, first_lift: f64) -> Result<A
     let factor = |lift: f64| {
         let mut lifted = matrix.clone();
         lifted.diag_mut().mapv_inplace(|v| (v * (1.0 + lift)).max(1e-200));
-        cholesky(&lifted)
+        into_cholesky(lifted)
     };
     lifts.take(20).find_map(factor).ok_or_else(unresolvable)
 }

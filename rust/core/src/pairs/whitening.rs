@@ -7,9 +7,11 @@ use super::options::{Cut, SideOptions};
 use super::rules;
 use crate::Result;
 use crate::linalg::{
-    Eigen, Shape, cholesky, invert_lower, product, scatter, select_rows, squared_norm, svd,
-    symmetric_eigen,
+    Eigen, Shape, dot, into_cholesky, invert_lower, product, scatter, select_rows, squared_norm,
+    svd, symmetric_eigen,
 };
+use crate::simd::vectorised;
+use crate::simd::vectors::{self, add_multiple};
 
 /// A map from standardised variables to uncorrelated ones of unit variance.
 #[derive(Clone)]
@@ -66,9 +68,8 @@ impl Whitening {
         self.map.nrows()
     }
 
-    /// About the largest eigenvalue of `mapᵗ map`. The trace bounds it, and mostly that will do.
-    pub fn amplification_of(map: &Array2<f64>) -> f64 {
-        let bound = squared_norm(map);
+    /// About the largest eigenvalue of `mapᵗ map`. Its trace, `bound`, will mostly do.
+    pub fn amplification_of(map: &Array2<f64>, bound: f64) -> f64 {
         let loose = bound > rules::ONE_PASS_AMPLIFICATION / 50.0;
         if loose { bound.min(2.0 * squared_operator_norm(map)) } else { bound }
     }
@@ -84,16 +85,16 @@ impl Whitening {
             return None;
         }
         let shrunk = shrunk(correlation, options.shrinkage);
-        let lower = cholesky(&shrunk)?;
+        let largest = squared_norm(&shrunk).sqrt();
+        let lower = into_cholesky(shrunk)?;
         let map = invert_lower(&lower);
         // These norms bound 1 / the smallest eigenvalue, and the largest, from above.
         let bound = squared_norm(&map);
-        let certified =
-            bound * squared_norm(&shrunk).sqrt() * rounding.floor(options.epsilon) < 1.0;
+        let certified = bound * largest * rounding.floor(options.epsilon) < 1.0;
         if !certified {
             return None;
         }
-        let amplification = Self::amplification_of(&map);
+        let amplification = Self::amplification_of(&map, bound);
         let mixing = lower.reversed_axes();
         let mut whitening =
             Self { map, mixing, shape: Shape::Lower, amplification, met_floor: false };
@@ -179,18 +180,22 @@ fn shrunk(correlation: ArrayView2<f64>, shrinkage: f64) -> Array2<f64> {
 
 /// An estimate, from below, of the largest eigenvalue of `mapᵗ map`, by the power method.
 fn squared_operator_norm(map: &Array2<f64>) -> f64 {
-    let map = if map.is_standard_layout() { map.t() } else { map.view() };
-    let mut vector = Array1::from_shape_fn(map.ncols(), scatter);
-    let mut estimate = 0.0;
+    // The transpose has the same norm, so the order in memory does not matter.
+    let length = if map.is_standard_layout() { map.ncols() } else { map.nrows() };
+    let lines = map.as_slice_memory_order().unwrap_or_default().chunks_exact(length);
+    let mut vector: Vec<f64> = (0..length).map(scatter).collect();
+    let mut estimate = dot(&vector, &vector).sqrt();
     for _ in 0..5 {
-        vector /= vector.dot(&vector).sqrt();
-        let mut image = Array1::zeros(map.nrows());
-        map.columns()
-            .into_iter()
-            .zip(&vector)
-            .for_each(|(column, &v)| image.scaled_add(v, &column));
-        vector = map.columns().into_iter().map(|column| column.dot(&image)).collect();
-        estimate = vector.dot(&vector).sqrt();
+        let mut image = vec![0.0; length];
+        vectorised(
+            #[inline(always)]
+            || {
+                for line in lines.clone() {
+                    add_multiple(&mut image, vectors::dot(line, &vector) / estimate, line);
+                }
+            },
+        );
+        (estimate, vector) = (dot(&image, &image).sqrt(), image);
     }
     estimate
 }

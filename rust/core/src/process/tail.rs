@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Zip};
 
 use super::decay::{Decay, spreads};
-use crate::linalg::{Shape, mirror_lower, multiply_into};
+use crate::linalg::{Shape, product, symmetric_product};
 use crate::{Result, threads};
 
 /// Below this size, converting costs more than the quicker products save.
@@ -27,7 +27,7 @@ pub fn add(power: ArrayView2<f64>, mut sum: ArrayViewMut2<f64>, terms: f64) -> R
     let spreads = spreads(sum.view());
     let inverses: Vec<f64> = spreads.iter().map(|&s| if s > 0.0 { 1.0 / s } else { 0.0 }).collect();
     let single = standardised(power, &inverses, &spreads)?;
-    let square = times(single.view(), single.view(), Shape::Full);
+    let square = product(&single, &single);
     let longest_row = square.outer_iter().map(|row| row.dot(&row)).fold(0.0, f32::max);
     let mut added = vec![sandwich(&square, &standardised(sum.view(), &inverses, &inverses)?)?];
     if f64::from(added[0].diag().fold(0.0, |top, share| share.max(top))) > largest_share(terms) {
@@ -69,17 +69,9 @@ fn standardised(matrix: ArrayView2<f64>, down: &[f64], across: &[f64]) -> Result
     Ok(out)
 }
 
-fn times(a: ArrayView2<f32>, b: ArrayView2<f32>, wanted: Shape) -> Array2<f32> {
-    let mut out = Array2::zeros(a.dim());
-    multiply_into((out.view_mut(), wanted), None, (a, Shape::Full), (b, Shape::Full));
-    out
-}
-
 /// `outer · inner · outerᵗ` for a symmetric `inner`.
 fn sandwich(outer: &Array2<f32>, inner: &Array2<f32>) -> Result<Array2<f32>> {
     threads::check_interrupt()?;
-    let half = times(outer.view(), inner.view(), Shape::Full);
-    let mut result = times(half.view(), outer.t(), Shape::Lower);
-    mirror_lower(&mut result);
-    Ok(result)
+    let half = product(outer, inner);
+    Ok(symmetric_product((half.view(), Shape::Full), (outer.t(), Shape::Full)))
 }

@@ -1,7 +1,6 @@
 //! Ranks mapped to a normal distribution.
 
 use ndarray::{ArrayRef2, Axis};
-use rayon::slice::ParallelSliceMut;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use crate::{Result, memory, threads};
@@ -60,10 +59,7 @@ pub fn gaussianize_rows(variables: &mut ArrayRef2<f64>) -> Result<()> {
 fn sorted(mut keys: Vec<(i64, usize)>) -> Result<Vec<(i64, usize)>> {
     let flops = if keys.len() < LONG { 0.0 } else { 1000.0 * keys.len() as f64 };
     threads::abandonable(flops, move || {
-        threads::with_pool(flops, |threads| match threads {
-            1 => keys.sort_unstable_by_key(|&(key, _)| key),
-            _ => keys.par_sort_unstable_by_key(|&(key, _)| key),
-        });
+        threads::sort(&mut keys, flops);
         Ok(keys)
     })
 }

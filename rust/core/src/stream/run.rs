@@ -6,9 +6,9 @@
 
 use ndarray::{Axis, Slice};
 
-use crate::simd::vectors::all_within;
 use crate::moments::Moments;
 use crate::rows::{Block, Shift, Values, all_finite};
+use crate::simd::vectors::all_within;
 use crate::simd::{Lookahead, Padded, add_product, vectorised};
 use crate::{Result, require};
 

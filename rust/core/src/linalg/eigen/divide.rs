@@ -116,12 +116,14 @@ impl Merge<'_, '_> {
         let mixing = secular::vectors(&pick(values, &rows), &pick(&z, &rows), &ascending, &roots)?;
         let after = |last: Reach| rows.partition_point(|&i| reach[i] <= last);
         let parts = [(0..after(Reach::Both), 0..half), (after(Reach::First)..count, half..z.len())];
-        let old = parts.clone().map(|(used, columns)| {
-            select_rows(&vectors.slice(s![.., columns]), &rows[used])
-        });
+        let old = parts
+            .clone()
+            .map(|(used, columns)| select_rows(&vectors.slice(s![.., columns]), &rows[used]));
         let mut unchanged = vec![true; z.len()];
         rows.iter().for_each(|&i| unchanged[i] = false);
-        for (from, &to) in (0..count).filter(|&i| unchanged[i]).zip(rows.iter().filter(|&&i| i >= count)) {
+        for (from, &to) in
+            (0..count).filter(|&i| unchanged[i]).zip(rows.iter().filter(|&&i| i >= count))
+        {
             let (source, mut target) = vectors.multi_slice_mut((s![from, ..], s![to, ..]));
             target.assign(&source);
             values[to] = values[from];
@@ -129,7 +131,8 @@ impl Merge<'_, '_> {
         values.iter_mut().zip(&roots).for_each(|(value, root)| *value = root.value());
         let mut new = vectors.split_at(Axis(0), count).0;
         for ((used, columns), old) in parts.into_iter().zip(old) {
-            let (mixing, old) = ((mixing.slice(s![.., used]), Shape::Full), (old.view(), Shape::Full));
+            let (mixing, old) =
+                ((mixing.slice(s![.., used]), Shape::Full), (old.view(), Shape::Full));
             multiply_into((new.slice_mut(s![.., columns]), Shape::Full), None, mixing, old);
         }
         Ok(())

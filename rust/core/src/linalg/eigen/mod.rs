@@ -8,11 +8,9 @@ mod reduction;
 mod secular;
 mod tridiagonal;
 
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
 use ndarray::{Array1, Array2, ArrayRef2, Axis};
 
-use super::{scatter, select_rows, to_faer, to_faer_mut, unit_scale, with_par};
+use super::{scatter, select_rows, to_faer, unit_scale};
 use crate::{Result, invalid};
 
 /// `matrix = vectorsᵗ · diag(values) · vectors`, with the values descending.
@@ -59,20 +57,13 @@ fn by_reduction(symmetric: &ArrayRef2<f64>, count: usize) -> Result<Eigen> {
 }
 
 fn by_faer(symmetric: &ArrayRef2<f64>) -> Option<Eigen> {
-    if std::env::var("NOFB").is_ok() { panic!("fallback {}", symmetric.nrows()); }
-    let size = symmetric.nrows();
-    let mut values = faer::diag::Diag::zeros(size);
-    let mut vectors = Array2::zeros((size, size));
-    let columns = to_faer_mut(vectors.view_mut()).transpose_mut();
-    let matrix = to_faer(symmetric.t());
-    with_par((size as f64).powi(3), |par| {
-        let (wanted, params) = (ComputeEigenvectors::Yes, Default::default());
-        let scratch = self_adjoint_evd_scratch::<f64>(size, wanted, par, params);
-        let mut scratch = MemBuffer::try_new(scratch).ok()?;
-        let stack = MemStack::new(&mut scratch);
-        self_adjoint_evd(matrix, values.as_mut(), Some(columns), par, stack, params).ok()
-    })?;
-    Some(Eigen { values: values.column_vector().iter().copied().collect(), vectors }.sorted())
+    if std::env::var("NOFB").is_ok() {
+        panic!("fallback {}", symmetric.nrows());
+    }
+    let found = to_faer(symmetric.t()).self_adjoint_eigen(faer::Side::Lower).ok()?;
+    let values = found.S().column_vector().iter().copied().collect();
+    let vectors = Array2::from_shape_fn(symmetric.dim(), |(i, j)| found.U()[(j, i)]);
+    Some(Eigen { values, vectors }.sorted())
 }
 
 impl Eigen {
@@ -111,7 +102,11 @@ mod tests {
     use crate::linalg::gram;
     use crate::linalg::testing::{assert_close, scattered};
 
-    fn tridiagonal(size: usize, diagonal: fn(usize) -> f64, beside: fn(usize) -> f64) -> Array2<f64> {
+    fn tridiagonal(
+        size: usize,
+        diagonal: fn(usize) -> f64,
+        beside: fn(usize) -> f64,
+    ) -> Array2<f64> {
         Array2::from_shape_fn((size, size), |(i, j)| match i.abs_diff(j) {
             0 => diagonal(i),
             1 => beside(i.min(j)),

@@ -79,11 +79,21 @@ fn make_reflection(row: &mut [f64]) -> f64 {
 }
 
 /// Runs [`Pass`] on `count` rows. The image is the sum of as many rows of `images` as it returns.
-fn pass(rows: &mut [f64], count: usize, vectors: [&[f64]; 3], images: &mut Padded) -> Result<usize> {
+fn pass(
+    rows: &mut [f64],
+    count: usize,
+    vectors: [&[f64]; 3],
+    images: &mut Padded,
+) -> Result<usize> {
     let stride = images.stride();
     let pieces = (count * count / 2 / PIECE_ENTRIES).min(MOST_PIECES) / 2 * 2;
     if pieces == 0 {
-        arch().dispatch(Pass { rows, first: 0, vectors, image: &mut images.as_mut_slice()[..stride] });
+        arch().dispatch(Pass {
+            rows,
+            first: 0,
+            vectors,
+            image: &mut images.as_mut_slice()[..stride],
+        });
         return Ok(1);
     }
     let (mut rest, mut first) = (rows, 0);
@@ -94,10 +104,8 @@ fn pass(rows: &mut [f64], count: usize, vectors: [&[f64]; 3], images: &mut Padde
         let rows = rest.split_off_mut(..(end - first) * stride).unwrap_or_default();
         Pass { rows, first: std::mem::replace(&mut first, end), vectors, image }
     });
-    threads::for_each(passes, f64::INFINITY, |pass| {
-        arch().dispatch(pass);
-        Ok(())
-    })?;
+    threads::spread(passes, f64::INFINITY, |_| 1, |pass| arch().dispatch(pass));
+    threads::check_interrupt()?;
     Ok(pieces)
 }
 
@@ -178,7 +186,8 @@ impl Reflections {
             overlaps.diag_mut().fill(1.0);
             (block, invert_lower(&overlaps).reversed_axes())
         };
-        let blocks: Vec<_> = chunks(0..size, (vectors.nrows() / 8).clamp(16, 96).next_multiple_of(12)).collect();
+        let blocks: Vec<_> =
+            chunks(0..size, (vectors.nrows() / 8).clamp(16, 96).next_multiple_of(12)).collect();
         let flops = 2.0 * vectors.len() as f64 * size as f64;
         let groups = threads::map(blocks.len(), flops, |i| Ok(group(blocks[i].clone())))?;
         let height = vectors.nrows().div_ceil(4).clamp(64, 256);

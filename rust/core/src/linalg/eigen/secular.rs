@@ -49,7 +49,12 @@ pub(super) fn roots(poles: &[f64], z: &[f64]) -> Result<Vec<Root>> {
 }
 
 /// One eigenvector per root. `poles` and `z` are in the order wanted for the entries.
-pub(super) fn vectors(poles: &[f64], z: &[f64], ascending: &[f64], roots: &[Root]) -> Result<Array2<f64>> {
+pub(super) fn vectors(
+    poles: &[f64],
+    z: &[f64],
+    ascending: &[f64],
+    roots: &[Root],
+) -> Result<Array2<f64>> {
     // The z for which the computed roots are exact makes the vectors orthogonal however close they are.
     let mut exact = vec![1.0; poles.len()];
     vectorised(
@@ -57,7 +62,8 @@ pub(super) fn vectors(poles: &[f64], z: &[f64], ascending: &[f64], roots: &[Root
         || {
             for (root, &below) in roots.iter().zip(ascending) {
                 for (exact, &pole) in exact.iter_mut().zip(poles) {
-                    *exact *= root.distance_to(pole) / if pole == below { 1.0 } else { pole - below };
+                    *exact *=
+                        root.distance_to(pole) / if pole == below { 1.0 } else { pole - below };
                 }
             }
         },
@@ -65,7 +71,8 @@ pub(super) fn vectors(poles: &[f64], z: &[f64], ascending: &[f64], roots: &[Root
     exact.iter_mut().zip(z).for_each(|(exact, z)| *exact = exact.abs().sqrt().copysign(*z));
     let mut vectors = Array2::zeros((roots.len(), poles.len()));
     let flops = 2.0 * FLOPS_PER_DIVISION * vectors.len() as f64;
-    let tasks = vectors.axis_chunks_iter_mut(Axis(0), ROOTS_PER_TASK).zip(roots.chunks(ROOTS_PER_TASK));
+    let tasks =
+        vectors.axis_chunks_iter_mut(Axis(0), ROOTS_PER_TASK).zip(roots.chunks(ROOTS_PER_TASK));
     threads::for_each(tasks, flops, |(rows, roots)| {
         let rows = rows.into_slice().unwrap_or_default().chunks_exact_mut(poles.len());
         vectorised(
@@ -117,7 +124,8 @@ impl Search<'_> {
         let (mut near, mut far) = (index, if is_last { index - 1 } else { index + 1 });
         let mut gap = self.poles[far] - self.poles[near];
         let reach = if is_last { self.weights.iter().sum() } else { 0.5 * gap };
-        let (mut root, mut bracket) = (Root { pole: self.poles[near], offset: reach }, [0.0, reach]);
+        let (mut root, mut bracket) =
+            (Root { pole: self.poles[near], offset: reach }, [0.0, reach]);
         // Kept out of the sums, where they could swamp the rest.
         let mut weights = [near, far].map(|j| std::mem::take(&mut self.weights[j]));
         let (mut by_sides, mut previous) = (true, f64::INFINITY);
@@ -142,7 +150,8 @@ impl Search<'_> {
                 false => [0.0, slopes[0] + slopes[1]],
             };
             let constant = 1.0 + rest + own * at - other * (gap - at);
-            let (own, other) = (weights[0] + own * at * at, weights[1] + other * (gap - at).powi(2));
+            let (own, other) =
+                (weights[0] + own * at * at, weights[1] + other * (gap - at).powi(2));
             let (sum, product) = (constant * gap + own + other, own * gap);
             let radical = (sum * sum - 4.0 * product * constant).abs().sqrt();
             let radical = if is_last { -radical } else { radical };

@@ -99,9 +99,15 @@ impl Tridiagonal {
 
 /// Replaces the diagonal `d` by the eigenvalues, unsorted, by the implicit QL method. The scale being
 /// known, rotations need no `hypot`, which is most of a general routine's time at this size.
-pub(super) fn by_rotations(d: &mut [f64], beside: &[f64], mut out: ArrayViewMut2<f64>, negligible: f64) {
+pub(super) fn by_rotations(
+    d: &mut [f64],
+    beside: &[f64],
+    mut out: ArrayViewMut2<f64>,
+    negligible: f64,
+) {
     let size = d.len();
-    let mut e: Vec<f64> = beside.iter().copied().take(size.saturating_sub(1)).chain([0.0]).collect();
+    let mut e: Vec<f64> =
+        beside.iter().copied().take(size.saturating_sub(1)).chain([0.0]).collect();
     let mut vectors = Padded::zeros(size, size);
     (0..size).for_each(|i| vectors.row_mut(i)[i] = 1.0);
     vectorised(

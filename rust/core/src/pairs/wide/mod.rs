@@ -67,6 +67,14 @@ impl Whitened {
     }
 }
 
+/// Whether to take this route. With a ridge on both sides, a Cholesky factor of somewhat more
+/// columns than rows is quicker than the Gram matrix's eigenvectors.
+pub(super) fn suits(rows: usize, [p, q]: [usize; 2], options: &Options) -> bool {
+    let ridged = options.shrinkage.iter().all(|&s| s >= 0.01) && options.pca == [None; 2];
+    let nearly_square = ridged && options.epsilon.is_none() && p + q <= 2 * rows;
+    p.max(q) > rows && !options.reversible && !nearly_square
+}
+
 pub(super) fn fit(rows: &Rows, [p, q]: [usize; 2], options: &Options) -> Result<Pairs> {
     let mut reader = Reader::new(rows)?;
     let (n, width) = (reader.len(), rows.width());
