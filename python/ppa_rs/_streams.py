@@ -252,12 +252,12 @@ class Covariance(_Stream):
         return self._settings["p"], self._settings["q"]
 
     @classmethod
-    def _from_moments(cls, moments: Moments, pairs: Pairs) -> Covariance:
+    def _from_moments(cls, moments: Moments, precision: Floats, pairs: Pairs) -> Covariance:
         """A stream that holds the rows behind a fit, from the moments that the fit took."""
         fields = cls(len(pairs.x_mean), len(pairs.y_mean))._fields()
         *counts, origin, offset, products = moments
         names = {"x": pairs.x_names, "y": pairs.y_names}
-        fields |= {"origin": origin, "offset": offset, "products": products}
+        fields |= {"origin": origin, "offset": offset, "products": products, "precision": precision}
         fields["totals"] = (*counts, fields["totals"][-1])
         fields["names"] = {side: labels for side, labels in names.items() if labels}
         return cls._restore(fields)

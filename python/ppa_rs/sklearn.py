@@ -29,7 +29,7 @@ from ._fit import fit
 from ._foreign import is_foreign, is_remote
 from ._inference.folds import chosen_shrinkage
 from ._inference.study import Study
-from ._input import Data, Floats, as_table, check_indexes, is_frame, names_of
+from ._input import Data, Floats, as_table, check_indexes, is_frame, names_of, precision_of
 from ._options import Pca, ShrinkageOrAuto, as_count, is_auto, solver_options
 from ._pairs import Pairs
 from ._streams import Covariance
@@ -82,9 +82,10 @@ class PPA(
     """
 
     pairs_: Pairs
-    # What `partial_fit` goes on from: its own stream, or else the moments that `fit` took.
+    # What `partial_fit` goes on from: its own stream, or else the moments that `fit` took, with
+    # each column's precision.
     _stream: Covariance | None = None
-    _moments: Moments | None = None
+    _moments: tuple[Moments, Floats] | None = None
 
     def __init__(
         self,
@@ -122,7 +123,9 @@ class PPA(
         else:
             shrinkage = self.shrinkage
         solver = solver_options(shrinkage=shrinkage, **options)
-        fields, self._moments = core.fit_keeping_moments(study.tables, study.weights, solver)
+        fields, moments = core.fit_keeping_moments(study.tables, study.weights, solver)
+        if moments is not None:
+            self._moments = moments, np.concatenate(list(map(precision_of, study.tables)))
         x_names, y_names = map(names_of, study.tables)
         self.pairs_ = Pairs(fields | {"x_names": x_names, "y_names": y_names})
         return self
@@ -163,7 +166,7 @@ class PPA(
                 "partial_fit cannot go on from this fit, which kept no covariance (its rows were "
                 "wide, remote or in extreme units); give every chunk to partial_fit of a clone"
             )
-        return Covariance._from_moments(self._moments, self.pairs_)
+        return Covariance._from_moments(*self._moments, self.pairs_)
 
     def transform(self, X: Data, y: Data | None = None) -> Any:
         """The scores of X, of shape (n, k); with y, the scores of X and of y.

@@ -137,7 +137,7 @@ impl Stream {
     }
 
     fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
-        let part = |stream: &Self| lock(&stream.state).moments().map(|m| (stream.settings, m));
+        let part = |stream: &Self| lock(&stream.state).share();
         run(py, self.numbers(), || stream::Stream::merged(part(self)?, part(other)?))
             .map(Self::from)
     }
@@ -172,12 +172,13 @@ impl Stream {
 }
 
 fn write_checkpoint(py: Python<'_>, saved: Checkpoint) -> PyResult<Bound<'_, PyDict>> {
-    let (fields, Checkpoint { rows, blocks, leaving, moments, sizeable, run, tail }) =
+    let (fields, Checkpoint { rows, blocks, leaving, moments, sizeable, run, tail, precision }) =
         (PyDict::new(py), saved);
     let put = |name: &str, numbers: Vec<f64>| fields.set_item(name, numbers.into_pyarray(py));
     put("rows", rows.values)?;
     put("weights", rows.weights)?;
     put("run", run)?;
+    put("precision", precision)?;
     put("tail", tail.values)?;
     put("tail_weights", tail.weights)?;
     fields.set_item("blocks", (blocks, leaving))?;
@@ -207,6 +208,7 @@ fn read_checkpoint(fields: &Bound<'_, PyDict>) -> PyResult<Checkpoint> {
         rows: Held { values: numbers("rows")?, weights: numbers("weights")? },
         tail: Held { values: numbers("tail")?, weights: numbers("tail_weights")? },
         run: numbers("run")?,
+        precision: if fields.contains("precision")? { numbers("precision")? } else { Vec::new() },
         blocks,
         leaving,
         ..Checkpoint::default()

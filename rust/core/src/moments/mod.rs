@@ -159,18 +159,18 @@ impl Moments {
     }
 
     /// The moments of the same rows with the two halves of the columns exchanged.
-    pub fn with_sides_swapped(&self) -> Self {
-        let (width, mut swapped) = (self.width(), self.clone());
-        swapped.origin.rotate_left(width / 2);
-        swapped.offset.rotate_left(width / 2);
-        let source = |column: usize| (column + width / 2) % width;
-        for i in 0..width {
-            for j in 0..=i {
-                let (a, b) = (source(i), source(j));
-                swapped.products[i * width + j] = self.products[a.max(b) * width + a.min(b)];
-            }
-        }
-        swapped
+    fn with_sides_swapped(&self) -> Self {
+        let (width, half) = (self.width(), self.width() / 2);
+        let mut products = self.scaled_products(1.0).into_raw_vec_and_offset().0;
+        products.rotate_left(half * width);
+        products.chunks_exact_mut(width).for_each(|row| row.rotate_left(half));
+        let swapped = |values: &[f64]| [&values[half..], &values[..half]].concat();
+        Self { origin: swapped(&self.origin), offset: swapped(&self.offset), products, ..*self }
+    }
+
+    pub fn pooled_with_reversal(self) -> Self {
+        let reversed = self.with_sides_swapped();
+        self.pooled_with(&reversed)
     }
 
     /// Pools these rows with their time reversal, each at half its weight.

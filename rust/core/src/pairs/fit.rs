@@ -6,10 +6,10 @@ use super::adjusted::Adjusted;
 use super::covariance::{Recourse, Whitened};
 use super::joint::{Covariance, Joint};
 use super::root::{Root, lifted_cholesky};
-use super::{Bits, Options, Pairs, wide};
+use super::{Bits, Options, Pairs, rules, wide};
 use crate::linalg::{Shape, shaped_product, unit_scale};
 use crate::moments::{Moments, Source, Transform};
-use crate::stack::batch::Origin;
+use crate::stack::batch::{Origin, coarsest_of_sides};
 use crate::stack::single;
 use crate::{Result, invalid, memory, require, threads};
 
@@ -41,34 +41,69 @@ impl Answer for Bits {
 
 /// The pairs of a joint covariance.
 pub fn from_covariance<A: Answer>(given: &Covariance, options: &Options) -> Result<A> {
-    single::try_covariance(given, options)
-        .map_or_else(|| solve(Joint::from_covariance(given)?, options), Ok)
-}
-
-/// The pairs of rows known only by their moments; the first `split` columns are x.
-pub fn from_moments<A: Answer>(moments: &Moments, split: usize, options: &Options) -> Result<A> {
-    single::try_moments(moments, split, Origin::Moments, options)
-        .map_or_else(|| solve(Joint::from_moments(moments, split, |_| f64::EPSILON)?, options), Ok)
-}
-
-/// The pairs of a standardised covariance.
-pub fn solve<A: Answer>(mut joint: Joint, options: &Options) -> Result<A> {
+    if let Some(answer) = single::try_covariance(given, options) {
+        return Ok(answer);
+    }
+    let mut joint = Joint::from_covariance(given)?;
     options.check(joint.split, joint.width() - joint.split)?;
     if options.reversible {
         joint.check_definite()?;
         joint = joint.pooled_with_reversal();
     }
-    let options = *options;
-    threads::abandonable(solver_flops(joint.width()), move || {
-        let answer = Whitened::new(joint, options, None)?
-            .map(|whitened| whitened.answer(None))
-            .transpose()?;
-        answer.flatten().ok_or_else(|| invalid!("the covariance could not be resolved"))
+    solve(joint, *options)
+}
+
+/// The pairs of rows known only by their moments, and by each column's machine epsilon. The first
+/// `split` columns are x.
+pub fn from_moments<A: Answer>(
+    moments: &Moments,
+    split: usize,
+    precision: &[f64],
+    options: &Options,
+) -> Result<A> {
+    let origin = Origin::Moments(coarsest_of_sides(precision, split));
+    if let Some(answer) = single::try_moments(moments, split, origin, options) {
+        return Ok(answer);
+    }
+    let (widths, options) = ([split, moments.width() - split], *options);
+    options.check(widths[0], widths[1])?;
+    let pooled = options.reversible.then(|| moments.clone().pooled_with_reversal());
+    let standardised =
+        || Joint::from_moments(pooled.as_ref().unwrap_or(moments), split, |j| precision[j]);
+    let (joint, flops) = (standardised()?, solver_flops(moments.width()));
+    if joint.columns.amplified_noise(1.0) < rules::eigenvalue_floor(f64::EPSILON, joint.width()) {
+        return solve(joint, options);
+    }
+    // The rows were rounded more coarsely than their moments, so the rules for rows apply.
+    let recourse = Some(Recourse { magnification: 1.0, can_confirm: false });
+    if let Some(answer) = threads::abandonable(flops, move || try_solve(joint, options, recourse))?
+    {
+        return Ok(answer);
+    }
+    memory::check_square(moments.width(), 12)?;
+    let joint = standardised()?;
+    threads::abandonable(5.0 * flops, move || {
+        let sample = joint.sample;
+        Root::from_joint(joint)?.pairs(widths, sample, &options).map(A::from_pairs)
     })
 }
 
-fn solver_flops(width: usize) -> f64 {
-    3.0 * (width as f64).powi(3)
+fn solve<A: Answer>(joint: Joint, options: Options) -> Result<A> {
+    threads::abandonable(solver_flops(joint.width()), move || try_solve(joint, options, None))?
+        .ok_or_else(|| invalid!("the covariance could not be resolved"))
+}
+
+fn try_solve<A: Answer>(
+    joint: Joint,
+    options: Options,
+    recourse: Option<Recourse>,
+) -> Result<Option<A>> {
+    Whitened::new(joint, options, recourse)?.map_or(Ok(None), |whitened| whitened.answer(None))
+}
+
+/// The work of solving one covariance.
+pub(crate) fn solver_flops(width: usize) -> f64 {
+    4.0 * (width as f64 + 4.0).powi(3)
 }
 
 /// The pairs of some rows. Reads them once, or twice where that is needed for the promised accuracy.
@@ -110,8 +145,7 @@ impl FirstReading {
             let transform = Transform { scale, ..Transform::default() };
             let mut moments = source.moments(&transform)?;
             if reversible {
-                let reversed = moments.with_sides_swapped();
-                moments = moments.pooled_with(&reversed);
+                moments = moments.pooled_with_reversal();
             }
             Ok(Self { moments, scale: transform.scale })
         };
@@ -152,9 +186,8 @@ impl FirstReading {
         let (split, kept) = (source.widths()[0], source.widths()[0] + source.widths()[1]);
         let as_given = self.scale.is_none() && kept == self.moments.width();
         if as_given {
-            let coarsest = source.precision().fold(0.0, |coarsest, &column| column.max(coarsest));
-            let tiny =
-                single::try_moments(&self.moments, split, Origin::Rows([coarsest; 2]), &options);
+            let origin = Origin::Rows(coarsest_of_sides(&source.precision().to_vec(), split));
+            let tiny = single::try_moments(&self.moments, split, origin, &options);
             if tiny.is_some() {
                 return Ok(tiny);
             }
@@ -201,8 +234,7 @@ impl FirstReading {
         threads::abandonable(flops, move || {
             let fine = lifted_cholesky(&moments.scaled_products(1.0), 0.0)?;
             let vectors = shaped_product((rough.view(), Shape::Lower), (fine.view(), Shape::Lower));
-            let varying = columns.spread.mapv(|spread| f64::from(spread > 0.0));
-            Ok(Root { vectors: vectors * varying.insert_axis(Axis(1)), columns })
+            Ok(Root::new(vectors, columns))
         })
     }
 }

@@ -257,8 +257,7 @@ impl Joint {
             products: products.iter().copied().collect(),
             ..Moments::empty(width)
         };
-        let reversed = moments.with_sides_swapped();
-        let pooled = moments.pooled_with(&reversed);
+        let pooled = moments.pooled_with_reversal();
         let spread = (0..width).map(|j| (pooled.variance(j) / shrink).sqrt()).collect();
         let columns = Columns::new(pooled.mean(), spread, |_| f64::EPSILON);
         let inverse = columns.spread.mapv(|spread| reciprocal(spread * shrink.sqrt()));

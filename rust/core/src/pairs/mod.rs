@@ -22,7 +22,8 @@ mod wide;
 
 pub use axes::{Axes, AxisPairs, Scores, row_products};
 pub use components::{PrincipalComponents, principal_components};
-pub use fit::{Answer, fit, from_covariance, from_moments, solve};
+pub(crate) use fit::solver_flops;
+pub use fit::{Answer, fit, from_covariance, from_moments};
 pub use information::{Bits, bias_in_bits};
 pub use joint::{Columns, Covariance, Joint, Sample};
 use ndarray::{Array1, Array2};

@@ -3,7 +3,7 @@
 
 use ndarray::{Array1, Array2, ArrayRef2, Axis, s};
 
-use super::joint::{Columns, Sample, reciprocal};
+use super::joint::{Columns, Joint, Sample, reciprocal};
 use super::options::SideOptions;
 use super::pairing::{Directions, finish, pair_count};
 use super::whitening::Whitening;
@@ -32,6 +32,22 @@ pub(super) struct Basis {
 }
 
 impl Root {
+    /// From a factor of the correlation matrix, in which a constant column is a direction too.
+    pub fn new(factor: Array2<f64>, columns: Columns) -> Self {
+        let varying = columns.spread.mapv(|spread| f64::from(spread > 0.0));
+        Self { vectors: factor * varying.insert_axis(Axis(1)), columns }
+    }
+
+    /// From moments alone. Their own rounding error counts as every column's least.
+    pub fn from_joint(Joint { correlation, mut columns, .. }: Joint) -> Result<Self> {
+        let factor = lifted_cholesky(&correlation, 0.0)?;
+        let floor = rules::eigenvalue_floor(f64::EPSILON, correlation.nrows());
+        let lift = factor[[0, 0]].powi(2) - 1.0;
+        let least = (0.5 * lift.max(floor * squared_norm(&correlation).sqrt())).sqrt();
+        columns.noise.mapv_inplace(|noise| if noise > 0.0 { noise.max(least) } else { 0.0 });
+        Ok(Self::new(factor, columns))
+    }
+
     pub fn part(&self, range: std::ops::Range<usize>) -> Self {
         Self {
             vectors: self.vectors.slice(s![range.clone(), ..]).to_owned(),

@@ -56,7 +56,8 @@ fn every_route_agrees_under_every_option() {
             ([0.5; 2], cuts),
         ] {
             let options = Options { shrinkage, pca, k: Some(2), ..Options::default() };
-            let expected: Pairs = from_moments(&moments, p, &options).unwrap();
+            let expected: Pairs =
+                from_moments(&moments, p, &rows.precision().to_vec(), &options).unwrap();
             assert_same(&fit(&rows(&x, &y), &options).unwrap(), &expected);
             // A repeated confound changes nothing but the route.
             let once = scattered(n, 2, 4);
@@ -78,7 +79,10 @@ fn redundant_columns_change_only_the_rank() {
     let padded = concatenate![Axis(1), x, sum, Array2::from_elem((200, 1), 0.1)];
     let rows = rows(&padded, &y);
     let moments = rows.moments(&Transform::default()).unwrap();
-    for pairs in [fit(&rows, &Options::default()), from_moments(&moments, 7, &Options::default())] {
+    for pairs in [
+        fit(&rows, &Options::default()),
+        from_moments(&moments, 7, &rows.precision().to_vec(), &Options::default()),
+    ] {
         let pairs: Pairs = pairs.unwrap();
         assert_eq!(pairs.x.rank, 5);
         assert_close(&pairs.correlations, &plain.correlations, 1e-13);

@@ -177,7 +177,8 @@ impl WithSimd for InLanes<'_> {
     type Output = ();
 
     fn with_simd<S: Simd>(self, simd: S) {
-        let mut batch = Batch::new(simd, self.widths, Origin::Moments, self.options);
+        let mut batch =
+            Batch::new(simd, self.widths, Origin::Moments([f64::EPSILON; 2]), self.options);
         for (moments, fits) in self.moments.chunks(LANES).zip(self.fits.chunks_mut(LANES)) {
             batch.rows = batch.rows.all(0.0);
             let filled = || moments.iter().enumerate().filter_map(|(i, m)| Some((i, m.as_ref()?)));

@@ -105,6 +105,11 @@ impl<'a> Panel<'a> {
         Self { values, precision: if single { f32::EPSILON.into() } else { f64::EPSILON } }
     }
 
+    /// The machine epsilon, once for each column.
+    pub fn precisions(&self) -> std::iter::RepeatN<f64> {
+        std::iter::repeat_n(self.precision, self.values.dim().1)
+    }
+
     pub(super) fn is_column_major(&self) -> bool {
         with_view!(&self.values, view => view.strides()[0] == 1)
     }
@@ -204,7 +209,7 @@ impl<'a> Table<'a> {
 
     /// Each column's machine epsilon.
     pub fn precision(&self) -> impl Iterator<Item = f64> {
-        self.panels.iter().flat_map(|p| std::iter::repeat_n(p.precision, p.values.dim().1))
+        self.panels.iter().flat_map(Panel::precisions)
     }
 
     pub fn slice_rows(&self, rows: Range<usize>) -> Self {

@@ -20,10 +20,16 @@ const LARGEST_VARIANCE: f64 = 1e250;
 pub enum Origin {
     /// From a user, at this machine epsilon: they may be invalid.
     Given(f64),
-    /// From rows that are gone.
-    Moments,
-    /// From rows that can be read again, whose x and y have these machine epsilons.
+    /// From rows that are gone, whose x and y had these machine epsilons.
+    Moments([f64; 2]),
+    /// From such rows that can be read again.
     Rows([f64; 2]),
+}
+
+/// The largest machine epsilon among the columns before `split`, and among the rest.
+pub fn coarsest_of_sides(precision: &[f64], split: usize) -> [f64; 2] {
+    let sides: [&[f64]; 2] = precision.split_at(split).into();
+    sides.map(|side| side.iter().copied().fold(0.0, f64::max))
 }
 
 /// One side of the problems.
@@ -213,8 +219,10 @@ impl<S: Simd> Batch<S> {
                 farthest = farthest.max(self.mean[j].abs() * self.inverse_spread[j]);
                 (least, most) = (least.min(variance), most.max(variance));
             }
-            let precision =
-                if let Origin::Rows(each) = self.origin { each[side] } else { f64::EPSILON };
+            let precision = match self.origin {
+                Origin::Moments(each) | Origin::Rows(each) => each[side],
+                Origin::Given(_) => f64::EPSILON,
+            };
             noise =
                 noise.max(farthest.zip(one, |mean, _| rules::column_noise(precision, mean, 1.0)));
         }
@@ -302,13 +310,14 @@ impl<S: Simd> Batch<S> {
     fn set_floor(&mut self, amplification: Lanes<S>, noise: Lanes<S>) {
         let (precision, width) = (self.precision(), self.mean.len());
         let mut floor = amplification.zip(noise, |a, _| rules::exact_residual(precision, width, a));
-        if let Origin::Rows(_) = self.origin {
+        if !matches!(self.origin, Origin::Given(_)) {
             let amplified = noise * noise * amplification * rules::noise_margin(width).powi(2);
-            let one_pass = amplification.below(noise.all(rules::ONE_PASS_AMPLIFICATION));
-            self.sound = self.sound * one_pass * amplified.below(noise.all(0.1));
-            let resolved = amplification.zip(noise, |a, _| rules::resolved_residual(a));
-            floor =
-                floor.max(resolved).max(amplified.min(noise.all(rules::LOOSEST_EXACT_RESIDUAL)));
+            self.sound = self.sound * amplified.below(noise.all(0.1));
+            floor = floor.max(amplified.min(noise.all(rules::LOOSEST_EXACT_RESIDUAL)));
+        }
+        if let Origin::Rows(_) = self.origin {
+            self.sound = self.sound * amplification.below(noise.all(rules::ONE_PASS_AMPLIFICATION));
+            floor = floor.max(amplification.zip(noise, |a, _| rules::resolved_residual(a)));
         }
         // The margin keeps rounding from putting the two solvers on different sides of it.
         self.floor = floor * 2.0;

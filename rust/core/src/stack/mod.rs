@@ -17,7 +17,7 @@ pub use members::{Covariances, Members, Tables};
 use pulp::{Simd, WithSimd};
 pub use results::{Field, Results, StackedPairs};
 
-use crate::pairs::Options;
+use crate::pairs::{Options, solver_flops};
 use crate::rows::chunks;
 use crate::{Error, Result, simd, threads};
 
@@ -25,11 +25,6 @@ use crate::{Error, Result, simd, threads};
 const TASK_FLOPS: f64 = 1e7;
 /// A member with more work than this is spread over the threads itself, and can be interrupted.
 const LARGE_FLOPS: f64 = 1e9;
-
-/// The work of solving one covariance.
-pub(crate) fn solver_flops(width: usize) -> f64 {
-    4.0 * (width as f64 + 4.0).powi(3)
-}
 
 /// Solves every member. If some are invalid, the error is [`Error::Members`] and lists them all.
 pub fn solve<R: Results>(members: &impl Members, options: &Options, mut results: R) -> Result<()> {

@@ -29,6 +29,8 @@ pub struct Checkpoint {
     pub run: Vec<f64>,
     /// The rows of a trajectory that await their partners.
     pub tail: Held,
+    /// Each column's machine epsilon; empty for float64's.
+    pub precision: Vec<f64>,
 }
 
 impl Stream {
@@ -43,7 +45,8 @@ impl Stream {
         memory::check_room(rows as f64 * (width + 1) as f64, "a checkpoint")?;
         let tail = self.tail.in_order(self.settings.widths[0]);
         let run = self.run.as_ref().map(Run::saved).unwrap_or_default();
-        let mut saved = Checkpoint { tail, run, ..Checkpoint::default() };
+        let mut saved =
+            Checkpoint { tail, run, precision: self.precision.clone(), ..Checkpoint::default() };
         let mut keep = |held: &Held| {
             saved.rows.values.extend_from_slice(&held.values);
             saved.rows.weights.extend_from_slice(&held.weights);
@@ -64,6 +67,12 @@ impl Stream {
 
     pub fn restore(settings: Settings, saved: Checkpoint) -> Result<Self> {
         let mut stream = Self::new(settings)?;
+        require!(
+            [0, stream.precision.len()].contains(&saved.precision.len())
+                && saved.precision.iter().all(|precision| (f64::EPSILON..1.0).contains(precision)),
+            "the saved precisions do not fit the stream"
+        );
+        stream.coarsen(saved.precision);
         let rows = as_chunk(&saved.rows, settings.width(), &settings)?;
         let (len, mut start) = (saved.rows.len(), 0);
         match (&mut stream.past, saved.moments) {

@@ -19,6 +19,7 @@ const MOST_WEIGHTS: usize = 1 << 18;
 
 /// A chunk, checked and summed, for [`super::Stream::absorb`].
 pub struct Digest {
+    pub(super) precision: Array1<f64>,
     /// The first rows of a lagged chunk, whose partners came earlier.
     pub(super) head: Held,
     pub(super) body: Option<Body>,
@@ -44,9 +45,10 @@ impl Settings {
         let copied = 2.0 * len.min(window.saturating_add(lag)) as f64;
         let width = self.width() as f64;
         memory::check_room((copied + 12.0 * width) * (width + 1.0), "this update")?;
+        let precision = chunk.rows.precision();
         let head = Held::copied(&chunk, 0..lag.min(len))?;
         if len <= lag {
-            return Ok(Digest { head, body: None, tail: Held::default() });
+            return Ok(Digest { precision, head, body: None, tail: Held::default() });
         }
         let body = if lag == 0 {
             self.body(&chunk)?
@@ -54,7 +56,12 @@ impl Settings {
             let weights = weights.map(|w| w.slice_axis_move(Axis(0), Slice::from(..len - lag)));
             self.body(&Chunk::new(Rows::lagged(&tables, lag)?, weights, self.missing)?)?
         };
-        Ok(Digest { head, body: Some(body), tail: Held::copied(&chunk, len - lag..len)? })
+        Ok(Digest {
+            precision,
+            head,
+            body: Some(body),
+            tail: Held::copied(&chunk, len - lag..len)?,
+        })
     }
 
     fn body(&self, chunk: &Chunk) -> Result<Body> {

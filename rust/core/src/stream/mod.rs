@@ -30,7 +30,7 @@ use total::Total;
 use window::{Block, Window};
 
 use crate::moments::Moments;
-use crate::rows::{Table, Values};
+use crate::rows::{Panel, Table, Values};
 use crate::simd::Padded;
 use crate::threads::uninterrupted;
 use crate::{Result, require};
@@ -39,6 +39,8 @@ use crate::{Result, require};
 /// else may be called under a lock.
 pub struct Stream {
     settings: Settings,
+    /// For each column of an update, the coarsest machine epsilon that it has come in.
+    precision: Vec<f64>,
     past: Past,
     /// The newest rows, not summed yet.
     open: Held,
@@ -49,6 +51,13 @@ pub struct Stream {
     unpaired: Held,
     scratch: Padded,
     summer: Summer,
+}
+
+/// One stream's part in a merge.
+pub struct Share {
+    settings: Settings,
+    moments: Moments,
+    precision: Vec<f64>,
 }
 
 enum Past {
@@ -63,8 +72,13 @@ impl Stream {
             Memory::Window(length) => Past::Window(Window::new(length, settings.width())),
             _ => Past::Total(Total::new(Moments::empty(settings.width()))),
         };
-        Ok(Self {
+        Ok(Self::after(settings, past))
+    }
+
+    fn after(settings: Settings, past: Past) -> Self {
+        Self {
             settings,
+            precision: vec![f64::EPSILON; settings.table_widths().iter().sum()],
             past,
             open: Held::default(),
             run: None,
@@ -72,7 +86,7 @@ impl Stream {
             unpaired: Held::default(),
             scratch: Held::scratch(settings.table_widths().iter().sum()),
             summer: settings.summer(),
-        })
+        }
     }
 
     pub fn settings(&self) -> Settings {
@@ -97,6 +111,9 @@ impl Stream {
             self.unpaired.clear();
             self.unpaired.append(&chunk, 0..len, &mut self.scratch)?;
             self.pair_up()?;
+        }
+        if len > 0 {
+            self.coarsen(chunk.rows.precision());
         }
         self.settle()
     }
@@ -123,10 +140,17 @@ impl Stream {
             }
         };
         if added {
+            if len > 0 && tables.iter().any(|values| matches!(values, Values::F32(_))) {
+                self.coarsen(tables.iter().flat_map(|&values| Panel::new(values).precisions()));
+            }
             self.settle()?;
             self.renew_run();
         }
         Ok(added)
+    }
+
+    fn coarsen(&mut self, precision: impl IntoIterator<Item = f64>) {
+        self.precision.iter_mut().zip(precision).for_each(|(own, given)| *own = given.max(*own));
     }
 
     #[inline]
@@ -145,7 +169,8 @@ impl Stream {
     }
 
     /// Adds a chunk that this stream's settings have digested.
-    pub fn absorb(&mut self, Digest { head, body, tail }: Digest) -> Result<()> {
+    pub fn absorb(&mut self, Digest { precision, head, body, tail }: Digest) -> Result<()> {
+        self.coarsen(precision);
         self.unpaired = head;
         self.pair_up()?;
         if let Some(body) = body {
@@ -223,13 +248,22 @@ impl Stream {
     }
 
     pub fn read(&mut self) -> Result<Reading> {
-        Ok(Reading::new(self.moments()?, &self.settings))
+        Ok(Reading::new(self.moments()?, &self.precision, &self.settings))
     }
 
-    /// A stream with the first one's settings that holds the [`Self::moments`] of both, and is not
-    /// in the middle of a trajectory.
-    pub fn merged(first: (Settings, Moments), second: (Settings, Moments)) -> Result<Self> {
-        let ((settings, mut moments), (other, other_moments)) = (first, second);
+    /// What [`Self::merged`] needs of each stream, so that only one is locked at a time.
+    pub fn share(&mut self) -> Result<Share> {
+        Ok(Share {
+            moments: self.moments()?,
+            settings: self.settings,
+            precision: self.precision.clone(),
+        })
+    }
+
+    /// A stream with the first one's settings that holds the rows of both, and is not in the middle
+    /// of a trajectory.
+    pub fn merged(first: Share, second: Share) -> Result<Self> {
+        let (Share { settings, mut moments, precision }, other) = (first, second.settings);
         require!(
             settings.memory == Memory::Forever && other.memory == Memory::Forever,
             "streams with a halflife or a window cannot be merged, because their rows have no \
@@ -242,8 +276,11 @@ impl Stream {
             other.table_widths()
         );
         require!(settings.lag == other.lag, "the streams differ in lag; merge streams of one lag");
-        moments.merge(&other_moments);
-        Ok(Self { past: Past::Total(Total::new(moments)), ..Self::new(settings)? })
+        moments.merge(&second.moments);
+        let mut merged =
+            Self { precision, ..Self::after(settings, Past::Total(Total::new(moments))) };
+        merged.coarsen(second.precision);
+        Ok(merged)
     }
 }
 

@@ -14,12 +14,13 @@ const FADED_WEIGHT: f64 = 1e-145;
 /// It owns its moments, so the stream can go on while they are solved.
 pub struct Reading {
     moments: Moments,
+    precision: Vec<f64>,
     split: usize,
     fading: bool,
 }
 
 impl Reading {
-    pub(super) fn new(mut moments: Moments, settings: &Settings) -> Self {
+    pub(super) fn new(mut moments: Moments, precision: &[f64], settings: &Settings) -> Self {
         if let Some(halflife) = settings.halflife() {
             // As frequency weights, these give `np.cov`'s divisor for `aweights`.
             let Moments { weight, squared_weight, rows, .. } = moments;
@@ -28,7 +29,14 @@ impl Reading {
             // Older rows weigh less than a rounding error, so they add no rank.
             moments.rows = rows.min((f64::MANTISSA_DIGITS as f64 * halflife).ceil() as u64);
         }
-        Self { moments, split: settings.widths[0], fading: settings.halflife().is_some() }
+        // A lagged stream has the same columns on both sides.
+        let precision = precision.repeat(moments.width() / precision.len());
+        Self {
+            moments,
+            precision,
+            split: settings.widths[0],
+            fading: settings.halflife().is_some(),
+        }
     }
 
     /// The total weight, or under a half-life the effective number of rows.
@@ -56,7 +64,7 @@ impl Reading {
 
     pub fn solve<A: Answer>(&self, options: &Options) -> Result<A> {
         self.check()?;
-        from_moments(&self.moments, self.split, options)
+        from_moments(&self.moments, self.split, &self.precision, options)
     }
 
     fn sample(&self) -> Result<Sample> {

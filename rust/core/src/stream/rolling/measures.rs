@@ -24,6 +24,7 @@ pub trait Measure: Clone + Sync {
 #[derive(Clone)]
 pub struct Information {
     widths: [usize; 2],
+    precision: Vec<f64>,
     options: Options,
     /// If the bits are to be unbiased: the biases met so far, by row count and ranks.
     biases: Option<HashMap<(u64, [usize; 2]), f64>>,
@@ -31,8 +32,8 @@ pub struct Information {
 }
 
 impl Information {
-    pub fn new(widths: [usize; 2], options: Options, unbiased: bool) -> Self {
-        Self { widths, options, biases: unbiased.then(HashMap::new), bits: [0.0; LANES] }
+    pub fn new(widths: [usize; 2], precision: Vec<f64>, options: Options, unbiased: bool) -> Self {
+        Self { widths, precision, options, biases: unbiased.then(HashMap::new), bits: [0.0; LANES] }
     }
 
     fn bias(&mut self, rows: u64, ranks: [usize; 2]) -> f64 {
@@ -55,10 +56,11 @@ impl Measure for Information {
     fn record_alone(&mut self, moments: &Moments, out: &mut [f64]) -> Result<()> {
         check_resolved(moments)?;
         out[0] = if self.biases.is_some() {
-            let pairs: Pairs = from_moments(moments, self.widths[0], &self.options)?;
+            let pairs: Pairs =
+                from_moments(moments, self.widths[0], &self.precision, &self.options)?;
             pairs.mutual_information() - self.bias(moments.rows, [pairs.x.rank, pairs.y.rank])
         } else {
-            from_moments::<Bits>(moments, self.widths[0], &self.options)?.0
+            from_moments::<Bits>(moments, self.widths[0], &self.precision, &self.options)?.0
         };
         Ok(())
     }

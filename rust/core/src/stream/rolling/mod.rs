@@ -13,12 +13,12 @@ use tiles::{Tiles, tile_size};
 use super::held::Chunk;
 use super::range::{SMALLEST_VARIANCE, check_values, too_small};
 use crate::moments::{Accumulator, Moments};
-use crate::pairs::Options;
+use crate::pairs::{Options, solver_flops};
 use crate::rows::{Missing, Rows, chunks};
 use crate::simd::Padded;
-use crate::stack::batch::{Batch, Origin, bits_suit_lanes};
+use crate::stack::Refusals;
+use crate::stack::batch::{Batch, Origin, bits_suit_lanes, coarsest_of_sides};
 use crate::stack::lanes::LANES;
-use crate::stack::{Refusals, solver_flops};
 use crate::{Result, memory, require, simd, threads};
 
 /// The work in one task, at least and at most.
@@ -68,7 +68,8 @@ impl<'a> Rolling<'a> {
             self.windows.length,
             p + q
         );
-        self.measure(&Information::new(self.widths, options, unbiased), &options, out, 1)
+        let precision = self.chunk.rows.precision().to_vec();
+        self.measure(&Information::new(self.widths, precision, options, unbiased), &options, out, 1)
     }
 
     /// Writes each window's joint covariance, row-major.
@@ -157,7 +158,8 @@ impl<M: Measure> WithSimd for Task<'_, '_, M> {
 
     fn with_simd<S: Simd>(mut self, simd: S) -> Result<()> {
         let Rolling { chunk: Chunk { rows, .. }, widths, .. } = self.rolling;
-        let new_batch = || Batch::new(simd, *widths, Origin::Moments, self.options);
+        let origin = Origin::Moments(coarsest_of_sides(&rows.precision().to_vec(), widths[0]));
+        let new_batch = || Batch::new(simd, *widths, origin, self.options);
         let batch = bits_suit_lanes(rows.width(), self.options).then(new_batch);
         match (batch, self.tile) {
             (Some(batch), Some(tile)) => self.by_tiles(rows, batch, tile),
