@@ -240,7 +240,7 @@ def test_to_frame(backend, views):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "narwhals.stable.v2", None)
     with pytest.raises(ImportError, match=r"ppa-rs\[frames\]"):
-        ppa.fit(pl.DataFrame({"a": [1.0, 2.0, 4.0]}), [1, 2, 3])
+        ppa.fit(pl.DataFrame({"a": [1, 2, 4]}), [1, 2, 3])
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

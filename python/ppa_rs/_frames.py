@@ -1,7 +1,8 @@
 """Data frames as named columns, read in place where their memory allows it.
 
-Polars and Arrow go through narwhals. pandas is read directly: narwhals scans each of its columns
-for NaN, which takes longer than the fit, and refuses the repeated names that pandas allows.
+Polars and Arrow go through narwhals, unless all their columns are plain floats. pandas is read
+directly: narwhals scans each of its columns for NaN, which takes longer than the fit, and refuses
+the repeated names that pandas allows.
 """
 
 from __future__ import annotations
@@ -16,14 +17,17 @@ from numpy.typing import NDArray
 from ._extras import packages_of, require
 from ._input import EPSILON, Columns, Names, as_numbers, reads_as_number
 
-# With fewer rows than this, copying a column is quicker than asking pandas for it.
+# With fewer rows than this, copying a column is quicker than asking its frame for it.
 _SHORT = 4096
+_FLOATS = ("Float64", "Float32", "double", "float")
 
 
 def read_frame(frame: Any, name: str, width: int | None, wanted: Names) -> Columns:
     """A frame or a series as `Columns`: those that are `wanted`, in that order, or else all."""
     if "pandas" in packages_of(frame):
         return _read_pandas(frame, name, width, wanted)
+    if (floats := _read_floats(frame, name, wanted)) is not None:
+        return floats
     narwhals = require("narwhals.stable.v2", "frames", f"reading {name}, a Polars or Arrow frame,")
     if type(frame).__name__ == "RecordBatch":
         frame = require("pyarrow", "frames", "an Arrow batch").table(frame)
@@ -51,6 +55,24 @@ def read_frame(frame: Any, name: str, width: int | None, wanted: Names) -> Colum
         for label in names
     ]
     return _side_by_side(columns, names, None)
+
+
+def _read_floats(frame: Any, name: str, wanted: Names) -> Columns | None:
+    """A Polars or Arrow frame of float64 alone, or of float32: narwhals would outlast the fit."""
+    if hasattr(type(frame), "get_columns"):
+        names, columns, types = tuple(frame.columns), frame.get_columns(), frame.dtypes
+    elif hasattr(type(frame), "combine_chunks") and hasattr(frame, "column_names"):
+        names, columns, types = tuple(frame.column_names), frame.columns, frame.schema.types
+    else:
+        return None
+    kinds = [str(kind) for kind in set(types)]
+    if len(kinds) != 1 or kinds[0] not in _FLOATS or len(set(names)) < len(names):
+        return None
+    if (places := places_of(wanted, names, name)) is not None:
+        names, columns = tuple(names[i] for i in places), [columns[i] for i in places]
+    elif len(frame) < _SHORT and hasattr(frame, "to_numpy"):
+        return _side_by_side([as_numbers(frame.to_numpy(), name)], names, None)
+    return _side_by_side([as_numbers(c.to_numpy(), name) for c in columns], names, None)
 
 
 def places_of(wanted: Names, names: Names, name: str) -> list[int] | None:
@@ -93,22 +115,26 @@ def _read_pandas(frame: Any, name: str, width: int | None, wanted: Names) -> Col
     names = tuple(map(str, frame.columns.tolist()))
     if (places := places_of(wanted, names, name)) is not None:
         frame, names = frame.iloc[:, places], tuple(names[place] for place in places)
-    if _has_one_numpy_type(frame) and (len(frame) < _SHORT or _is_one_array(frame)):
-        array, precision = as_numbers(frame.to_numpy(), name)
+    if (array := _as_one_array(frame)) is not None:
+        array, precision = as_numbers(array, name)
         return Columns((array,), (precision,), names, index)
     columns = [_pandas_column(series, _place(name, str(label))) for label, series in frame.items()]
     return _side_by_side(columns, names, index)
 
 
-def _has_one_numpy_type(frame: Any) -> bool:
+def _as_one_array(frame: Any) -> NDArray[Any] | None:
+    """The numbers of a frame whose columns have one type, if they are one array or are few."""
+    # Asking a few rows whether `to_numpy` is a view costs little if it is a copy.
+    head = frame if frame.size < 8 * _SHORT else frame.iloc[:2]
+    array: NDArray[Any] = head.to_numpy()
+    if array.dtype.kind not in "biuf":
+        return None
+    is_view = np.may_share_memory(array, head.to_numpy())
+    if is_view and head is frame:
+        return array
     types = set(frame.dtypes.tolist())
-    return len(types) == 1 and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in types)
-
-
-def _is_one_array(frame: Any) -> bool:
-    """Whether `to_numpy` is a view. Asking it of a few rows costs little if it is a copy."""
-    head = frame.iloc[:2]
-    return bool(np.may_share_memory(head.to_numpy(), head.to_numpy()))
+    alike = len(types) == 1 and isinstance(types.pop(), np.dtype)
+    return frame.to_numpy() if alike and (is_view or len(frame) < _SHORT) else None
 
 
 Column = tuple[NDArray[Any], float]
@@ -184,5 +210,5 @@ def _refuse_text(values: Iterable[object], place: str) -> None:
 
 
 def _side_by_side(columns: list[Column], names: Names, index: Any) -> Columns:
-    panels = tuple(values[:, None] for values, _ in columns)
+    panels = tuple(values if values.ndim > 1 else values[:, None] for values, _ in columns)
     return Columns(panels, tuple(precision for _, precision in columns), names, index)

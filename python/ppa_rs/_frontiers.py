@@ -78,11 +78,8 @@ def frontiers(matrix: ArrayLike) -> dict[str, Floats]:
     pairs = core.from_covariance(joint, precision, p, None, None, None, False)
     _, components, _ = core.principal_components(joint[:p, :p], precision)
     # Beyond the rank there is nothing left to keep.
-    spare = (0, p - len(pairs["information"]))
-    rivals = {
-        "pca": components,
-        "truncation": np.eye(p),
-        "shared": np.pad(pairs["x_map"], (spare, (0, 0))),
-    }
-    curves = {name: core.retained_frontier(joint, precision, map_) for name, map_ in rivals.items()}
-    return {"ppa": np.pad(pairs["information"], spare).cumsum()} | curves
+    rank, bits, shared = len(pairs["information"]), np.zeros(p), np.zeros((p, p))
+    bits[:rank], shared[:rank] = pairs["information"], pairs["x_map"]
+    rivals = {"pca": components, "truncation": np.eye(p), "shared": shared}
+    curves = core.retained_frontiers(joint, precision, list(rivals.values()))
+    return {"ppa": bits.cumsum()} | dict(zip(rivals, curves, strict=True))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from ._pairs import Pairs
     from ._remote.rows import RemoteRows
 
+T = TypeVar("T")
 Maps = dict[str, Floats]
 """A matrix for each argument that is to be read, by the argument's name."""
 
@@ -25,6 +28,33 @@ def in_their_places(result: Floats, rows: NDArray[np.intp], length: int) -> Floa
     whole = np.full((length, result.shape[1]), np.nan)
     whole[rows] = result
     return whole
+
+
+def _kept(derive: Callable[[Pairs], T]) -> Callable[[Pairs], T]:
+    """Derives a value once for each `Pairs`, since that takes longer than applying it to a row."""
+    known: WeakKeyDictionary[Pairs, T] = WeakKeyDictionary()
+
+    def value(pairs: Pairs) -> T:
+        found = known.get(pairs)
+        return known.setdefault(pairs, derive(pairs)) if found is None else found
+
+    return value
+
+
+@_kept
+def decoding(pairs: Pairs) -> tuple[Floats, Floats]:
+    """The centre of x's latent numbers, and the map from them to the centred y."""
+    decoder = (pairs.y_loadings * pairs.y_spread).T * pairs.correlations
+    return np.zeros(len(pairs)), decoder
+
+
+@_kept
+def signal_map(pairs: Pairs) -> tuple[Floats, Floats]:
+    """The centre of x and y side by side, and the map from them to the signal."""
+    size = np.abs(pairs.correlations)[:, None]
+    gain, sign = np.sqrt(size) / (1 + size), np.copysign(1.0, pairs.correlations)[:, None]
+    centre = np.concatenate([pairs.x_mean, pairs.y_mean])
+    return centre, np.hstack([gain * pairs.x_map, gain * sign * pairs.y_map])
 
 
 class NewRows:
@@ -67,7 +97,7 @@ class NewRows:
 
     def predict(self) -> Floats:
         pairs = self.pairs
-        decoder = (pairs.y_loadings * pairs.y_spread).T * pairs.correlations
+        origin, decoder = decoding(pairs)
         if self.remote is not None:
             maps = self._adjusted({"x": decoder @ pairs.x_map})
             if "confounds" in maps:
@@ -77,7 +107,7 @@ class NewRows:
         latent = self._latent({"x": pairs.x_map})
         parts: list[tuple[Table, Floats, Floats]] = []
         if latent.shape[1]:
-            parts.append((latent, np.zeros(latent.shape[1]), decoder))
+            parts.append((latent, origin, decoder))
         if "confounds" in self.tables:
             confounds = self.tables["confounds"]
             parts.append((confounds, self.centres["confounds"], self._coefficients("y")))
@@ -86,6 +116,10 @@ class NewRows:
         tables, centres, matrices = zip(*parts, strict=True)
         centre, matrix = np.concatenate(centres), np.concatenate(matrices, axis=1)
         return self._in_place(core.affine(tables, ["x"] * len(parts), centre, matrix, pairs.y_mean))
+
+    def signal(self) -> Floats:
+        x_map, y_map = np.hsplit(signal_map(self.pairs)[1], [len(self.pairs.x_mean)])
+        return self.encode({"x": x_map, "y": y_map})
 
     def score(self) -> Floats:
         x_map, y_map = self.pairs.x_map, self.pairs.y_map

@@ -10,7 +10,7 @@ from . import _ppa_core as core
 from . import _stack
 from ._fields import AXES, checked_fields
 from ._input import Data, Floats
-from ._new_rows import NewRows
+from ._new_rows import NewRows, decoding, signal_map
 from ._options import Missing, as_count, as_real
 
 if TYPE_CHECKING:
@@ -231,11 +231,13 @@ class Pairs:
         confounds: Data | None,
         missing: Missing,
     ) -> Floats:
-        # Encoding a few rows is all overhead, so the usual case goes straight to the core.
-        usual = confounds is None and missing is None and self.confound_mean is None
-        if usual and core.is_plain(rows) and rows.shape[1:] == mean.shape:
+        if confounds is None and missing is None and self._reads_directly(rows, mean):
             return core.affine((rows,), (side,), mean, map_, None)
         return self._read(confounds, missing, **{side: rows}).encode({side: map_})
+
+    def _reads_directly(self, rows: Data, mean: Floats) -> bool:
+        """A call on a few rows is all overhead, so the usual case goes straight to the core."""
+        return self.confound_mean is None and core.is_plain(rows) and rows.shape[1:] == mean.shape
 
     def predict(self, x: Data, *, confounds: Data | None = None, missing: Missing = None) -> Floats:
         """y as well as these pairs can tell it: shape (n, p) to (n, q).
@@ -249,6 +251,10 @@ class Pairs:
         >>> ppa.fit([1, 2, 3], [1, 3, 2]).predict([4])
         array([[3.]])
         """
+        usual = confounds is None and missing is None and len(self) > 0
+        if usual and self._reads_directly(x, self.x_mean):
+            latent = core.affine((x,), ("x",), self.x_mean, self.x_map, None)
+            return core.affine((latent,), ("x",), *decoding(self), self.y_mean)
         return self._read(confounds, missing, x=x).predict()
 
     def score(
@@ -278,10 +284,10 @@ class Pairs:
         array([[0.8]])
         """
         self._refuse_stack("signal")
-        size = np.abs(self.correlations)[:, None]
-        gain, sign = np.sqrt(size) / (1 + size), np.copysign(1.0, self.correlations)[:, None]
-        maps = {"x": gain * self.x_map, "y": gain * sign * self.y_map}
-        return self._read(confounds, missing, x=x, y=y).encode(maps)
+        usual = confounds is None and missing is None
+        if usual and self._reads_directly(x, self.x_mean) and self._reads_directly(y, self.y_mean):
+            return core.affine((x, y), ("x", "y"), *signal_map(self), None)
+        return self._read(confounds, missing, x=x, y=y).signal()
 
     def _read(self, confounds: Data | None, missing: Missing, **sides: Data) -> NewRows:
         self._refuse_stack("a method that takes rows")

@@ -155,19 +155,10 @@ class ARProcess:
         # A process is held as covariances, whose rounding would swamp any weaker direction, and the
         # transition would then amplify that error to the size of the states.
         pairs = fit_lagged(z, lag=1, epsilon=1e-12, shrinkage=shrinkage, missing=missing)
-        spreads = np.concatenate([pairs.x_spread, pairs.y_spread])
-        if np.any((spreads > 1e153) | ((spreads > 0) & (spreads < 1e-153))):
-            raise ValueError("z has a column whose variance is beyond float64's range; rescale it")
-        mixing = (pairs.y_loadings * pairs.y_spread).T
-        transition = (mixing * pairs.correlations) @ pairs.x_map
-        # The bits give 1 - r² without the cancellation of subtracting r² from 1.
-        kicks = mixing * np.exp2(-pairs.information)
-        process = cls.__new__(cls)._solve(transition, kicks @ kicks.T, None, "the fit to z")
-        # The mean is the fixed point of the fitted line, found in standardised units.
-        units = np.where(pairs.x_spread > 0, pairs.x_spread, 1.0)
-        pull = np.eye(len(units)) - transition * units / units[:, None]
-        shift = units * np.linalg.solve(pull, (pairs.y_mean - pairs.x_mean) / units)
-        process.__setstate__({"mean": pairs.x_mean + shift, "names": pairs.x_names})
+        matrices, mean = core.fitted_process(pairs)
+        state = dict(zip(("transition", "noise", "covariance"), matrices, strict=True))
+        process = cls.__new__(cls)
+        process.__setstate__(state | {"mean": mean, "names": pairs.x_names})
         return process
 
     def lagged_covariance(self, lag: int) -> Floats:

@@ -313,6 +313,8 @@ class PPA(
 
 def _checked(values: Data, name: str, least: int = 1) -> Data:
     """scikit-learn's checks, short of any that would copy or scan what the core reads in place."""
+    if core.is_plain(values) and len(values) >= least and values.size:
+        return values
     if is_frame(values) or is_foreign(values) or isinstance(values, np.ma.MaskedArray):
         if name == "X" and len(getattr(values, "shape", ())) != 2:
             raise ValueError(

@@ -7,7 +7,7 @@ five columns come out significant most of the time. Flipping signs in these base
 
 from __future__ import annotations
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,12 +31,15 @@ def cosine_coefficients(table: Array, lengths: list[int]) -> Array:
     Cosines are the principal components of a random walk, and nearly those of stationary series.
     """
     coefficients = np.empty_like(table)
-    for start, end in pairwise(np.cumsum([0, *lengths])):
+    for start, end in pairwise(accumulate(lengths, initial=0)) if table.size else ():
         run, n = table[start:end], end - start
-        spectrum = np.fft.fft(np.concatenate([run[::2], run[1::2][::-1]]), axis=0)
-        turn = np.sqrt(2 / n) * np.exp(-0.5j * np.pi * np.arange(n) / n)
+        spectrum = np.fft.rfft(np.concatenate([run[::2], run[1::2][::-1]]), axis=0)
+        turn = np.sqrt(2 / n) * np.exp(-0.5j * np.pi / n * np.arange(len(spectrum)))
         turn[0] /= np.sqrt(2)
-        coefficients[start:end] = (turn[:, None] * spectrum).real
+        spectrum *= turn[:, None]
+        coefficients[start:end] = np.concatenate(
+            [spectrum.real, -spectrum.imag[(n - 1) // 2 : 0 : -1]]
+        )
     return coefficients
 
 

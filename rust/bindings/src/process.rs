@@ -1,6 +1,6 @@
 //! Linear processes, and the bits that given maps keep.
 
-use ndarray::Ix3;
+use ndarray::{Ix2, Ix3};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyArray3};
 use ppa_core::pairs::Covariance;
@@ -34,6 +34,35 @@ fn lyapunov<'py>(
     let (py, a, q) = (transition.py(), floats(&transition)?, floats(&noise)?);
     let names = Names { transition: transition_name, noise: noise_name };
     Ok(run(py, numbers_in(a), || process::lyapunov(a, q, precision, names))?.into_pyarray(py))
+}
+
+/// The transition, noise, covariance and mean of the process behind a `Pairs` at lag 1.
+#[pyfunction]
+fn fitted_process<'py>(
+    pairs: Bound<'py, PyAny>,
+) -> PyResult<([Matrix<'py>; 3], Bound<'py, PyArray1<f64>>)> {
+    let fields = [
+        "correlations",
+        "information",
+        "x_map",
+        "y_loadings",
+        "x_mean",
+        "y_mean",
+        "x_spread",
+        "y_spread",
+    ];
+    let (py, held) =
+        (pairs.py(), fields.iter().map(|&name| pairs.getattr(name)).collect::<PyResult<Vec<_>>>()?);
+    let step = process::OneStep {
+        correlations: floats(&held[0])?,
+        information: floats(&held[1])?,
+        x_map: floats(&held[2])?,
+        y_loadings: floats(&held[3])?,
+        means: [floats(&held[4])?, floats(&held[5])?],
+        spreads: [floats(&held[6])?, floats(&held[7])?],
+    };
+    let (matrices, mean) = run(py, numbers_in(step.x_map), || step.process())?;
+    Ok((matrices.map(|matrix| matrix.into_pyarray(py)), mean.into_pyarray(py)))
 }
 
 #[pyfunction]
@@ -71,15 +100,16 @@ fn retained_information(
 }
 
 #[pyfunction]
-fn retained_frontier<'py>(
+fn retained_frontiers<'py>(
     matrix: Bound<'py, PyAny>,
     precision: f64,
-    shared_map: Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let (py, map) = (matrix.py(), floats(&shared_map)?);
-    let given = Covariance { precision, ..Covariance::new(floats(&matrix)?, map.ncols()) };
-    let bits = run(py, given.matrix.len(), || process::retained_frontier(&given, [map; 2]))?;
-    Ok(bits.into_pyarray(py))
+    maps: Vec<Bound<'py, PyAny>>,
+) -> PyResult<Vec<Bound<'py, PyArray1<f64>>>> {
+    let (py, matrix) = (matrix.py(), floats::<Ix2>(&matrix)?);
+    let maps = maps.iter().map(floats).collect::<PyResult<Vec<_>>>()?;
+    let given = Covariance { precision, ..Covariance::new(matrix, matrix.nrows() / 2) };
+    let curves = run(py, matrix.len(), || process::retained_frontiers(&given, &maps))?;
+    Ok(curves.into_iter().map(|bits| bits.into_pyarray(py)).collect())
 }
 
 #[pyclass(frozen, module = "ppa_rs._ppa_core")]
@@ -122,10 +152,11 @@ impl Simulator {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_states, module)?)?;
     module.add_function(wrap_pyfunction!(lyapunov, module)?)?;
+    module.add_function(wrap_pyfunction!(fitted_process, module)?)?;
     module.add_function(wrap_pyfunction!(transition_over, module)?)?;
     module.add_function(wrap_pyfunction!(covariance_root, module)?)?;
     module.add_function(wrap_pyfunction!(lagged_covariance, module)?)?;
     module.add_function(wrap_pyfunction!(retained_information, module)?)?;
-    module.add_function(wrap_pyfunction!(retained_frontier, module)?)?;
+    module.add_function(wrap_pyfunction!(retained_frontiers, module)?)?;
     module.add_class::<Simulator>()
 }

@@ -13,11 +13,13 @@ mod triangular;
 pub use eigen::{Eigen, leading_eigen, symmetric_eigen};
 use faer::{MatMut, MatRef};
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2};
-pub use nonsymmetric::{Balanced, balance, exponential, schur_vectors, spectral_radius};
+pub use nonsymmetric::{
+    Balanced, balance, exponential, schur_vectors, solve_square, spectral_radius,
+};
 pub use product::{Real, Shape, gram, multiply_into, product, shaped_product, symmetric_product};
 pub use scratch::{claim_scratch, scratch_bytes};
 pub use svd::{Svd, select_rows, svd};
-pub use transpose::{mirror_lower, transpose_into, transposed};
+pub use transpose::{mirror_lower, transposed};
 pub use triangular::{cholesky, cholesky_skipping, into_cholesky, invert_lower, solve_lower};
 
 use crate::simd::{vectorised, vectors};

@@ -1,11 +1,12 @@
-//! Square matrices with no symmetry: eigenvalues, Schur vectors and the exponential.
+//! Square matrices with no symmetry: eigenvalues, Schur vectors, the exponential and equations.
 //!
-//! Neither library balances its input, so states in mixed units would ruin all three.
+//! Neither library balances its input, so states in mixed units would ruin the first three.
 
+use faer::linalg::solvers::Solve;
 use nalgebra::{DMatrix, Schur};
-use ndarray::{Array1, Array2, ArrayRef2};
+use ndarray::{Array1, Array2, ArrayRef2, Axis};
 
-use super::{product, to_faer, unit_scale};
+use super::{product, to_faer, to_faer_mut, unit_scale};
 use crate::{Result, invalid, threads};
 
 /// The same map in units that make each row about as large as its column.
@@ -43,6 +44,13 @@ pub fn balance(square: &ArrayRef2<f64>) -> Balanced {
         }
     }
     Balanced { matrix, units }
+}
+
+/// `square⁻¹ · vector`, by elimination with row exchanges.
+pub fn solve_square(square: &ArrayRef2<f64>, mut vector: Array1<f64>) -> Array1<f64> {
+    let column = to_faer_mut(vector.view_mut().insert_axis(Axis(1)));
+    to_faer(square.view()).partial_piv_lu().solve_in_place(column);
+    vector
 }
 
 /// The largest modulus of an eigenvalue.

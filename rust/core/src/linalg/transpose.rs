@@ -1,12 +1,11 @@
-//! Moving entries across the diagonal, a small square at a time so that both sides stay in cache.
+//! Moving entries across the diagonal, a band at a time so that both sides stay in cache.
 
-use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2, Axis};
+use ndarray::{Array2, ArrayRef2, ArrayViewMut2, Axis};
 
 use super::{Real, written};
-use crate::simd::vectorised;
+use crate::simd::transpose_into;
 use crate::threads;
 
-const SQUARE: usize = 8;
 /// Rows of the result that are made together: a few cache lines of each row of the source.
 const BAND: usize = 32;
 /// Threads gain on moving an entry as on this many operations of a product.
@@ -44,53 +43,4 @@ pub fn mirror_lower<T: Real>(matrix: &mut ArrayRef2<T>) {
             transpose_into(beside, below.view());
         },
     );
-}
-
-/// `out = matrixᵗ`.
-///
-/// # Panics
-/// If the shapes do not agree.
-pub fn transpose_into<T: Real>(mut out: ArrayViewMut2<T>, matrix: ArrayView2<T>) {
-    let (rows, columns) = matrix.dim();
-    assert!(out.dim() == (columns, rows));
-    if rows.min(columns) < SQUARE || matrix.strides()[1] != 1 || out.strides()[1] != 1 {
-        return out.assign(&matrix.t());
-    }
-    let (from, down) = (matrix.as_ptr(), matrix.strides()[0]);
-    let (to, across) = (out.as_mut_ptr(), out.strides()[0]);
-    // The last square of each axis overlaps the one before it.
-    let starts =
-        |size: usize| (0..size).step_by(SQUARE).map(move |i| i.min(size - SQUARE) as isize);
-    vectorised(
-        #[inline(always)]
-        || {
-            for i in starts(rows) {
-                for j in starts(columns) {
-                    // SAFETY: the square lies within both matrices, whose rows are contiguous.
-                    unsafe {
-                        move_square(
-                            from.offset(i * down + j),
-                            down,
-                            to.offset(j * across + i),
-                            across,
-                        )
-                    };
-                }
-            }
-        },
-    );
-}
-
-/// Each row is read once and written once: rows 4,096 bytes apart evict each other from the cache.
-#[inline(always)]
-unsafe fn move_square<T: Real>(from: *const T, down: isize, to: *mut T, across: isize) {
-    let mut square = [[T::zero(); SQUARE]; SQUARE];
-    for (row, i) in square.iter_mut().zip(0..) {
-        *row = unsafe { from.offset(i * down).cast::<[T; SQUARE]>().read() };
-    }
-    for j in 0..SQUARE {
-        let mut column = [T::zero(); SQUARE];
-        column.iter_mut().zip(&square).for_each(|(entry, row)| *entry = row[j]);
-        unsafe { to.offset(j as isize * across).cast::<[T; SQUARE]>().write(column) };
-    }
 }

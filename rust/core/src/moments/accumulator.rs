@@ -1,5 +1,6 @@
 //! The moments kernel: one pass that shifts, sums and multiplies each block while it is in cache.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use ndarray::{Axis, Slice};
@@ -20,20 +21,49 @@ const FARTHEST_SQUARED_OFFSET: f64 = 16.0;
 /// Below this width a side's products are too cheap to be worth sharing between lagged sides.
 const SHARING_WIDTH: usize = 8;
 
-/// Reusable scratch space that turns a run of rows into their [`Moments`].
-pub struct Accumulator {
+thread_local! {
+    /// The last narrow accumulator used here. A new one costs as much as a hundred rows.
+    static SPARE: Cell<Option<Accumulator>> = const { Cell::new(None) };
+}
+
+/// The moments of a run of rows. They are not finite if a value was not, or if sums overflowed.
+pub fn sum_run(rows: &Rows, run: Range<usize>, transform: &Transform) -> Result<Moments> {
+    let width = rows.width();
+    let spare = SPARE.take().filter(|spare| spare.products.rows() == width);
+    let mut accumulator = spare.unwrap_or_else(|| Accumulator::new(width));
+    let moments = accumulator.sum(rows, run, transform)?;
+    SPARE.set((width < LIBRARY_WIDTH).then_some(accumulator));
+    Ok(moments)
+}
+
+/// The longest run to sum in one go: long enough to make merging free, short enough to keep
+/// rounding small and threads evenly loaded.
+pub fn run_length(width: usize) -> usize {
+    Accumulator::block_rows(width)
+        * match width {
+            ..=NARROW_WIDTH => 128,
+            5..64 => 64,
+            64..SHARED_PRODUCT_WIDTH => 16,
+            _ => 256,
+        }
+}
+
+/// Scratch space that turns a run of rows into their [`Moments`].
+struct Accumulator {
     block: Block,
     shift: Shift,
     products: Padded,
+    /// Whether `products` is still all zeros.
+    fresh: bool,
 }
 
 impl Accumulator {
-    /// Scratch for rows of this width, in runs of at most `longest` (longer ones are only slower).
-    pub fn new(width: usize, longest: usize) -> Self {
+    fn new(width: usize) -> Self {
         Self {
-            block: Block::new(Self::block_rows(width).min(longest.max(1)), width),
+            block: Block::new(Self::block_rows(width), width),
             shift: Shift::new(vec![0.0; width]),
             products: Padded::zeros(width, width),
+            fresh: true,
         }
     }
 
@@ -44,25 +74,7 @@ impl Accumulator {
         }
     }
 
-    /// The longest run to sum in one go: long enough to make merging free, short enough to keep
-    /// rounding small and threads evenly loaded.
-    pub fn run_length(width: usize) -> usize {
-        Self::block_rows(width)
-            * match width {
-                ..=NARROW_WIDTH => 128,
-                5..64 => 64,
-                64..SHARED_PRODUCT_WIDTH => 16,
-                _ => 256,
-            }
-    }
-
-    /// The moments of a run of rows. They are not finite if a value was not, or if sums overflowed.
-    pub fn sum(
-        &mut self,
-        rows: &Rows,
-        run: Range<usize>,
-        transform: &Transform,
-    ) -> Result<Moments> {
+    fn sum(&mut self, rows: &Rows, run: Range<usize>, transform: &Transform) -> Result<Moments> {
         // The shift is a guess at the mean, made before the run is read and judged after.
         let mut moments = self.sum_about(None, rows, run.clone(), transform)?;
         for _ in 0..3 {
@@ -88,7 +100,9 @@ impl Accumulator {
         let width = rows.width();
         let (mut moments, side) = (Moments::empty(width), width / 2);
         self.shift.sums.fill(0.0);
-        self.products.clear();
+        if !std::mem::take(&mut self.fresh) {
+            self.products.clear();
+        }
         // Lagged sides have the same rows but for `lag` at each end, so most are multiplied once.
         let shared = rows.repeating_lag(run.clone()).filter(|&lag| {
             transform.is_identity() && side >= SHARING_WIDTH && lag <= run.len() / 8

@@ -6,7 +6,7 @@ mod combinations;
 mod narrow;
 mod source;
 
-pub use accumulator::Accumulator;
+pub use accumulator::{run_length, sum_run};
 pub use columnwise::column_correlations;
 pub use combinations::combination_products;
 use ndarray::{Array1, Array2};
@@ -69,15 +69,19 @@ impl Moments {
     }
 
     /// The covariance as `np.cov` has it, counting each row as often as its weight.
-    pub fn covariance(&self) -> Array2<f64> {
-        self.scaled_products(self.weight / (self.weight - 1.0))
+    pub fn into_covariance(self) -> Array2<f64> {
+        let factor = self.weight / (self.weight - 1.0);
+        self.into_products(factor)
     }
 
     /// The full symmetric matrix of average centred products, times `factor`.
-    pub fn scaled_products(&self, factor: f64) -> Array2<f64> {
-        let entries = self.products.iter().map(|product| product * factor).collect();
-        let mut matrix = Array2::from_shape_vec((self.width(), self.width()), entries)
-            .expect("the products are square");
+    pub fn into_products(mut self, factor: f64) -> Array2<f64> {
+        let width = self.width();
+        for (i, row) in self.products.chunks_exact_mut(width.max(1)).enumerate() {
+            row[..=i].iter_mut().for_each(|product| *product *= factor);
+        }
+        let mut matrix =
+            Array2::from_shape_vec((width, width), self.products).expect("the products are square");
         mirror_lower(&mut matrix);
         matrix
     }
@@ -105,9 +109,10 @@ impl Moments {
             #[inline(always)]
             || {
                 for (i, out) in self.products.chunks_exact_mut(width).enumerate() {
+                    let (own, share, offset) = (offset[i], share, &offset[..]);
                     for ((out, sum), other) in out[..=i].iter_mut().zip(products.row(i)).zip(offset)
                     {
-                        *out = sum * share - offset[i] * other;
+                        *out = sum * share - own * other;
                     }
                 }
             },
@@ -158,10 +163,19 @@ impl Moments {
         }
     }
 
+    /// [`Self::merge`], without a copy where these moments are of no rows.
+    pub fn absorb(&mut self, other: Self) {
+        if self.rows == 0 && self.weight == 0.0 {
+            *self = Self { dropped: self.dropped + other.dropped, ..other };
+        } else {
+            self.merge(&other);
+        }
+    }
+
     /// The moments of the same rows with the two halves of the columns exchanged.
     fn with_sides_swapped(&self) -> Self {
         let (width, half) = (self.width(), self.width() / 2);
-        let mut products = self.scaled_products(1.0).into_raw_vec_and_offset().0;
+        let mut products = self.clone().into_products(1.0).into_raw_vec_and_offset().0;
         products.rotate_left(half * width);
         products.chunks_exact_mut(width).for_each(|row| row.rotate_left(half));
         let swapped = |values: &[f64]| [&values[half..], &values[..half]].concat();
@@ -208,7 +222,7 @@ mod tests {
             let z = scattered(n, d, 1) + 1e9;
             let rows = Rows::new(vec![Table::new("z", z.view())]).unwrap();
             let moments = rows.moments(&Transform::default()).unwrap();
-            assert_close(&moments.covariance(), &two_pass_covariance(&z), 1e-13);
+            assert_close(&moments.into_covariance(), &two_pass_covariance(&z), 1e-13);
         }
     }
 
@@ -217,7 +231,7 @@ mod tests {
         let (mut z, lag) = (scattered(9000, 18, 2), 3);
         z[[0, 0]] = 1e12;
         let rows = Rows::lagged(&[Table::new("z", z.view())], lag).unwrap();
-        let covariance = rows.moments(&Transform::default()).unwrap().covariance();
+        let covariance = rows.moments(&Transform::default()).unwrap().into_covariance();
         let later = z.slice(s![lag.., ..]);
         let joined = concatenate![Axis(1), z.slice(s![..9000 - lag, ..]), later];
         let expected = two_pass_covariance(&joined);

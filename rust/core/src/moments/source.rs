@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2};
 
 use super::accumulator::{LIBRARY_WIDTH, SHARED_PRODUCT_WIDTH};
-use super::{Accumulator, Moments};
+use super::{Moments, run_length, sum_run};
 use crate::linalg::solve_lower;
 use crate::rows::{Block, Rows};
 use crate::simd::substitute;
@@ -79,12 +79,12 @@ impl Source for Rows<'_> {
     fn moments(&self, transform: &Transform) -> Result<Moments> {
         let (len, width) = (self.len(), self.width());
         memory::check_square(width, 3)?;
-        let runs = len.div_ceil(Accumulator::run_length(width));
+        let runs = len.div_ceil(run_length(width));
         // Equal runs, and an even number of them, so that no thread is left with a stub.
         let runs = if runs > 1 { runs.next_multiple_of(2) } else { runs };
         let sum = |run: usize| {
             let run = len * run / runs..len * (run + 1) / runs;
-            Accumulator::new(width, run.len()).sum(self, run, transform)
+            sum_run(self, run, transform)
         };
         let flops = len as f64 * (width * (width + 32)) as f64;
         let flops = if width < SHARED_PRODUCT_WIDTH { flops } else { 0.0 };

@@ -19,8 +19,6 @@ use crate::moments::Moments;
 use crate::rows::Rows;
 use crate::{Result, memory, threads};
 
-/// Moments do for held-out correlations while they lose fewer than half their digits.
-const TRUSTED_AMPLIFICATION: f64 = 1e8;
 /// Whitened at this shrinkage, a side's axes are those of every shrinkage above 0.
 const REFERENCE_SHRINKAGE: f64 = 0.5;
 
@@ -212,8 +210,8 @@ fn resolved_whitening(
         None => Whitening::by_eigen(correlation, &columns, options, rounding)?,
     };
     // Without a ridge, a direction may also be nothing but the rounding error of the values given.
-    let noise = columns.noise.fold(0.0, |largest, &noise| noise.max(largest));
-    let clear = options.shrinkage > 0.0 || whitening.amplification * noise * noise < 1e-4;
-    let resolved = !whitening.met_floor && whitening.amplification < TRUSTED_AMPLIFICATION;
+    let noise = columns.amplified_noise(whitening.amplification);
+    let clear = options.shrinkage > 0.0 || noise <= rules::CLEAR_OF_NOISE;
+    let resolved = !whitening.met_floor && whitening.amplification < rules::HELD_OUT_AMPLIFICATION;
     Ok((resolved && clear).then_some(whitening))
 }

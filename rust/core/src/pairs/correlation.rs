@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
 
-use crate::linalg::{mirror_lower, transpose_into};
-use crate::simd::vectorised;
+use crate::linalg::mirror_lower;
+use crate::simd::{transpose_into, vectorised};
 use crate::{Result, invalid, threads};
 
 /// The correlation matrix, from the lower triangle of a row-major covariance.

@@ -88,7 +88,7 @@ pub fn from_moments<A: Answer>(
     })
 }
 
-fn solve<A: Answer>(joint: Joint, options: Options) -> Result<A> {
+pub(crate) fn solve<A: Answer>(joint: Joint, options: Options) -> Result<A> {
     threads::abandonable(solver_flops(joint.width()), move || try_solve(joint, options, None))?
         .ok_or_else(|| invalid!("the covariance could not be resolved"))
 }
@@ -232,7 +232,7 @@ impl FirstReading {
         }
         require!(moments.is_finite(), "the rows changed while they were being read; fit a copy");
         threads::abandonable(flops, move || {
-            let fine = lifted_cholesky(&moments.scaled_products(1.0), 0.0)?;
+            let fine = lifted_cholesky(&moments.into_products(1.0), 0.0)?;
             let vectors = shaped_product((rough.view(), Shape::Lower), (fine.view(), Shape::Lower));
             Ok(Root::new(vectors, columns))
         })

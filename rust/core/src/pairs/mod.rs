@@ -22,6 +22,8 @@ mod wide;
 
 pub use axes::{Axes, AxisPairs, Scores, row_products};
 pub use components::{PrincipalComponents, principal_components};
+#[cfg(test)]
+pub(crate) use fit::solve;
 pub(crate) use fit::solver_flops;
 pub use fit::{Answer, fit, from_covariance, from_moments};
 pub use information::{Bits, bias_in_bits};

@@ -9,6 +9,9 @@ use crate::{Result, require};
 /// the smallest standardised eigenvalue). Up to this, that keeps correlations within 1e-10.
 pub const ONE_PASS_AMPLIFICATION: f64 = 5e4;
 
+/// Moments do for held-out correlations while they lose fewer than half their digits.
+pub const HELD_OUT_AMPLIFICATION: f64 = 1e8;
+
 /// Whitened rounding error of less than this variance cannot be taken for a direction.
 pub const CLEAR_OF_NOISE: f64 = 0.25;
 

@@ -57,7 +57,7 @@ fn every_route_agrees_under_every_option() {
         ] {
             let options = Options { shrinkage, pca, k: Some(2), ..Options::default() };
             let expected: Pairs =
-                from_moments(&moments, p, &rows.precision().to_vec(), &options).unwrap();
+                from_moments(&moments, p, &vec![f64::EPSILON; moments.width()], &options).unwrap();
             assert_same(&fit(&rows(&x, &y), &options).unwrap(), &expected);
             // A repeated confound changes nothing but the route.
             let once = scattered(n, 2, 4);

@@ -9,7 +9,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::decay::{Decay, UNFINISHED};
 use super::tail;
-use crate::simd::{Lookahead, Padded, add_product};
+use crate::simd::{Lookahead, Padded, add_product, transpose_into};
 use crate::{Result, threads};
 
 /// Whole tiles of the product kernel on every instruction set.
@@ -57,7 +57,7 @@ fn undivided_round(
     [spare, weighted]: &mut [Padded; 2],
     square: bool,
 ) {
-    transpose_into(spare, power, 0);
+    transpose_into(spare.view_mut(), power.view());
     multiply(weighted, sum.view(), spare);
     add_product(sum, power.view(), weighted, |row| row + 1, &mut Lookahead::default());
     mirror_head(sum);
@@ -149,18 +149,18 @@ fn update_strip(
     sum: &Padded,
     columns: Range<usize>,
     below: ArrayViewMut2<f64>,
-    mut beside: ArrayViewMut2<f64>,
+    beside: ArrayViewMut2<f64>,
 ) {
     let (first, width) = (columns.start, columns.len());
     let mut transposed = Padded::zeros(power.rows(), width);
-    transpose_into(&mut transposed, power, first);
+    transpose_into(transposed.view_mut(), power.view().slice(s![columns.clone(), ..]));
     let weighted = times(sum, &transposed);
     let mut strip = strip_of(sum, first, columns);
     let lower_rows = power.view().slice_move(s![first.., ..]);
     add_product(&mut strip, lower_rows, &weighted, |row| row + 1, &mut Lookahead::default());
     mirror_head(&mut strip);
     store(&strip, below);
-    beside.assign(&strip.view().slice(s![width.., ..]).t());
+    transpose_into(beside, strip.view().slice(s![width.., ..]));
 }
 
 fn times(left: &Padded, strip: &Padded) -> Padded {
@@ -182,19 +182,6 @@ fn strip_of(matrix: &Padded, first_row: usize, columns: Range<usize>) -> Padded 
 fn store(strip: &Padded, mut out: ArrayViewMut2<f64>) {
     for (i, row) in out.outer_iter_mut().enumerate() {
         row.into_slice().expect("a row of a row-major matrix").copy_from_slice(strip.row(i));
-    }
-}
-
-/// Fills the columns of `out` with the rows of `matrix` from `first_row` on.
-fn transpose_into(out: &mut Padded, matrix: &Padded, first_row: usize) {
-    let stride = out.stride();
-    // Padding makes the rows a multiple of four, and four at a time need one bounds check.
-    for j in (0..out.columns()).step_by(4) {
-        let [a, b, c, d] = [0, 1, 2, 3].map(|k| matrix.row(first_row + j + k));
-        let entries = a.iter().zip(b).zip(c).zip(d);
-        for (row, (((a, b), c), d)) in out.as_mut_slice().chunks_exact_mut(stride).zip(entries) {
-            row[j..j + 4].copy_from_slice(&[*a, *b, *c, *d]);
-        }
     }
 }
 

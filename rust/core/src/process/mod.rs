@@ -4,18 +4,21 @@
 mod decay;
 mod doubling;
 mod extended;
+mod fitted;
 mod lagged;
 mod lyapunov;
+mod narrow;
 mod normals;
 mod retained;
 mod root;
 mod simulate;
 mod tail;
 
+pub use fitted::OneStep;
 pub use lagged::lagged_covariance;
 pub use lyapunov::{Names, lyapunov};
 use ndarray::{Array2, ArrayView2};
-pub use retained::{retained_frontier, retained_information};
+pub use retained::{retained_frontiers, retained_information};
 pub use root::covariance_root;
 pub use simulate::Simulator;
 

@@ -47,6 +47,12 @@ impl Normals {
         Self { shape: (streams.len(), columns), leap, table: vec![0.0; counters.len()], counters }
     }
 
+    /// One stream, with a row for each of its next `steps` draws.
+    pub fn consecutive((seed, skipped): (u64, usize), steps: usize, columns: usize) -> Self {
+        let normals = Self::new(&Vec::from_iter((0..steps).map(|i| (seed, skipped + i))), columns);
+        Self { leap: normals.leap.wrapping_mul(steps as u64), ..normals }
+    }
+
     pub fn draw(&mut self) -> ArrayView2<'_, f64> {
         let (half, leap) = (self.table.len() / 2, self.leap);
         vectorised(

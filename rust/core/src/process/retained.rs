@@ -3,42 +3,48 @@
 use ndarray::{Array2, ArrayRef1, ArrayRef2, ArrayView2, Axis, s};
 
 use crate::linalg::{
-    Shape, cholesky, invert_lower, product, select_rows, shaped_product, squared_norm, svd,
-    unit_scale,
+    Shape, cholesky, into_cholesky, invert_lower, product, select_rows, shaped_product,
+    squared_norm, svd, symmetric_product, transposed, unit_scale,
 };
 use crate::pairs::{Covariance, Joint, rules};
+use crate::simd::transpose_into;
 use crate::{Result, invalid, memory, require, threads};
 
 /// The bits between `maps[0] · x` and `maps[1] · y`.
 pub fn retained_information(given: &Covariance, maps: [ArrayView2<f64>; 2]) -> Result<f64> {
-    let (joint, [x, y]) = standardised(given, maps)?;
+    let joint = checked(given, &maps)?;
+    let [x, y] = standardised(&joint, maps)?;
     threads::abandonable(cost(&joint), move || {
-        let bits = nested_bits(&joint, [row_space(&x)?, row_space(&y)?])?;
+        let bits = nested_bits(&joint, &[row_space(&x)?, row_space(&y)?])?;
         Ok(bits.last().copied().unwrap_or(0.0))
     })
 }
 
-/// The bits that the first 1, 2, … rows of both maps keep.
-pub fn retained_frontier(given: &Covariance, maps: [ArrayView2<f64>; 2]) -> Result<Vec<f64>> {
-    let (joint, maps) = standardised(given, maps)?;
-    threads::abandonable(cost(&joint), move || nested_bits(&joint, maps))
+/// For each map, used on both sides, the bits that its first 1, 2, … rows keep.
+pub fn retained_frontiers(given: &Covariance, maps: &[ArrayView2<f64>]) -> Result<Vec<Vec<f64>>> {
+    let joint = checked(given, maps)?;
+    let maps =
+        maps.iter().map(|&map| standardised(&joint, [map; 2])).collect::<Result<Vec<_>>>()?;
+    threads::abandonable(cost(&joint), move || {
+        maps.iter().map(|maps| nested_bits(&joint, maps)).collect()
+    })
 }
 
 fn cost(joint: &Joint) -> f64 {
     10.0 * (joint.width() as f64).powi(3)
 }
 
-/// The checked covariance, and the maps as rows of length 1 (or 0) on its standardised variables.
-fn standardised(
-    given: &Covariance,
-    maps: [ArrayView2<f64>; 2],
-) -> Result<(Joint, [Array2<f64>; 2])> {
+fn checked(given: &Covariance, maps: &[ArrayView2<f64>]) -> Result<Joint> {
     let mut joint = Joint::from_covariance(given)?;
     joint.check_definite()?;
-    memory::check_square(joint.width().max(maps[0].nrows()).max(maps[1].nrows()), 8)?;
+    memory::check_square(maps.iter().fold(joint.width(), |most, map| most.max(map.nrows())), 8)?;
+    Ok(joint)
+}
+
+/// The maps as rows of length 1 (or 0) on the standardised variables.
+fn standardised(joint: &Joint, [x, y]: [ArrayView2<f64>; 2]) -> Result<[Array2<f64>; 2]> {
     let (x_spread, y_spread) = joint.columns.spread.view().split_at(Axis(0), joint.split);
-    let maps = [unit_rows(maps[0], &x_spread, "x_map")?, unit_rows(maps[1], &y_spread, "y_map")?];
-    Ok((joint, maps))
+    Ok([unit_rows(x, &x_spread, "x_map")?, unit_rows(y, &y_spread, "y_map")?])
 }
 
 fn unit_rows(map: ArrayView2<f64>, spread: &ArrayRef1<f64>, name: &str) -> Result<Array2<f64>> {
@@ -68,12 +74,11 @@ fn row_space(rows: &Array2<f64>) -> Result<Array2<f64>> {
 }
 
 /// With the two sides' numbers interleaved, one Cholesky factor holds every leading determinant.
-fn nested_bits(joint: &Joint, [x_map, y_map]: [Array2<f64>; 2]) -> Result<Vec<f64>> {
+fn nested_bits(joint: &Joint, [x_map, y_map]: &[Array2<f64>; 2]) -> Result<Vec<f64>> {
     let (x_block, y_block) = (..joint.split, joint.split..);
     let floor = rules::eigenvalue_floor(joint.precision, joint.width());
-    let x = Kept::new(&x_map, joint.correlation.slice(s![x_block, x_block]), floor)?;
-    let y =
-        Kept::new(&y_map, joint.correlation.slice(s![y_block.clone(), y_block.clone()]), floor)?;
+    let x = Kept::new(x_map, joint.correlation.slice(s![x_block, x_block]), floor)?;
+    let y = Kept::new(y_map, joint.correlation.slice(s![y_block.clone(), y_block.clone()]), floor)?;
     let cross =
         product(&product(&x.map, &joint.correlation.slice(s![x_block, y_block])), &y.map.t());
     // Each latent number as (its row in the map, its side, its place among those kept).
@@ -83,19 +88,23 @@ fn nested_bits(joint: &Joint, [x_map, y_map]: [Array2<f64>; 2]) -> Result<Vec<f6
         .flat_map(|(side, kept)| kept.rows.iter().enumerate().map(move |(i, &row)| (row, side, i)))
         .collect();
     order.sort_unstable();
-    let interleaved = |count: usize, own: [&Array2<f64>; 2], cross: &Array2<f64>| {
-        Array2::from_shape_fn((count, count), |(a, b)| match (order[a], order[b]) {
-            ((_, 0, i), (_, 1, j)) | ((_, 1, j), (_, 0, i)) => cross[[i, j]],
-            ((_, side, i), (_, _, j)) => own[side][[i, j]],
-        })
+    let places: Vec<usize> = order.iter().map(|&(_, side, i)| side * x.rows.len() + i).collect();
+    let interleaved = |count: usize, [x, y]: [&Array2<f64>; 2], cross: &Array2<f64>| {
+        let (split, mut both) = (x.nrows(), Array2::zeros((places.len(), places.len())));
+        both.slice_mut(s![..split, ..split]).assign(x);
+        both.slice_mut(s![split.., split..]).assign(y);
+        both.slice_mut(s![..split, split..]).assign(cross);
+        transpose_into(both.slice_mut(s![split.., ..split]), cross.view());
+        part(&both, &places[..count])
     };
     // From the first number that the earlier ones determine, the information is infinite.
     let (free, _) = independent(&interleaved(order.len(), [&x.gram, &y.gram], &cross), floor)?;
     let finite = free.iter().enumerate().take_while(|&(place, &row)| place == row).count();
     let half = shaped_product((x.whitening.view(), Shape::Lower), (cross.view(), Shape::Full));
     let whitened = shaped_product((half.view(), Shape::Full), (y.whitening.t(), Shape::Upper));
-    let identity = Array2::eye(x.rows.len().max(y.rows.len()));
-    let lower = cholesky(&interleaved(finite, [&identity; 2], &whitened)).ok_or_else(unresolved)?;
+    let [x_white, y_white] = [&x, &y].map(|kept| Array2::eye(kept.rows.len()));
+    let lower = into_cholesky(interleaved(finite, [&x_white, &y_white], &whitened))
+        .ok_or_else(unresolved)?;
     let mut bits = vec![0.0; x_map.nrows().max(y_map.nrows())];
     for (place, &(row, ..)) in order.iter().enumerate() {
         bits[row] += if place < finite {
@@ -120,7 +129,8 @@ struct Kept {
 
 impl Kept {
     fn new(map: &Array2<f64>, correlation: ArrayView2<f64>, floor: f64) -> Result<Self> {
-        let gram = product(&product(map, &correlation), &map.t());
+        let half = product(map, &correlation);
+        let gram = symmetric_product((half.view(), Shape::Full), (map.t(), Shape::Full));
         let (rows, whitening) = independent(&gram, floor * squared_norm(&correlation).sqrt())?;
         Ok(Self { map: select_rows(map, &rows), gram: part(&gram, &rows), rows, whitening })
     }
@@ -128,7 +138,7 @@ impl Kept {
 
 /// The variables that earlier ones do not determine to within `floor`, and their whitening.
 fn independent(gram: &Array2<f64>, floor: f64) -> Result<(Vec<usize>, Array2<f64>)> {
-    let lengths = |rows: &Array2<f64>| rows.map_axis(Axis(1), |row| row.dot(&row));
+    let lengths = |rows: &Array2<f64>| rows.pow2().sum_axis(Axis(1));
     let mut kept: Vec<usize> = (0..gram.nrows()).collect();
     loop {
         let gram = part(gram, &kept);
@@ -153,8 +163,12 @@ fn independent(gram: &Array2<f64>, floor: f64) -> Result<(Vec<usize>, Array2<f64
     }
 }
 
+/// These rows and columns of a symmetric matrix.
 fn part(matrix: &ArrayRef2<f64>, kept: &[usize]) -> Array2<f64> {
-    Array2::from_shape_fn((kept.len(), kept.len()), |(i, j)| matrix[[kept[i], kept[j]]])
+    if kept.iter().copied().eq(0..matrix.nrows()) {
+        return matrix.to_owned();
+    }
+    select_rows(&transposed(&select_rows(matrix, kept)), kept)
 }
 
 fn unresolved() -> crate::Error {

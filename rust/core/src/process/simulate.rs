@@ -9,7 +9,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 
 use super::doubling::{self, multiply};
 use super::normals::{Normals, scrambled};
-use super::{covariance_root, decay};
+use super::{covariance_root, decay, narrow};
 use crate::simd::{Lookahead, Padded, add_product, vectorised};
 use crate::{Result, require, threads};
 
@@ -101,14 +101,15 @@ impl Simulator {
         // Many short paths need no links, which would be as large as the output itself.
         let links = if per_path > 1 { paths * per_path } else { 0 };
         let mut nexts = Array2::zeros((links, states));
+        let together = if states <= narrow::WIDEST && length > 32 * BLOCK { 1 } else { GROUP };
         let segments = cut(out, &mut nexts, steps, length);
-        threads::for_each(groups(segments, paths * per_path), flops, |group| {
+        threads::for_each(groups(segments, paths * per_path, together), flops, |group| {
             self.advance(group, seed, start)
         })?;
         if let Some(leap) = leap {
             carry_starts(&mut nexts, per_path, &leap);
             let segments = cut(out, &mut nexts, steps, length).filter(|s| s.first_step > 0);
-            threads::for_each(groups(segments, links - paths), flops, |group| {
+            threads::for_each(groups(segments, links - paths, GROUP), flops, |group| {
                 self.add_traces(group)
             })?;
         }
@@ -126,6 +127,8 @@ impl Simulator {
         let states = self.states();
         let longest = GROUP_FLOPS / (GROUP * states * (100 + 4 * states));
         let blocks = (paths * steps / SEGMENTS).min(longest).div_ceil(BLOCK);
+        // Narrow segments advance one by one, so they are cut only for the threads.
+        let blocks = if states <= narrow::WIDEST { blocks.max(512) } else { blocks };
         // An odd count keeps the segments of a group out of each other's cache sets.
         let length = (blocks | 1) * BLOCK;
         if length >= steps || paths * steps < 4 * states {
@@ -140,12 +143,20 @@ impl Simulator {
         let mut state = self.stationary_states(&[(0, 0)]);
         let (mut leapt, mut next) = (state.clone(), state.clone());
         multiply(&mut leapt, state.view(), leap);
-        for _ in 0..length {
+        for step in 0..length {
+            if step % BLOCK == 0 && self.is_spent(state.row(0)) {
+                break;
+            }
             multiply(&mut next, state.view(), &self.drift);
             std::mem::swap(&mut state, &mut next);
         }
         let errors = state.row(0).iter().zip(leapt.row(0)).map(|(a, b)| (a - b).abs());
         errors.zip(&self.negligible).all(|(error, negligible)| error <= 1e5 * negligible)
+    }
+
+    /// Whether what is left of a state is lost in rounding.
+    fn is_spent(&self, trace: &[f64]) -> bool {
+        trace.iter().zip(&self.negligible).all(|(trace, negligible)| trace.abs() <= *negligible)
     }
 
     fn stationary_states(&self, streams: &[(u64, usize)]) -> Padded {
@@ -177,9 +188,30 @@ impl Simulator {
                 current.view_mut().row_mut(i).assign(&centred);
             }
         }
-        let mut next = current.clone();
-        let mut normals = Normals::new(&noise_streams, self.noise_root.rows());
-        for step in 0..longest(&group) / states {
+        if states <= narrow::WIDEST && longest(&group) >= BLOCK * states {
+            for (i, (segment, stream)) in group.iter_mut().zip(noise_streams).enumerate() {
+                let matrices = [&self.drift, &self.noise_root];
+                narrow::advance(current.row_mut(i), segment.rows, stream, matrices, &self.mean);
+                threads::check_interrupt()?;
+            }
+        } else {
+            self.advance_together(&mut group, &mut current, &noise_streams)?;
+        }
+        for (i, segment) in group.iter_mut().enumerate().filter(|(_, s)| !s.next.is_empty()) {
+            segment.next.copy_from_slice(current.row(i));
+        }
+        Ok(())
+    }
+
+    fn advance_together(
+        &self,
+        group: &mut [Segment],
+        current: &mut Padded,
+        streams: &[(u64, usize)],
+    ) -> Result<()> {
+        let (states, mut next) = (self.states(), current.clone());
+        let mut normals = Normals::new(streams, self.noise_root.rows());
+        for step in 0..longest(group) / states {
             if step % BLOCK == 0 {
                 threads::check_interrupt()?;
             }
@@ -198,10 +230,7 @@ impl Simulator {
             multiply(&mut next, current.view(), &self.drift);
             let (kicks, all) = (normals.draw(), |_| usize::MAX);
             add_product(&mut next, kicks, &self.noise_root, all, &mut Lookahead::default());
-            std::mem::swap(&mut current, &mut next);
-        }
-        for (i, segment) in group.iter_mut().enumerate().filter(|(_, s)| !s.next.is_empty()) {
-            segment.next.copy_from_slice(current.row(i));
+            std::mem::swap(current, &mut next);
         }
         Ok(())
     }
@@ -213,8 +242,7 @@ impl Simulator {
         group.iter().enumerate().for_each(|(i, s)| traces.row_mut(i).copy_from_slice(s.next));
         let mut next = traces.clone();
         for step in 0..longest(&group) / states {
-            let gone = |i| traces.row(i).iter().zip(&self.negligible).all(|(t, n)| t.abs() <= *n);
-            if step % BLOCK == 0 && (0..group.len()).all(gone) {
+            if step % BLOCK == 0 && (0..group.len()).all(|i| self.is_spent(traces.row(i))) {
                 break;
             }
             for (i, segment) in group.iter_mut().enumerate() {
@@ -261,8 +289,12 @@ fn cut<'a>(
     })
 }
 
-fn groups<T>(mut items: impl Iterator<Item = T>, count: usize) -> impl Iterator<Item = Vec<T>> {
-    (0..count.div_ceil(GROUP)).map(move |_| items.by_ref().take(GROUP).collect())
+fn groups<T>(
+    mut items: impl Iterator<Item = T>,
+    count: usize,
+    size: usize,
+) -> impl Iterator<Item = Vec<T>> {
+    (0..count.div_ceil(size)).map(move |_| items.by_ref().take(size).collect())
 }
 
 fn longest(group: &[Segment]) -> usize {

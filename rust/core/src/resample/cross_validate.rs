@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1, Zip, s};
 use super::Progress;
 use super::held_out::{Encoder, LatentCovariance, correlation};
 use crate::linalg::product;
-use crate::moments::{Accumulator, Moments, Transform};
+use crate::moments::{Moments, Transform, run_length, sum_run};
 use crate::pairs::{Axes, Options, row_products};
 use crate::rows::{Rows, chunks};
 use crate::{Error, Result, invalid, memory, require, threads};
@@ -102,7 +102,7 @@ fn encoder(axes: &Axes) -> Encoder<'_> {
 
 /// One pass over the rows.
 fn fold_moments(rows: &Rows, folds: &[usize], count: usize) -> Result<Vec<Moments>> {
-    let (width, longest) = (rows.width(), Accumulator::run_length(rows.width()));
+    let (width, longest) = (rows.width(), run_length(rows.width()));
     memory::check_square(width, count + 12)?;
     let mut runs = vec![Vec::new(); count];
     let mut start = 0;
@@ -114,7 +114,7 @@ fn fold_moments(rows: &Rows, folds: &[usize], count: usize) -> Result<Vec<Moment
     let sum_fold = |runs: &Vec<std::ops::Range<usize>>| {
         let sum = |run: usize| {
             let run = runs[run].clone();
-            Accumulator::new(width, run.len()).sum(rows, run, &Transform::default())
+            sum_run(rows, run, &Transform::default())
         };
         let total = threads::reduce(runs.len(), flops, sum, |total, next| total.merge(&next))?;
         Ok(total.unwrap_or_else(|| Moments::empty(width)))

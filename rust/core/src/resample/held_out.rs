@@ -27,7 +27,7 @@ impl Encoder<'_> {
     pub fn on_moments(&self, moments: &Moments) -> LatentCovariance {
         let encode = |rows| self.latent(&self.adjusted(rows));
         // Once for the covariance's rows and once for its columns.
-        self.blocks(&encode(encode(moments.covariance()).reversed_axes()))
+        self.blocks(&encode(encode(moments.clone().into_covariance()).reversed_axes()))
     }
 
     /// Never forms the rows' own covariance, which may be too large or too ill-conditioned.
@@ -128,7 +128,8 @@ pub(super) fn shrunk_correlations(
     let inverse = spread.mapv(|spread| if spread > 0.0 { 1.0 / spread } else { 0.0 });
     let (found, variances) = match unseen {
         Unseen::Moments(moments) => {
-            let adjusted = encoder.adjusted(encoder.adjusted(moments.covariance()).reversed_axes());
+            let adjusted = encoder
+                .adjusted(encoder.adjusted(moments.clone().into_covariance()).reversed_axes());
             (encoder.on_moments(moments), &adjusted.diag() * &inverse * &inverse)
         }
         Unseen::Rows(rows) => {

@@ -111,7 +111,7 @@ impl Standardised {
             return Ok(None);
         }
         let moments = rows.moments(&Transform::default())?;
-        let (mean, covariance) = (moments.mean(), moments.covariance());
+        let (mean, covariance) = (moments.mean(), moments.clone().into_covariance());
         let spread = covariance.diag().sqrt();
         let correlation = covariance / &spread / spread.view().insert_axis(ndarray::Axis(1));
         let amplification = cholesky(&correlation).map(|lower| squared_norm(&invert_lower(&lower)));

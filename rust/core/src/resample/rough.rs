@@ -105,8 +105,8 @@ impl WithSimd for Sum<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
         let [left, right] = self.tables;
-        let last = self.terms.as_flattened().iter().fold(0, |last, &row| row.max(last));
-        assert!((last as usize) < left.rows.min(right.rows));
+        let last = self.terms.iter().fold([0, 0], |[a, b], &[i, j]| [i.max(a), j.max(b)]);
+        assert!((last[0] as usize) < left.rows && (last[1] as usize) < right.rows);
         assert!(self.out.rows() <= left.stride && self.out.columns() <= right.stride);
         for terms in self.terms.chunks(TERMS) {
             for row in (0..self.out.rows()).step_by(BAND) {

@@ -48,6 +48,10 @@ impl Shuffles {
         self.classes.iter().map(|class| class.units * class.size).sum()
     }
 
+    pub fn flips(&self) -> bool {
+        self.classes.iter().any(|class| class.flip)
+    }
+
     /// The number of distinct shifts of a single series, if there are no more than were asked for.
     fn every_shift(&self) -> Option<usize> {
         match self.classes[..] {
@@ -90,8 +94,16 @@ impl Shuffles {
                 }
             }
             if flip {
-                for unit in out.signs[rows.clone()].chunks_mut(size) {
-                    unit.fill(if random.random() { 1.0 } else { -1.0 });
+                for units in out.signs[rows.clone()].chunks_mut(64 * size) {
+                    let bits: u64 = random.random();
+                    let sign = |unit: usize| f64::from_bits(1_f64.to_bits() | bits >> unit << 63);
+                    match size {
+                        1 => units.iter_mut().enumerate().for_each(|(i, row)| *row = sign(i)),
+                        _ => units
+                            .chunks_mut(size)
+                            .enumerate()
+                            .for_each(|(i, rows)| rows.fill(sign(i))),
+                    }
                 }
             }
             start = rows.end;

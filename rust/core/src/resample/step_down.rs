@@ -13,13 +13,14 @@
 
 use std::f64::consts::LN_2;
 
-use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, concatenate, s};
 
 use super::rough::{LARGEST, Rough, Sum};
 use super::shuffle::{Arrangement, Shuffles};
 use super::{Progress, Scores};
 use crate::linalg::{cholesky, gram, invert_lower, product};
 use crate::rows::chunks;
+use crate::simd::vectors::add_multiple;
 use crate::simd::{Lookahead, Padded, add_product, vectorised};
 use crate::{Result, invalid, memory, require, threads};
 
@@ -62,7 +63,7 @@ pub fn step_down(
     let deepest = if scores.shrunk { pairs.min(needed) } else { pairs };
     let mut depth = if scores.shrunk && pairs > ALWAYS_TESTED { deepest.min(4) } else { deepest };
     loop {
-        let problem = Problem::new(scores, depth)?;
+        let problem = Problem::new(scores, depth, shuffles.flips())?;
         let unmoved = problem.multiply(&Arrangement::identity(rows), progress)?;
         let observed = problem.tail_bits(unmoved, progress)?;
         let null = problem.null(shuffles, &observed, progress)?;
@@ -87,7 +88,8 @@ pub fn step_down(
 struct Problem {
     left: Array2<f64>,
     right: Array2<f64>,
-    /// Both in single precision, if the bits that chance gives are few enough for it.
+    /// Both in single precision, if the bits that chance gives are few enough for it. Where signs
+    /// flip, the rows of `right` are followed by their negatives.
     rough: Option<[Rough; 2]>,
     removed: usize,
     depth: usize,
@@ -95,7 +97,7 @@ struct Problem {
 }
 
 impl Problem {
-    fn new(scores: &Scores, depth: usize) -> Result<Self> {
+    fn new(scores: &Scores, depth: usize, flips: bool) -> Result<Self> {
         let removed = scores.removed.ncols();
         let table = |side: &Array2<f64>| -> Result<Array2<f64>> {
             let steps = if scores.shrunk { depth } else { 0 };
@@ -117,7 +119,10 @@ impl Problem {
         let suits = left.nrows() >= FEWEST_ROUGH_ROWS.max(scores.x.ncols() * scores.y.ncols() / 2)
             && left.nrows() * entries <= 64 * LARGEST
             && left.nrows() * (left.ncols() + 8) <= LARGEST;
-        let rough = suits.then(|| [Rough::new(&left), Rough::new(&right)]);
+        let rough = suits.then(|| match flips {
+            true => [Rough::new(&left), Rough::new(&concatenate![Axis(0), right, -&right])],
+            false => [Rough::new(&left), Rough::new(&right)],
+        });
         Ok(Self { left, right, rough, removed, depth, shrunk: scores.shrunk })
     }
 
@@ -134,7 +139,7 @@ impl Problem {
         let flops = 2.0 * self.left.len() as f64 * (self.right.ncols() + 8) as f64;
         let per_task = ((TASK_FLOPS / flops) as usize).clamp(1, 64);
         let tasks = null.axis_chunks_iter_mut(Axis(0), per_task).enumerate();
-        let flips = shuffles.classes.iter().any(|class| class.flip);
+        let flips = shuffles.flips();
         threads::for_each(tasks, flops * count as f64, |(task, mut results)| {
             let mut drawn = Arrangement::identity(self.left.nrows());
             for (mut result, index) in results.outer_iter_mut().zip(task * per_task..) {
@@ -198,16 +203,13 @@ impl Problem {
     fn multiply_roughly(&self, arrangement: &Arrangement, flips: bool) -> Option<Padded> {
         let tables = self.rough.as_ref()?.each_ref();
         let mut cross = Padded::zeros(self.left.ncols(), self.right.ncols());
-        let all = (0..).zip(&arrangement.sources).map(|(row, &source)| [row, source as u32]);
-        let mut by_sign = [all.collect::<Vec<_>>(), Vec::new()];
-        if flips {
-            for term in std::mem::take(&mut by_sign[0]) {
-                by_sign[usize::from(arrangement.signs[term[0] as usize] < 0.0)].push(term);
-            }
-        }
-        for (terms, factor) in by_sign.iter().zip([1.0, -1.0]) {
-            Sum { out: &mut cross, factor, tables, terms, triangle: false }.add();
-        }
+        let negated = if flips { self.right.nrows() } else { 0 };
+        let rows = (0..).zip(&arrangement.sources).zip(&arrangement.signs);
+        let term = |((row, source), sign): ((u32, &usize), &f64)| {
+            [row, (source + negated * usize::from(sign.is_sign_negative())) as u32]
+        };
+        let terms = &rows.map(term).collect::<Vec<_>>();
+        Sum { out: &mut cross, factor: 1.0, tables, terms, triangle: false }.add();
         Some(cross)
     }
 }
@@ -246,15 +248,10 @@ fn reflect_back(cross: &mut Padded, pivot: usize, end: usize) {
             multipliers.iter_mut().for_each(|entry| *entry *= scale);
             for row in rest.chunks_exact_mut(stride) {
                 let factor = row[pivot];
-                subtract_multiple(&mut row[pivot + 1..], factor, multipliers);
+                add_multiple(&mut row[pivot + 1..], -factor, multipliers);
             }
         },
     );
-}
-
-#[inline(always)]
-fn subtract_multiple(target: &mut [f64], factor: f64, source: &[f64]) {
-    target.iter_mut().zip(source).for_each(|(target, source)| *target -= factor * source);
 }
 
 /// `I − crossᵗ · cross`, whose determinant gives the bits.
@@ -292,7 +289,7 @@ fn nested_bits(cross: &mut Padded, first: usize, bits: &mut [f64]) {
                     let (head, rest) = form.split_at_mut((pivot + 1) * stride);
                     let multipliers = &cross.row(first + pivot)[first + pivot + 1..];
                     for (row, &factor) in rest.chunks_exact_mut(stride).zip(multipliers) {
-                        subtract_multiple(row, factor, &head[pivot * stride..]);
+                        add_multiple(row, -factor, &head[pivot * stride..]);
                     }
                 }
                 for i in 0..size {
@@ -306,7 +303,7 @@ fn nested_bits(cross: &mut Padded, first: usize, bits: &mut [f64]) {
                 total -= share.ln() / (2.0 * LN_2);
                 bits[pivot] = total;
                 for (row, factor) in rest.chunks_exact_mut(stride).zip(&head[..pivot]) {
-                    subtract_multiple(row, factor / share, &head[..stride]);
+                    add_multiple(row, -factor / share, &head[..stride]);
                 }
             }
         },

@@ -6,13 +6,15 @@ use ndarray::{ArrayView1, ArrayView2, Axis, Slice};
 
 use super::{Block, Rows, Shift, all_finite, chunks};
 use crate::linalg::{Shape, multiply_into};
-use crate::simd::{Lookahead, Padded, add_product, vectorised};
+use crate::simd::{Lookahead, Padded, add_product, project, vectorised};
 use crate::{Result, memory, require, threads};
 
 /// From this many outputs on, a library product's packing pays for itself.
 const LIBRARY_OUTPUTS: usize = 96;
 const LIBRARY_BLOCK_ROWS: usize = 256;
 const FEW_OUTPUTS: usize = 8;
+/// With more outputs, centring each row again for every few costs more than copying it.
+const IN_PLACE_OUTPUTS: usize = 24;
 const TASK_FLOPS: usize = 2_000_000;
 
 /// `row ↦ matrix · (row − centre) + offset`. Centring comes first, so a large mean costs no digits.
@@ -47,13 +49,15 @@ impl Affine<'_> {
         let capacity = capacity.min(rows.len().max(1));
         let task_rows = capacity * (TASK_FLOPS / (capacity * width * (outputs + 8))).max(1);
         let transposed = (!by_columns).then(|| Padded::from_view(self.matrix.t()));
+        let plain = rows.as_plain().filter(|_| outputs <= IN_PLACE_OUTPUTS);
         let tasks = chunks(0..rows.len(), task_rows).zip(out.chunks_mut(task_rows * outputs));
         let flops = rows.len() as f64 * (width * (2 * outputs + 16) + 16 * outputs) as f64;
-        threads::for_each(tasks, flops, |(range, out)| {
+        threads::for_each(threads::apart(tasks), flops, |(range, out)| {
             let blocks = chunks(range, capacity).zip(out.chunks_mut(capacity * outputs));
-            let finite = match &transposed {
-                Some(transposed) => self.by_rows(rows, transposed, capacity, blocks),
-                None => self.by_columns(rows, capacity, blocks),
+            let finite = match (&transposed, plain) {
+                (Some(transposed), Some(plain)) => self.in_place(plain, transposed, blocks),
+                (Some(transposed), None) => self.by_rows(rows, transposed, capacity, blocks),
+                (None, _) => self.by_columns(rows, capacity, blocks),
             };
             if !finite {
                 rows.usable(|_, _| ())?;
@@ -91,6 +95,27 @@ impl Affine<'_> {
                 add_product(&mut image, centred, transposed, |_| outputs, &mut block.lookahead);
             }
             write_shifted(&image, &offset, out);
+            all_finite(out)
+        })
+    }
+
+    /// As [`Self::by_rows`], without a copy.
+    fn in_place<'out>(
+        &self,
+        rows: ArrayView2<f64>,
+        transposed: &Padded,
+        mut blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
+    ) -> bool {
+        let (centre, offset) =
+            (self.centre.to_vec(), Padded::from_view(self.offset.insert_axis(Axis(0))));
+        blocks.all(|(range, out)| {
+            project(
+                out,
+                rows.slice_axis(Axis(0), Slice::from(range)),
+                &centre,
+                transposed,
+                &offset,
+            );
             all_finite(out)
         })
     }

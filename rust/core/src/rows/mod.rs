@@ -10,7 +10,7 @@ use std::ops::Range;
 pub use affine::Affine;
 pub use block::Block;
 pub use copy::Shift;
-use ndarray::{Array1, ArrayView1};
+use ndarray::{Array1, ArrayView1, ArrayView2};
 pub use table::{Panel, Table, Values};
 
 use crate::simd::vectors::all_within;
@@ -201,6 +201,14 @@ impl<'a> Rows<'a> {
                 first += panel.values.dim().1;
             }
         }
+    }
+
+    /// The rows, if they are one float64 array whose rows are contiguous.
+    fn as_plain(&self) -> Option<ArrayView2<'a, f64>> {
+        let [(_, tables)] = &self.pieces[..] else { return None };
+        let [table] = &tables[..] else { return None };
+        let [Panel { values: Values::F64(view), .. }] = table.panels() else { return None };
+        (view.strides()[1] == 1).then_some(*view)
     }
 
     /// Whether every column lies in consecutive memory, as in Fortran order and data frames.

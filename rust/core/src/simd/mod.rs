@@ -3,7 +3,9 @@
 mod lookahead;
 mod padded;
 mod product;
+mod project;
 mod substitute;
+mod transpose;
 pub mod vectors;
 
 use std::sync::OnceLock;
@@ -11,8 +13,10 @@ use std::sync::OnceLock;
 pub use lookahead::Lookahead;
 pub use padded::{LINE, Padded};
 pub use product::add_product;
+pub use project::project;
 use pulp::Arch;
 pub use substitute::substitute;
+pub use transpose::transpose_into;
 
 /// Every instruction set that this processor has, by name, the best last.
 pub fn available() -> Vec<(&'static str, Arch)> {

@@ -24,7 +24,7 @@ impl Padded {
         let mut lines_per_row = columns.div_ceil(LINE).max(1);
         // Rows a multiple of 512 bytes apart would crowd into a few cache sets.
         lines_per_row += usize::from(lines_per_row.is_multiple_of(8));
-        let lines = vec![Line([0.0; LINE]); rows.max(1).next_multiple_of(LINE) * lines_per_row];
+        let lines = bytemuck::zeroed_vec(rows.max(1).next_multiple_of(LINE) * lines_per_row);
         Self { lines, rows, columns, stride: lines_per_row * LINE }
     }
 

@@ -8,7 +8,7 @@ use pulp::Simd;
 use super::batch::{Batch, Origin};
 use super::lanes::{LANES, interleave};
 use crate::Result;
-use crate::moments::{Accumulator, Source, Transform};
+use crate::moments::{Source, Transform, run_length, sum_run};
 use crate::pairs::{self, Answer, Covariance, Options, Sample};
 use crate::rows::Rows;
 
@@ -131,12 +131,11 @@ impl Members for Tables<'_> {
         batch: &mut Batch<S>,
     ) -> Result<[Sample; LANES]> {
         let (width, transform) = (batch.mean.len(), Transform::default());
-        let mut accumulator = Accumulator::new(width, self.len);
         let mut samples = [Sample::default(); LANES];
         for (lane, member) in members.enumerate() {
             let moments = (self.rows)(member).and_then(|rows| {
-                if self.len <= Accumulator::run_length(width) {
-                    accumulator.sum(&rows, 0..self.len, &transform)
+                if self.len <= run_length(width) {
+                    sum_run(&rows, 0..self.len, &transform)
                 } else {
                     rows.moments(&transform)
                 }

@@ -36,15 +36,9 @@ pub fn solve<R: Results>(members: &impl Members, options: &Options, mut results:
     let size = (TASK_FLOPS / each).ceil() as usize;
     let size = if origin.is_some() { size.next_multiple_of(4 * LANES) } else { size };
     let tasks = chunks(0..members.count(), size).map(|range| (results.take(range.len()), range));
-    // Threads that first touch the same huge page of a result each clear one, so keep them apart.
-    let mut tasks: Vec<_> = tasks.collect();
-    if tasks.len() > 2 {
-        let region = tasks.len().div_ceil(threads::thread_count());
-        tasks.sort_by_key(|(_, range)| range.start / size % region);
-    }
     let flops = if each < LARGE_FLOPS { each * members.count() as f64 } else { 0.0 };
     let refusals = Refusals::default();
-    threads::for_each(tasks, flops, |(results, range)| {
+    threads::for_each(threads::apart(tasks), flops, |(results, range)| {
         let task = Task { members, range, options, origin, results, refusals: &refusals };
         simd::arch().dispatch(task)?;
         threads::check_interrupt()

@@ -39,7 +39,7 @@ impl WithSimd for LanesMatchSingles {
         for (lane, bits) in bits.into_iter().enumerate() {
             let given = Covariance::new(matrices.index_axis(Axis(0), lane), p);
             let alone: Pairs =
-                pairs::solve(Joint::from_covariance(&given).unwrap(), &options).unwrap();
+                pairs::solve(Joint::from_covariance(&given).unwrap(), options).unwrap();
             assert!(batch.is_sound(lane) && (bits - alone.mutual_information()).abs() < 1e-12);
             for (side, expected) in batch.sides.iter().zip([&alone.x, &alone.y]) {
                 let mut found = Array2::zeros(expected.map.dim());

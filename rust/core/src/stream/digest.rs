@@ -8,7 +8,7 @@ use super::range::{is_moderate, mark_underflow};
 use super::settings::{Memory, Settings};
 use super::total::Total;
 use super::window::Block;
-use crate::moments::{Accumulator, Moments, Source, Transform};
+use crate::moments::{Moments, Source, Transform, run_length, sum_run};
 use crate::rows::{Rows, Table, chunks};
 use crate::{Result, memory, threads};
 
@@ -100,12 +100,12 @@ impl Settings {
             for range in chunks(run.clone(), block) {
                 held.clear();
                 held.append(chunk, range, &mut scratch)?;
-                total.extend(&Total::of(&held, &mut summer, halflife)?, held.len(), halflife);
+                total.extend(Total::of(&held, &mut summer, halflife)?, held.len(), halflife);
             }
             Ok((total, run.len()))
         };
         let join = |(total, span): &mut (Total, usize), (later, later_span): (Total, usize)| {
-            total.extend(&later, later_span, halflife);
+            total.extend(later, later_span, halflife);
             *span += later_span;
         };
         let whole = threads::reduce(len.div_ceil(size), flops(&chunk.rows), task, join)?;
@@ -150,13 +150,11 @@ fn flops(rows: &Rows) -> f64 {
 /// The moments, unchecked. A chunk that a fit would sum in one run is shared out all the same.
 fn sum_in_place(rows: &Rows) -> Result<Moments> {
     let (len, width, transform) = (rows.len(), rows.width(), Transform::default());
-    if len > Accumulator::run_length(width) || len < 32 * width || len < 1024 {
+    if len > run_length(width) || len < 32 * width || len < 1024 {
         return rows.moments(&transform);
     }
     let runs = (len / 1024).next_multiple_of(2);
-    let sum = |run: usize| {
-        Accumulator::new(width, len).sum(rows, len * run / runs..len * (run + 1) / runs, &transform)
-    };
+    let sum = |run: usize| sum_run(rows, len * run / runs..len * (run + 1) / runs, &transform);
     let total = threads::reduce(runs, flops(rows), sum, |total, next| total.merge(&next))?;
     Ok(total.unwrap_or_else(|| Moments::empty(width)))
 }

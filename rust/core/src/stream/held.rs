@@ -7,7 +7,7 @@ use ndarray::{ArrayView1, ArrayView2, aview1};
 use super::range::{all_fit, check_values, check_weights, scale_weights, sum_checked};
 use crate::Result;
 use crate::linalg::unit_scale;
-use crate::moments::{Accumulator, Moments};
+use crate::moments::Moments;
 use crate::rows::{Missing, Rows, Table, Values, chunks};
 use crate::simd::Padded;
 
@@ -121,8 +121,6 @@ impl Held {
 
 /// What it takes to sum held rows.
 pub struct Summer {
-    /// Made when first needed, which for a merged or restored stream may be never.
-    accumulator: Option<Accumulator>,
     width: usize,
     missing: Missing,
     halflife: Option<f64>,
@@ -132,7 +130,7 @@ pub struct Summer {
 
 impl Summer {
     pub fn new(width: usize, missing: Missing, halflife: Option<f64>) -> Self {
-        Self { accumulator: None, width, missing, halflife, decay: Vec::new() }
+        Self { width, missing, halflife, decay: Vec::new() }
     }
 
     /// The moments of all but the first `skipped` rows, as of the last one.
@@ -143,10 +141,8 @@ impl Summer {
         }
         let rows = Rows::new(vec![Table::new("rows", held.view(self.width))])?;
         let rows = rows.with_missing(self.missing);
-        let accumulator =
-            self.accumulator.get_or_insert_with(|| Accumulator::new(self.width, usize::MAX));
         if self.halflife.is_none() && held.weights.iter().all(|&weight| weight == 1.0) {
-            return sum_checked(accumulator, &rows, run, None);
+            return sum_checked(&rows, run, None);
         }
         let mut weights = held.weights.clone();
         if let Some(halflife) = self.halflife {
@@ -158,7 +154,7 @@ impl Summer {
         let scale = unit_scale(weights[skipped..].iter().fold(0.0, |most, &w| w.max(most)));
         weights.iter_mut().for_each(|weight| *weight *= scale);
         let (rows, weights) = (rows.reweighted(aview1(&weights)), Some(aview1(&weights)));
-        let mut moments = sum_checked(accumulator, &rows, run, weights)?;
+        let mut moments = sum_checked(&rows, run, weights)?;
         scale_weights(&mut moments, 1.0 / scale);
         Ok(moments)
     }

@@ -30,7 +30,7 @@ use total::Total;
 use window::{Block, Window};
 
 use crate::moments::Moments;
-use crate::rows::{Panel, Table, Values};
+use crate::rows::{Panel, Table, Values, all_finite};
 use crate::simd::Padded;
 use crate::threads::uninterrupted;
 use crate::{Result, require};
@@ -57,6 +57,7 @@ pub struct Stream {
 pub struct Share {
     settings: Settings,
     moments: Moments,
+    open: Held,
     precision: Vec<f64>,
 }
 
@@ -177,7 +178,7 @@ impl Stream {
             self.close_block()?;
             match (&mut self.past, body) {
                 (Past::Total(total), Body::Total(later, span)) => {
-                    total.extend(&later, span, self.settings.halflife());
+                    total.extend(later, span, self.settings.halflife());
                 }
                 (Past::Window(window), Body::Blocks(blocks)) => {
                     blocks.into_iter().for_each(|block| window.push(block));
@@ -232,6 +233,11 @@ impl Stream {
 
     /// The moments of the rows that count now. Only scratch space changes.
     pub fn moments(&mut self) -> Result<Moments> {
+        self.moments_with(true)
+    }
+
+    /// Without a window, the open block can be left out.
+    fn moments_with(&mut self, open_block: bool) -> Result<Moments> {
         crate::memory::check_square(self.settings.width(), 8)?;
         let Self { past, open, run, summer, settings, .. } = self;
         match past {
@@ -239,7 +245,7 @@ impl Stream {
             Past::Total(total) => {
                 let mut total = total.clone();
                 run.as_ref().inspect(|run| total.moments.merge(&run.moments()));
-                if !open.is_empty() {
+                if open_block && !open.is_empty() {
                     add_open(&mut total, open, summer, settings)?;
                 }
                 Ok(total.into_moments())
@@ -253,17 +259,18 @@ impl Stream {
 
     /// What [`Self::merged`] needs of each stream, so that only one is locked at a time.
     pub fn share(&mut self) -> Result<Share> {
-        Ok(Share {
-            moments: self.moments()?,
-            settings: self.settings,
-            precision: self.precision.clone(),
-        })
+        // Summed later, both streams' open rows make one product. Incomplete ones could not pass.
+        let deferred = all_finite(&self.open.values);
+        let open = if deferred { self.open.clone() } else { Held::default() };
+        let (settings, precision) = (self.settings, self.precision.clone());
+        Ok(Share { moments: self.moments_with(!deferred)?, open, settings, precision })
     }
 
     /// A stream with the first one's settings that holds the rows of both, and is not in the middle
     /// of a trajectory.
     pub fn merged(first: Share, second: Share) -> Result<Self> {
-        let (Share { settings, mut moments, precision }, other) = (first, second.settings);
+        let (Share { settings, mut moments, mut open, precision }, other) =
+            (first, second.settings);
         require!(
             settings.memory == Memory::Forever && other.memory == Memory::Forever,
             "streams with a halflife or a window cannot be merged, because their rows have no \
@@ -276,10 +283,13 @@ impl Stream {
             other.table_widths()
         );
         require!(settings.lag == other.lag, "the streams differ in lag; merge streams of one lag");
-        moments.merge(&second.moments);
+        moments.absorb(second.moments);
+        open.values.extend(second.open.values);
+        open.weights.extend(second.open.weights);
         let mut merged =
-            Self { precision, ..Self::after(settings, Past::Total(Total::new(moments))) };
+            Self { precision, open, ..Self::after(settings, Past::Total(Total::new(moments))) };
         merged.coarsen(second.precision);
+        merged.settle()?;
         Ok(merged)
     }
 }
@@ -291,6 +301,6 @@ fn add_open(
     settings: &Settings,
 ) -> Result<()> {
     let later = uninterrupted(|| Total::of(open, summer, settings.halflife()))?;
-    total.extend(&later, open.len(), settings.halflife());
+    total.extend(later, open.len(), settings.halflife());
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView1;
 
-use crate::moments::{Accumulator, Moments, Transform};
+use crate::moments::{Moments, Transform, sum_run};
 use crate::rows::{Missing, Rows, chunks};
 use crate::simd::vectors::all_within;
 use crate::simd::{Padded, vectorised};
@@ -55,19 +55,18 @@ pub fn is_moderate(moments: &Moments) -> bool {
 
 /// The moments of checked rows, whose weights, if they have any, are `weights` and at most 2.
 pub fn sum_checked(
-    accumulator: &mut Accumulator,
     rows: &Rows,
     run: Range<usize>,
     weights: Option<ArrayView1<f64>>,
 ) -> Result<Moments> {
-    let mut moments = accumulator.sum(rows, run.clone(), &Transform::default())?;
+    let mut moments = sum_run(rows, run.clone(), &Transform::default())?;
     if !moments.is_finite() {
         // The sums overflowed, but their average cannot: count each row for less.
         let scale = 1.0 / (4 * run.len()).next_power_of_two() as f64;
         let (unit, lighter) = (ndarray::aview0(&scale), weights.map(|weights| &weights * scale));
         let lighter = lighter.as_ref().map(|w| w.view()).or_else(|| unit.broadcast(rows.len()));
         let rows = rows.reweighted(lighter.expect("a number broadcasts to any length"));
-        moments = accumulator.sum(&rows, run.clone(), &Transform::default())?;
+        moments = sum_run(&rows, run.clone(), &Transform::default())?;
         scale_weights(&mut moments, 1.0 / scale);
     }
     mark_underflow(&mut moments, rows, run);

@@ -57,9 +57,9 @@ impl Reading {
         Ok(self.moments.mean())
     }
 
-    pub fn matrix(&self) -> Result<Array2<f64>> {
+    pub fn matrix(self) -> Result<Array2<f64>> {
         self.check()?;
-        Ok(self.moments.covariance())
+        Ok(self.moments.into_covariance())
     }
 
     pub fn solve<A: Answer>(&self, options: &Options) -> Result<A> {

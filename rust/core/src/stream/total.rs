@@ -31,12 +31,12 @@ impl Total {
     }
 
     /// Adds the `span` rows that came next.
-    pub fn extend(&mut self, later: &Self, span: usize, halflife: Option<f64>) {
+    pub fn extend(&mut self, later: Self, span: usize, halflife: Option<f64>) {
         if let Some(halflife) = halflife {
             scale_weights(&mut self.moments, decay(span, halflife));
             self.sizeable.iter_mut().zip(&later.sizeable).for_each(|(own, later)| *own |= later);
         }
-        self.moments.merge(&later.moments);
+        self.moments.absorb(later.moments);
     }
 
     /// The moments, with each column that has faded away made exactly constant.

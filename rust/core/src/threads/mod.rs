@@ -113,6 +113,17 @@ pub fn for_each<T: Send>(
     first.map_or(Ok(()), |(_, error)| Err(error))
 }
 
+/// Reorders tasks that fill consecutive parts of a fresh array, so that each thread has a region.
+/// Threads that first touch the same huge page would each clear one.
+pub fn apart<T>(tasks: impl Iterator<Item = T>) -> impl ExactSizeIterator<Item = T> {
+    let mut tasks: Vec<_> = tasks.enumerate().collect();
+    if tasks.len() > 2 {
+        let region = tasks.len().div_ceil(thread_count());
+        tasks.sort_by_key(|(index, _)| index % region);
+    }
+    tasks.into_iter().map(|(_, task)| task)
+}
+
 /// Runs `task` on every item, for short work that cannot fail and is not interrupted.
 ///
 /// Each thread starts on its own run of neighbouring items, so that loops over the same data find it

@@ -85,7 +85,7 @@ impl Measure for Covariance {
     fn record_alone(&mut self, moments: &Moments, out: &mut [f64]) -> Result<()> {
         Sample::counted(moments.rows, moments.weight, moments.dropped)?;
         check_resolved(moments)?;
-        out.copy_from_slice(moments.covariance().as_slice().unwrap_or_default());
+        out.copy_from_slice(moments.clone().into_covariance().as_slice().unwrap_or_default());
         Ok(())
     }
 }

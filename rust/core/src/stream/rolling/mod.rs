@@ -12,7 +12,7 @@ use tiles::{Tiles, tile_size};
 
 use super::held::Chunk;
 use super::range::{SMALLEST_VARIANCE, check_values, too_small};
-use crate::moments::{Accumulator, Moments};
+use crate::moments::Moments;
 use crate::pairs::{Options, solver_flops};
 use crate::rows::{Missing, Rows, chunks};
 use crate::simd::Padded;
@@ -203,7 +203,6 @@ impl<M: Measure> Task<'_, '_, M> {
     fn by_tiles<S: Simd>(&mut self, rows: &Rows, mut batch: Batch<S>, size: usize) -> Result<()> {
         let (windows, mut done) = (self.windows, 0_usize);
         let mut tiles = Tiles::new(batch.covariance.simd, rows.width(), size, windows.step);
-        let mut accumulator = Accumulator::new(rows.width(), windows.length);
         let cores = windows.cores(size);
         slide(rows, cores, &mut |core| {
             tiles.set_core(done % LANES, &core);
@@ -229,7 +228,7 @@ impl<M: Measure> Task<'_, '_, M> {
                 for (lane, window) in awkward {
                     let moments = match batch.moments(lane) {
                         moments if accurate[lane] || moments.rows < 2 => moments,
-                        _ => slide::sum(&mut accumulator, rows, windows.rows(window))?,
+                        _ => slide::sum(rows, windows.rows(window))?,
                     };
                     let dropped = windows.length as u64 - moments.rows;
                     self.record_alone(window, &Moments { dropped, ..moments })?;

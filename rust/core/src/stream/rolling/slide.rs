@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::moments::{Accumulator, Moments};
+use crate::moments::{Moments, run_length};
 use crate::rows::{Rows, chunks};
 use crate::stream::range::sum_checked;
 use crate::{Result, threads};
@@ -37,11 +37,11 @@ impl Windows {
 }
 
 /// The moments of any run of checked rows.
-pub fn sum(accumulator: &mut Accumulator, rows: &Rows, run: Range<usize>) -> Result<Moments> {
-    let mut parts = chunks(run, Accumulator::run_length(rows.width()));
-    let mut total = sum_checked(accumulator, rows, parts.next().unwrap_or_default(), None)?;
+pub fn sum(rows: &Rows, run: Range<usize>) -> Result<Moments> {
+    let mut parts = chunks(run, run_length(rows.width()));
+    let mut total = sum_checked(rows, parts.next().unwrap_or_default(), None)?;
     for part in parts {
-        total.merge(&sum_checked(accumulator, rows, part, None)?);
+        total.merge(&sum_checked(rows, part, None)?);
         threads::check_interrupt()?;
     }
     Ok(total)
@@ -56,11 +56,10 @@ pub fn slide(
     let (Windows { step, length, count, .. }, width) = (windows, rows.width());
     let tile = count.min(length / step).min((TILE_NUMBERS / (width * width)).clamp(4, 1024));
     if tile < 3 {
-        let mut accumulator = Accumulator::new(width, length);
-        return (0..count).try_for_each(|i| visit(sum(&mut accumulator, rows, windows.rows(i))?));
+        return (0..count).try_for_each(|i| visit(sum(rows, windows.rows(i))?));
     }
-    let (mut accumulator, mut first) = (Accumulator::new(width, step), 0);
-    let mut piece = |start: usize| sum(&mut accumulator, rows, start..start + step);
+    let mut first = 0;
+    let piece = |start: usize| sum(rows, start..start + step);
     slide(rows, windows.cores(tile), &mut |core| {
         let mut suffixes = vec![core];
         for window in (first..first + tile - 1).rev() {
