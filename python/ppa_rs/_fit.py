@@ -302,7 +302,7 @@ def _fit_covariance(
     bits_only: bool,
 ) -> Any:
     names = None
-    if is_frame(matrix):
+    if type(matrix) is not np.ndarray and is_frame(matrix):
         matrix = as_table(matrix, "matrix")
         names = names_of(matrix)
         if mean is not None and is_frame(mean):

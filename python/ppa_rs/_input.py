@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence, Sized
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -237,8 +237,8 @@ def _compare_labels(first_name: str, first: Any, name: str, index: Any) -> None:
 
 def as_floats(values: ArrayLike, name: str) -> tuple[Floats, float]:
     """A plain float64 array of any shape, and the machine epsilon of what it was made from."""
-    if is_plain(values) and cast(Floats, values).dtype == _FLOAT64:
-        return cast(Floats, values), EPSILON
+    if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.aligned:
+        return values, EPSILON
     array, precision = as_numbers(values, name)
     return array.astype(np.float64, copy=False), precision
 

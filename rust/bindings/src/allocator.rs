@@ -1,6 +1,6 @@
 //! The system's allocator, asking for huge pages for large matrices as NumPy does.
 //!
-//! Faulting in small pages, and finding them again, took a seventh of a large fit.
+//! Faulting in small pages took about a tenth of a large fit.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 

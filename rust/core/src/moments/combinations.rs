@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
 use crate::rows::{Block, Rows, Shift, chunks};
-use crate::simd::{Lookahead, Padded, add_product};
+use crate::simd::{Lookahead, Padded, add_product, set_product};
 use crate::{Result, threads};
 
 const BLOCKS_PER_TASK: usize = 32;
@@ -38,9 +38,8 @@ pub fn combination_products(
                 rows.load_every_row(range, &mut block, Some(&mut shift));
             }
             let Block { values, len, lookahead, .. } = &mut block;
-            image.clear();
             let side = values.view().slice_move(s![..*len, first..first + width]);
-            add_product(&mut image, side, &transposed, |_| count, lookahead);
+            set_product(&mut image, side, &transposed, lookahead);
             let left = image.view().slice_move(s![..*len, ..]).reversed_axes();
             add_product(
                 &mut with_columns,

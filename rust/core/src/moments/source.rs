@@ -1,5 +1,7 @@
 //! Rows that can be read again, wherever they live, and what a second reading does to them.
 
+use std::ops::Range;
+
 use ndarray::{Array1, Array2};
 
 use super::accumulator::{LIBRARY_WIDTH, SHARED_PRODUCT_WIDTH};
@@ -67,6 +69,18 @@ pub trait Source {
     }
 }
 
+/// Equal runs, and an even number of them, so that no thread is left with a stub. Rows that would
+/// fit one run are divided all the same, as far as that pays for the merging.
+fn run_count(len: usize, width: usize) -> usize {
+    let needed = len.div_ceil(run_length(width));
+    let least_rows = if width < LIBRARY_WIDTH { 256 } else { 4 * width };
+    if needed < 2 && (len < least_rows || len * width * (width + 32) < 3_000_000) {
+        return needed;
+    }
+    let affordable = (len / (8 * width).max(1024)).min(8);
+    needed.max(affordable).next_multiple_of(2)
+}
+
 impl Source for Rows<'_> {
     fn widths(&self) -> &[usize] {
         Rows::widths(self)
@@ -78,18 +92,23 @@ impl Source for Rows<'_> {
 
     fn moments(&self, transform: &Transform) -> Result<Moments> {
         let (len, width) = (self.len(), self.width());
-        memory::check_square(width, 3)?;
-        let runs = len.div_ceil(run_length(width));
-        // Equal runs, and an even number of them, so that no thread is left with a stub.
-        let runs = if runs > 1 { runs.next_multiple_of(2) } else { runs };
-        let sum = |run: usize| {
-            let run = len * run / runs..len * (run + 1) / runs;
-            sum_run(self, run, transform)
+        let (runs, flops) = (run_count(len, width), len as f64 * (width * (width + 32)) as f64);
+        memory::check_square(width, if runs > 1 { 5 } else { 3 })?;
+        let sum = |run: usize| sum_run(self, len * run / runs..len * (run + 1) / runs, transform);
+        let reduce = |runs: Range<usize>, flops: f64| -> Result<Moments> {
+            let sum = |run: usize| sum(runs.start + run);
+            let total = threads::reduce(runs.len(), flops, sum, |total, next| total.merge(&next))?;
+            Ok(total.unwrap_or_else(|| Moments::empty(width)))
         };
-        let flops = len as f64 * (width * (width + 32)) as f64;
-        let flops = if width < SHARED_PRODUCT_WIDTH { flops } else { 0.0 };
-        let total = threads::reduce(runs, flops, sum, |total, next| total.merge(&next))?;
-        Ok(total.unwrap_or_else(|| Moments::empty(width)))
+        if width < SHARED_PRODUCT_WIDTH || runs < 2 {
+            return reduce(0..runs, flops);
+        }
+        // Two runs at a time, with any further threads sharing their products.
+        let (first, second) =
+            threads::join(flops, || reduce(0..runs / 2, 0.0), || reduce(runs / 2..runs, 0.0));
+        let mut total = first?;
+        total.merge(&second?);
+        Ok(total)
     }
 
     fn magnitudes(&self) -> Result<Array1<f64>> {

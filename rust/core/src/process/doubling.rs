@@ -9,7 +9,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::decay::{Decay, UNFINISHED};
 use super::tail;
-use crate::simd::{Lookahead, Padded, add_product, transpose_into};
+use crate::simd::{Lookahead, Padded, add_product, set_product, transpose_into};
 use crate::{Result, threads};
 
 /// Whole tiles of the product kernel on every instruction set.
@@ -68,8 +68,7 @@ fn undivided_round(
 
 /// `out = left · right`.
 pub fn multiply(out: &mut Padded, left: ArrayView2<f64>, right: &Padded) {
-    out.clear();
-    add_product(out, left, right, |_| usize::MAX, &mut Lookahead::default());
+    set_product(out, left, right, &mut Lookahead::default());
 }
 
 /// `matrix^exponent` for a positive exponent, rounded alike on any thread count.
@@ -165,7 +164,7 @@ fn update_strip(
 
 fn times(left: &Padded, strip: &Padded) -> Padded {
     let mut out = Padded::zeros(left.rows(), strip.columns());
-    add_product(&mut out, left.view(), strip, |_| usize::MAX, &mut Lookahead::default());
+    multiply(&mut out, left.view(), strip);
     out
 }
 

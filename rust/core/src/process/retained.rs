@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayRef1, ArrayRef2, ArrayView2, Axis, s};
 
 use crate::linalg::{
-    Shape, cholesky, into_cholesky, invert_lower, product, select_rows, shaped_product,
+    Shape, cholesky, gram, into_cholesky, invert_lower, product, select_rows, shaped_product,
     squared_norm, svd, symmetric_product, transposed, unit_scale,
 };
 use crate::pairs::{Covariance, Joint, rules};
@@ -66,6 +66,12 @@ fn unit_rows(map: ArrayView2<f64>, spread: &ArrayRef1<f64>, name: &str) -> Resul
 fn row_space(rows: &Array2<f64>) -> Result<Array2<f64>> {
     if rows.is_empty() {
         return Ok(rows.clone());
+    }
+    let clearly_independent = |map: &Array2<f64>| squared_norm(map) < rules::ONE_PASS_AMPLIFICATION;
+    if let Some(map) =
+        into_cholesky(gram(rows)).map(|lower| invert_lower(&lower)).filter(clearly_independent)
+    {
+        return Ok(product(&map, rows));
     }
     let found = svd(rows, usize::MAX)?;
     let floor = 4.0 * rules::eigenvalue_floor(f64::EPSILON, rows.ncols()) * found.values[0];

@@ -7,7 +7,7 @@ use crate::linalg::{Shape, product, symmetric_product};
 use crate::{Result, threads};
 
 /// Below this size, converting costs more than the quicker products save.
-const SMALLEST_SIZE: usize = 96;
+const SMALLEST_SIZE: usize = 48;
 
 /// The largest share of a variance that may be added in single precision to a sum of this many
 /// terms. Its rounding error then stays near or below 1e-13 of the variance.

@@ -3,17 +3,17 @@
 //! Well-conditioned rows take a short cut: their moments come from a standardised single-precision
 //! copy, and are solved one per SIMD lane. Anything doubtful is an ordinary weighted fit.
 
-use ndarray::{Array1, Array2, ArrayView1, s};
+use ndarray::{Array1, ArrayView1};
 use pulp::{Simd, WithSimd};
 
 use super::rough::{LARGEST, Rough, Sum};
 use crate::linalg::{cholesky, invert_lower, squared_norm};
 use crate::moments::{Moments, Source, Transform};
-use crate::pairs::{Options, Pairs, Sample, Side, fit};
+use crate::pairs::{Options, Pairs, Sample, fit};
 use crate::rows::Rows;
 use crate::simd::{Padded, arch};
-use crate::stack::batch::{Batch, Origin, bits, suits_lanes};
-use crate::stack::lanes::{LANES, Lanes, Matrix};
+use crate::stack::batch::{Batch, Origin, fills_lanes, suits_lanes};
+use crate::stack::lanes::LANES;
 use crate::{Error, Result};
 
 /// Beyond this width a library product is quicker.
@@ -43,6 +43,7 @@ impl<'a> Refitter<'a> {
         let mut fits = vec![None; counts.len()];
         if let &[p, q] = self.rows.widths()
             && suits_lanes(p + q, self.options)
+            && fills_lanes(counts.len(), p + q)
             && self.standardised.is_some()
         {
             let options = self.options;
@@ -111,13 +112,14 @@ impl Standardised {
             return Ok(None);
         }
         let moments = rows.moments(&Transform::default())?;
-        let (mean, covariance) = (moments.mean(), moments.clone().into_covariance());
+        let (mean, in_range) = (moments.mean(), (0..width).all(|j| moments.is_in_range(j)));
+        let covariance = moments.into_covariance();
         let spread = covariance.diag().sqrt();
         let correlation = covariance / &spread / spread.view().insert_axis(ndarray::Axis(1));
         let amplification = cholesky(&correlation).map(|lower| squared_norm(&invert_lower(&lower)));
         // Columns that vary by little more than their own rounding need the solver's judgement.
         let noise = rows.precision() * mean.abs() / &spread;
-        let plain = (0..width).all(|j| moments.is_in_range(j) && noise[j] < 1e-4);
+        let plain = in_range && noise.iter().all(|&noise| noise < 1e-4);
         if !(plain && amplification.is_some_and(|bound| bound < MOST_AMPLIFICATION)) {
             return Ok(None);
         }
@@ -185,29 +187,8 @@ impl WithSimd for InLanes<'_> {
             filled().for_each(|(lane, moments)| batch.load(lane, moments));
             batch.solve_pairs();
             for (lane, _) in filled().filter(|&(lane, _)| batch.is_sound(lane)) {
-                fits[lane] = Some(read_pairs(&batch, lane));
+                fits[lane] = Some(batch.pairs(lane, Sample::default()));
             }
         }
     }
-}
-
-fn read_pairs<S: Simd>(batch: &Batch<S>, lane: usize) -> Pairs {
-    let vector =
-        |lanes: &[Lanes<S>]| lanes.iter().map(|all| all.values[lane]).collect::<Array1<f64>>();
-    let matrix = |matrix: &Matrix<S>| {
-        let entry = |(row, column)| matrix[(row, column)].values[lane];
-        Array2::from_shape_fn((batch.count(), matrix.columns), entry)
-    };
-    let (mean, spread) = (vector(&batch.mean), vector(&batch.spread));
-    let split = batch.sides[0].map.columns;
-    let [x, y] = [(0, 0..split), (1, split..mean.len())].map(|(side, columns)| Side {
-        map: matrix(&batch.sides[side].map),
-        loadings: matrix(&batch.sides[side].loadings),
-        mean: mean.slice(s![columns.clone()]).to_owned(),
-        spread: spread.slice(s![columns.clone()]).to_owned(),
-        rank: columns.len(),
-    });
-    let correlations = vector(batch.correlations());
-    let information = correlations.mapv(bits);
-    Pairs { correlations, information, x, y, sample: Sample::default(), confounds: None }
 }

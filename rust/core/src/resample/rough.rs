@@ -45,6 +45,11 @@ impl Rough {
     }
 }
 
+/// About how many tiles a result of this shape takes.
+pub(super) fn tile_count(rows: usize, columns: usize) -> usize {
+    rows.div_ceil(BAND) * columns.div_ceil(8)
+}
+
 /// `out += factor · Σ left[i]ᵗ right[j]` over the `terms` (i, j), perhaps only in its lower triangle.
 pub(super) struct Sum<'a> {
     pub out: &'a mut Padded,
@@ -123,6 +128,12 @@ impl WithSimd for Sum<'_> {
                             }
                         }
                         2 => self.tile::<S, BAND, 2>(simd, terms, corner),
+                        // Short runs of a thin tile overlap, so that its two sums need not wait.
+                        _ if self.out.rows() - row <= 2 => {
+                            for terms in terms.chunks(TERMS / 4) {
+                                self.tile::<S, 2, 1>(simd, terms, corner);
+                            }
+                        }
                         _ => self.tile::<S, BAND, 1>(simd, terms, corner),
                     }
                     done += width;

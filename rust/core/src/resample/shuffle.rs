@@ -72,26 +72,33 @@ impl Shuffles {
         let mut random = generator(self.seed, index);
         let mut start = 0;
         for &Class { units, size, flip } in self.classes.iter().filter(|class| class.units > 0) {
-            out.units.clear();
-            out.units.extend((0..units).map(|unit| start + unit * size));
+            let rows = start..start + units * size;
+            let sources = &mut out.sources[rows.clone()];
+            let count_from = |sources: &mut [usize], first: usize| {
+                sources.iter_mut().zip(first..).for_each(|(source, row)| *source = row);
+            };
             match self.movement {
                 Movement::Permute => {
+                    out.units.clear();
+                    out.units.extend((0..units).map(|unit| start + unit * size));
                     (1..units).for_each(|last| out.units.swap(last, below(&mut random, last + 1)));
+                    match size {
+                        1 => sources.copy_from_slice(&out.units),
+                        _ => sources
+                            .chunks_mut(size)
+                            .zip(&out.units)
+                            .for_each(|(unit, &first)| count_from(unit, first)),
+                    }
                 }
                 // Short shifts keep some real association, but leaving them out breaks the level.
-                Movement::Shift => out.units.rotate_left(match self.every_shift() {
-                    Some(_) => index + 1,
-                    None => below(&mut random, units),
-                }),
-                Movement::Stay => {}
-            }
-            let rows = start..start + units * size;
-            if size == 1 {
-                out.sources[rows.clone()].copy_from_slice(&out.units);
-            } else {
-                for (unit, &first) in out.sources[rows.clone()].chunks_mut(size).zip(&out.units) {
-                    unit.iter_mut().zip(first..).for_each(|(source, row)| *source = row);
+                Movement::Shift => {
+                    let distance =
+                        self.every_shift().map_or_else(|| below(&mut random, units), |_| index + 1);
+                    let (early, late) = sources.split_at_mut((units - distance) * size);
+                    count_from(early, start + distance * size);
+                    count_from(late, start);
                 }
+                Movement::Stay => count_from(sources, start),
             }
             if flip {
                 for units in out.signs[rows.clone()].chunks_mut(64 * size) {

@@ -15,7 +15,7 @@ use std::f64::consts::LN_2;
 
 use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, concatenate, s};
 
-use super::rough::{LARGEST, Rough, Sum};
+use super::rough::{LARGEST, Rough, Sum, tile_count};
 use super::shuffle::{Arrangement, Shuffles};
 use super::{Progress, Scores};
 use crate::linalg::{cholesky, gram, invert_lower, product};
@@ -201,16 +201,23 @@ impl Problem {
 
     /// The same in single precision, where the problem suits it.
     fn multiply_roughly(&self, arrangement: &Arrangement, flips: bool) -> Option<Padded> {
-        let tables = self.rough.as_ref()?.each_ref();
-        let mut cross = Padded::zeros(self.left.ncols(), self.right.ncols());
+        let [left, right] = self.rough.as_ref()?;
         let negated = if flips { self.right.nrows() } else { 0 };
         let rows = (0..).zip(&arrangement.sources).zip(&arrangement.signs);
         let term = |((row, source), sign): ((u32, &usize), &f64)| {
             [row, (source + negated * usize::from(sign.is_sign_negative())) as u32]
         };
-        let terms = &rows.map(term).collect::<Vec<_>>();
-        Sum { out: &mut cross, factor: 1.0, tables, terms, triangle: false }.add();
-        Some(cross)
+        let sum = |(rows, columns), tables, terms: Vec<_>| {
+            let mut out = Padded::zeros(rows, columns);
+            Sum { out: &mut out, factor: 1.0, tables, terms: &terms, triangle: false }.add();
+            out
+        };
+        let (many, few) = (self.left.ncols(), self.right.ncols());
+        if tile_count(many, few) <= tile_count(few, many) {
+            return Some(sum((many, few), [left, right], rows.map(term).collect()));
+        }
+        let swapped = rows.map(term).map(|[i, j]| [j, i]).collect();
+        Some(Padded::from_view(sum((few, many), [right, left], swapped).view().t()))
     }
 }
 

@@ -6,7 +6,7 @@ use ndarray::{ArrayView1, ArrayView2, Axis, Slice};
 
 use super::{Block, Rows, Shift, all_finite, chunks};
 use crate::linalg::{Shape, multiply_into};
-use crate::simd::{Lookahead, Padded, add_product, project, vectorised};
+use crate::simd::{Lookahead, Padded, add_product, project, set_product, vectorised};
 use crate::{Result, memory, require, threads};
 
 /// From this many outputs on, a library product's packing pays for itself.
@@ -91,8 +91,7 @@ impl Affine<'_> {
                 let (left, right) = ((centred, Shape::Full), (transposed.view(), Shape::Full));
                 multiply_into(image, None, left, right);
             } else {
-                image.clear();
-                add_product(&mut image, centred, transposed, |_| outputs, &mut block.lookahead);
+                set_product(&mut image, centred, transposed, &mut block.lookahead);
             }
             write_shifted(&image, &offset, out);
             all_finite(out)

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 
 pub use lookahead::Lookahead;
 pub use padded::{LINE, Padded};
-pub use product::add_product;
+pub use product::{add_product, set_product};
 pub use project::project;
 use pulp::Arch;
 pub use substitute::substitute;

@@ -25,7 +25,24 @@ pub fn add_product(
     needed: impl Fn(usize) -> usize,
     lookahead: &mut Lookahead,
 ) {
-    super::arch().dispatch(Product { out, a, right, needed: &needed, lookahead });
+    super::arch().dispatch(Product { out, a, right, needed: &needed, lookahead, replace: false });
+}
+
+/// `out = a · b`, in the rows that `a` has.
+pub fn set_product(
+    out: &mut Padded,
+    a: ArrayView2<f64>,
+    right: &Padded,
+    lookahead: &mut Lookahead,
+) {
+    super::arch().dispatch(Product {
+        out,
+        a,
+        right,
+        needed: &|_| usize::MAX,
+        lookahead,
+        replace: true,
+    });
 }
 
 struct Product<'a, 'view> {
@@ -34,6 +51,7 @@ struct Product<'a, 'view> {
     right: &'a Padded,
     needed: &'a dyn Fn(usize) -> usize,
     lookahead: &'a mut Lookahead,
+    replace: bool,
 }
 
 impl WithSimd for Product<'_, '_> {
@@ -146,16 +164,18 @@ impl Product<'_, '_> {
         let stride = self.out.stride();
         let height = ROWS.min(rows.saturating_sub(row));
         let out = self.out.as_mut_slice().as_mut_ptr().wrapping_add(row * stride + column);
-        for (i, sums) in sums.into_iter().enumerate() {
+        for (i, mut sums) in sums.into_iter().enumerate() {
             if i < height {
                 // SAFETY: the row is one of `out`'s, checked on entry; the columns are as for `b`.
                 unsafe {
                     let out = out.add(i * stride).cast::<[S::f64s; VECTORS]>();
-                    let mut entries = out.read_unaligned();
-                    for j in 0..VECTORS {
-                        entries[j] = simd.add_f64s(entries[j], sums[j]);
+                    if !self.replace {
+                        let entries = out.read_unaligned();
+                        for j in 0..VECTORS {
+                            sums[j] = simd.add_f64s(entries[j], sums[j]);
+                        }
                     }
-                    out.write_unaligned(entries);
+                    out.write_unaligned(sums);
                 }
             }
         }
@@ -234,6 +254,7 @@ mod tests {
                     right: &Padded::from_view(b.view()),
                     needed: &|_| n,
                     lookahead: &mut Lookahead::default(),
+                    replace: m % 2 == 0,
                 });
                 assert_eq!(out.view(), a.dot(&b), "{name} at {m} × {k} × {n}");
             }

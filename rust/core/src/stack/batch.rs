@@ -1,15 +1,18 @@
 //! The lane-wise solver. It takes the main solver's Cholesky route, and flags as unsound every lane
 //! on which that solver might decide anything: a rank, an exact pair, a second pass, a refusal.
 
+use ndarray::{Array1, Array2};
 use pulp::Simd;
 
 use super::jacobi::Svd;
 use super::lanes::{LANES, Lanes, Matrix, Part, compiled, dot, read_lane, unrolled, write_lane};
 use crate::moments::Moments;
-use crate::pairs::{Options, Sample, rules};
+use crate::pairs::{self, Options, Pairs, Sample, rules};
 
 /// Beyond this width the lanes' matrices leave the cache, and one problem at a time is as quick.
-const WIDEST: usize = 96;
+const WIDEST: usize = 72;
+/// Up to this width, one problem and seven idle lanes are quicker than the main solver.
+const WIDEST_ALONE: usize = 16;
 /// The bits alone need no rotations, so lanes stay ahead for longer.
 const WIDEST_FOR_BITS: usize = 160;
 /// Variances beyond this, or below its reciprocal, need the main solver's care.
@@ -72,6 +75,11 @@ pub struct Batch<S> {
 /// Whether problems of this width and with these options can be solved in lanes.
 pub fn suits_lanes(width: usize, options: &Options) -> bool {
     width <= WIDEST && !options.reversible && options.pca == [None; 2]
+}
+
+/// Whether this many problems fill enough lanes to beat the main solver, which gains with the width.
+pub fn fills_lanes(count: usize, width: usize) -> bool {
+    count >= width.saturating_pow(2).div_ceil(WIDEST_ALONE.pow(2)).min(LANES)
 }
 
 /// [`suits_lanes`] where only the total bits are wanted.
@@ -147,6 +155,28 @@ impl<S: Simd> Batch<S> {
 
     pub fn correlations(&self) -> &[Lanes<S>] {
         &self.svd.values[..self.count()]
+    }
+
+    /// One lane's answer, after [`Self::solve_pairs`].
+    pub fn pairs(&self, lane: usize, sample: Sample) -> Pairs {
+        let vector = |lanes: &[Lanes<S>]| {
+            Array1::from_iter(lanes.iter().map(|all| all.values[lane % LANES]))
+        };
+        let matrix = |matrix: &Matrix<S>| {
+            let entries = matrix.entries[..self.count() * matrix.columns].iter();
+            let entries = entries.map(|all| all.values[lane % LANES]).collect();
+            Array2::from_shape_vec((self.count(), matrix.columns), entries).expect("whole rows")
+        };
+        let side = |Side { first, map, loadings, .. }: &Side<S>| pairs::Side {
+            map: matrix(map),
+            loadings: matrix(loadings),
+            mean: vector(&self.mean[*first..][..map.columns]),
+            spread: vector(&self.spread[*first..][..map.columns]),
+            rank: map.columns,
+        };
+        let (correlations, x, y) =
+            (vector(self.correlations()), side(&self.sides[0]), side(&self.sides[1]));
+        Pairs { information: correlations.mapv(bits), correlations, x, y, sample, confounds: None }
     }
 
     /// Finds each lane's total bits.

@@ -11,7 +11,7 @@ pub(crate) mod single;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use batch::{Batch, Origin};
+use batch::{Batch, Origin, fills_lanes};
 use lanes::LANES;
 pub use members::{Covariances, Members, Tables};
 use pulp::{Simd, WithSimd};
@@ -32,7 +32,9 @@ pub fn solve<R: Results>(members: &impl Members, options: &Options, mut results:
     options.check(p, q)?;
     let each = members.flops() + solver_flops(p + q);
     let origin = members.origin().filter(|_| R::SUIT_LANES(p + q, options));
-    let origin = origin.filter(|_| members.count() > 1 && members.flops() < TASK_FLOPS);
+    let origin = origin.filter(|_| {
+        members.count() > 1 && fills_lanes(members.count(), p + q) && members.flops() < TASK_FLOPS
+    });
     let size = (TASK_FLOPS / each).ceil() as usize;
     let size = if origin.is_some() { size.next_multiple_of(4 * LANES) } else { size };
     let tasks = chunks(0..members.count(), size).map(|range| (results.take(range.len()), range));

@@ -4,18 +4,15 @@
 use std::any::Any;
 use std::cell::Cell;
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::Axis;
 use pulp::{Simd, WithSimd};
 
-use super::batch::{Batch, Origin, bits, suits_lanes};
-use super::lanes::{Lanes, Matrix};
+use super::batch::{Batch, Origin, fills_lanes, suits_lanes};
+use super::lanes::Lanes;
 use super::{Covariances, Members};
 use crate::moments::Moments;
-use crate::pairs::{Answer, Covariance, Options, Pairs, Sample, Side};
+use crate::pairs::{Answer, Covariance, Options, Sample};
 use crate::simd;
-
-/// Beyond this width the main solver is quicker.
-const WIDEST: usize = 16;
 
 thread_local! {
     static KEPT: Cell<Option<(Shape, Box<dyn Any>)>> = const { Cell::new(None) };
@@ -58,7 +55,7 @@ pub fn try_moments<A: Answer>(
 fn attempt<A: Answer>(shape: Shape, input: Input, sample: Sample) -> Option<A> {
     let ([p, q], _, options) = shape;
     let suits = p.min(q) > 0
-        && p + q <= WIDEST
+        && fills_lanes(1, p + q)
         && suits_lanes(p + q, &options)
         && options.check(p, q).is_ok();
     let mut answer = None;
@@ -95,29 +92,11 @@ impl<A: Answer> WithSimd for Single<'_, '_, A> {
             Input::Summed(moments) => batch.load(0, moments),
         }
         let answer = A::from_bits(|| Some(batch.solve_bits()[0]));
-        let answer = answer.unwrap_or_else(|| A::from_pairs(first_pairs(&mut batch, self.sample)));
+        let answer = answer.unwrap_or_else(|| {
+            batch.solve_pairs();
+            A::from_pairs(batch.pairs(0, self.sample))
+        });
         *self.answer = batch.is_sound(0).then_some(answer);
         KEPT.set(Some((self.shape, batch)));
     }
-}
-
-fn first_pairs<S: Simd>(batch: &mut Batch<S>, sample: Sample) -> Pairs {
-    batch.solve_pairs();
-    let vector =
-        |lanes: &[Lanes<S>]| lanes.iter().map(|lanes| lanes.values[0]).collect::<Array1<f64>>();
-    let matrix =
-        |m: &Matrix<S>| Array2::from_shape_fn((batch.count(), m.columns), |at| m[at].values[0]);
-    let [x, y] = [0, 1].map(|index| {
-        let (side, first) = (&batch.sides[index], index * batch.sides[0].map.columns);
-        let columns = first..first + side.map.columns;
-        Side {
-            map: matrix(&side.map),
-            loadings: matrix(&side.loadings),
-            mean: vector(&batch.mean[columns.clone()]),
-            spread: vector(&batch.spread[columns]),
-            rank: side.map.columns,
-        }
-    });
-    let correlations = vector(batch.correlations());
-    Pairs { information: correlations.mapv(bits), correlations, x, y, sample, confounds: None }
 }

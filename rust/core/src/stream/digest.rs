@@ -8,7 +8,7 @@ use super::range::{is_moderate, mark_underflow};
 use super::settings::{Memory, Settings};
 use super::total::Total;
 use super::window::Block;
-use crate::moments::{Moments, Source, Transform, run_length, sum_run};
+use crate::moments::{Moments, Source, Transform};
 use crate::rows::{Rows, Table, chunks};
 use crate::{Result, memory, threads};
 
@@ -70,7 +70,7 @@ impl Settings {
             return self.blocks(chunk, len.saturating_sub(window)).map(Body::Blocks);
         }
         if self.memory == Memory::Forever && chunk.weights.is_none() {
-            let mut moments = sum_in_place(&chunk.rows)?;
+            let mut moments = chunk.rows.moments(&Transform::default())?;
             if is_moderate(&moments) {
                 mark_underflow(&mut moments, &chunk.rows, 0..len);
                 return Ok(Body::Total(Total::new(moments), len));
@@ -80,7 +80,7 @@ impl Settings {
             self.halflife().filter(|_| chunk.weights.is_none() && len <= MOST_WEIGHTS)
         {
             let weights = fading_weights(len, halflife);
-            let moments = sum_in_place(&chunk.rows.reweighted(weights.view()))?;
+            let moments = chunk.rows.reweighted(weights.view()).moments(&Transform::default())?;
             if (0..self.width()).all(|j| (1e-250..1e250).contains(&moments.variance(j))) {
                 return Ok(Body::Total(Total { sizeable: vec![true; self.width()], moments }, len));
             }
@@ -145,16 +145,4 @@ fn fading_weights(len: usize, halflife: f64) -> Array1<f64> {
 
 fn flops(rows: &Rows) -> f64 {
     rows.len() as f64 * (rows.width() * (rows.width() + 32)) as f64
-}
-
-/// The moments, unchecked. A chunk that a fit would sum in one run is shared out all the same.
-fn sum_in_place(rows: &Rows) -> Result<Moments> {
-    let (len, width, transform) = (rows.len(), rows.width(), Transform::default());
-    if len > run_length(width) || len < 32 * width || len < 1024 {
-        return rows.moments(&transform);
-    }
-    let runs = (len / 1024).next_multiple_of(2);
-    let sum = |run: usize| sum_run(rows, len * run / runs..len * (run + 1) / runs, &transform);
-    let total = threads::reduce(runs, flops(rows), sum, |total, next| total.merge(&next))?;
-    Ok(total.unwrap_or_else(|| Moments::empty(width)))
 }

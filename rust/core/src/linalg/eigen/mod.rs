@@ -1,6 +1,6 @@
 //! The symmetric eigenproblem, with every answer checked.
 //!
-//! Our own solver takes about half the time of faer's or LAPACK's. Should its answer ever fail the
+//! Our own solver is quicker than faer's, most of all at a few hundred rows. Should its answer ever fail the
 //! check, faer's is tried.
 
 mod divide;
