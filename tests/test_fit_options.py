@@ -29,6 +29,16 @@ def test_shrinkage_is_ridge_cca_on_either_route(rng, shape, shrinkage, confounds
     assert_same_maps(pairs.y_map, y_map[:3])
 
 
+@pytest.mark.parametrize("p", [41, 75, 76])
+def test_nearly_square_rows_on_both_sides_of_the_change_of_route(rng, p):
+    x, y = ridge.views(rng, 40, p, 5)
+    r, x_map, _ = ridge.solve(x, y, 0.2)
+    pairs = ppa.fit(x, y, shrinkage=0.2)
+    assert pairs.rank == (p, 5)
+    assert_allclose(pairs.correlations, r, atol=1e-10)
+    assert_same_maps(pairs.x_map, x_map)
+
+
 def test_the_wide_route_equals_the_covariance_route(rng):
     x, y = ridge.views(rng, 20, 90, 45)
     wide = ppa.fit(x, y, shrinkage=(0.3, 0.6))

@@ -148,7 +148,7 @@ def test_states_in_mixed_units(process):
 
 
 @pytest.mark.parametrize(
-    ("size", "steps", "paths"), [(7, 300_000, None), (120, 3000, 3), (3, 50, 9000)]
+    ("size", "steps", "paths"), [(7, 300_000, None), (120, 3000, 3), (3, 50, 9000), (2, 300_000, 2)]
 )
 def test_a_seed_gives_the_same_paths_on_any_thread_count(rng, size, steps, paths):
     a, q = dense(rng, size, 0.99)
@@ -160,6 +160,17 @@ def test_a_seed_gives_the_same_paths_on_any_thread_count(rng, size, steps, paths
     finally:
         ppa.set_threads(None)
     assert all(np.array_equal(results[0], other) for other in results[1:])
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4])
+def test_long_paths_of_few_states_have_no_seams(rng, size):
+    a, q = dense(rng, size, 0.9999)
+    process = ppa.ARProcess(a, q, mean=np.arange(size))
+    z = process.simulate(100_000, seed=1)
+    white = np.linalg.solve(np.linalg.cholesky(q), kicks(process, z).reshape(-1, size).T)
+    assert np.abs(white).max() < 6
+    np.testing.assert_allclose(white @ white.T / white.shape[1], np.eye(size), atol=0.03)
+    np.testing.assert_allclose(process.simulate(20, seed=1), z[:20], atol=1e-9)
 
 
 def test_more_steps_or_paths_extend_the_same_draw(process):

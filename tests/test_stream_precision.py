@@ -71,6 +71,27 @@ def test_a_weak_direction_well_above_the_rounding_is_kept(rng):
     assert_close(pairs.correlations, oracle.exact(x.astype(float), y).correlations, 1e-6)
 
 
+def test_float32_columns_do_not_raise_the_floor_for_the_others(rng):
+    x = rng.normal(size=(3000, 300)) + 3 * rng.normal(size=(3000, 1))
+    y = (x + rng.normal(size=x.shape)).astype(np.float32)
+    plain = oracle.determinant_bits(oracle.joint_covariance(x, y.astype(float)), 300)
+    x[:, 3] = x[:, 0] + 1e-4 * x[:, 3]
+    pairs = fed(x, y, 3000).pairs()
+    assert pairs.rank == (300, 300)
+    assert_close(pairs.mutual_information, plain, 1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"pca": 4}, {"epsilon": 0.0}], ids=str)
+def test_the_rules_for_moments_still_hold_beside_a_float32_column(options, rng):
+    x, y = oracle.ordinary(rng, 600)
+    y[:, 0] = x[:, 0] - 0.3 * x[:, 1]
+    x[:, 3] = x[:, 1] + x[:, 2]
+    frame = pd.DataFrame(y).astype({2: np.float32})
+    pairs = fed(x, frame, 600).pairs(**options)
+    assert pairs.rank == (3, 3)
+    assert np.isinf(pairs.information).tolist() == [True, False, False]
+
+
 def test_precision_survives_saving_merging_weights_and_frames(rng, tmp_path):
     x, y = referenced(rng, np.float32, 1000.0)
     stream, weighted = fed(x, y), ppa.Covariance(6, 3)

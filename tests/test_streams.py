@@ -171,6 +171,17 @@ def test_merges_in_any_order_give_the_whole_and_change_nothing(rng):
     assert total.merge(total).n_samples == 2000
 
 
+def test_a_stream_that_refuses_gaps_merges_with_one_that_dropped_some(rng):
+    z = rng.normal(size=(30, 4))
+    z[20, 1] = np.nan
+    strict, lenient = ppa.Covariance(2, 2), ppa.Covariance(2, 2, missing="drop")
+    strict.update(z[:15, :2], z[:15, 2:])
+    lenient.update(z[15:, :2], z[15:, 2:])
+    for merged in (strict.merge(lenient), lenient.merge(strict)):
+        assert_covariance(merged.matrix, np.cov(np.delete(z, 20, axis=0), rowvar=False))
+        assert merged.pairs().rows_dropped == 1
+
+
 @pytest.mark.parametrize("options", [{}, {"k": 1}, {"shrinkage": 0.3}, {"pca": 2}], ids=str)
 def test_pairs_are_those_of_fit(rng, options):
     z = rng.normal(size=(500, 6)) @ rng.normal(size=(6, 6)) + 4

@@ -11,6 +11,9 @@ use crate::rows::{Block, Rows};
 use crate::simd::substitute;
 use crate::{Result, memory, threads};
 
+/// Wide rows are quickest summed as two halves, but Ctrl-C must then wait for one of them.
+const MOST_HALVED_FLOPS: f64 = 5e10;
+
 /// A change made to each row before it is summed. The steps apply in this order.
 #[derive(Clone, Default, Debug)]
 pub struct Transform {
@@ -92,23 +95,22 @@ impl Source for Rows<'_> {
 
     fn moments(&self, transform: &Transform) -> Result<Moments> {
         let (len, width) = (self.len(), self.width());
-        let (runs, flops) = (run_count(len, width), len as f64 * (width * (width + 32)) as f64);
-        memory::check_square(width, if runs > 1 { 5 } else { 3 })?;
-        let sum = |run: usize| sum_run(self, len * run / runs..len * (run + 1) / runs, transform);
-        let reduce = |runs: Range<usize>, flops: f64| -> Result<Moments> {
-            let sum = |run: usize| sum(runs.start + run);
-            let total = threads::reduce(runs.len(), flops, sum, |total, next| total.merge(&next))?;
-            Ok(total.unwrap_or_else(|| Moments::empty(width)))
-        };
-        if width < SHARED_PRODUCT_WIDTH || runs < 2 {
-            return reduce(0..runs, flops);
+        let flops = len as f64 * (width * (width + 32)) as f64;
+        let wide = width >= SHARED_PRODUCT_WIDTH;
+        if wide && len >= 4 * width && flops < MOST_HALVED_FLOPS {
+            memory::check_square(width, 5)?;
+            let half = |run: Range<usize>| move || sum_run(self, run, transform);
+            let (first, second) = threads::join(flops, half(0..len / 2), half(len / 2..len));
+            let mut total = first?;
+            total.merge(&second?);
+            return Ok(total);
         }
-        // Two runs at a time, with any further threads sharing their products.
-        let (first, second) =
-            threads::join(flops, || reduce(0..runs / 2, 0.0), || reduce(runs / 2..runs, 0.0));
-        let mut total = first?;
-        total.merge(&second?);
-        Ok(total)
+        memory::check_square(width, 3)?;
+        let runs = if wide { len.div_ceil(run_length(width)) } else { run_count(len, width) };
+        let sum = |run: usize| sum_run(self, len * run / runs..len * (run + 1) / runs, transform);
+        let flops = if wide { 0.0 } else { flops };
+        let total = threads::reduce(runs, flops, sum, |total, next| total.merge(&next))?;
+        Ok(total.unwrap_or_else(|| Moments::empty(width)))
     }
 
     fn magnitudes(&self) -> Result<Array1<f64>> {

@@ -234,7 +234,7 @@ impl FirstReading {
         threads::abandonable(flops, move || {
             let fine = lifted_cholesky(&moments.into_products(1.0), 0.0)?;
             let vectors = shaped_product((rough.view(), Shape::Lower), (fine.view(), Shape::Lower));
-            Ok(Root::new(vectors, columns))
+            Ok(Root::from_factor(vectors, columns))
         })
     }
 }

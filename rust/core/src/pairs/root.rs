@@ -7,7 +7,7 @@ use super::joint::{Columns, Joint, Sample, reciprocal};
 use super::options::SideOptions;
 use super::pairing::{Directions, finish, pair_count};
 use super::whitening::Whitening;
-use super::{Confounds, Options, Pairs, Side, rules};
+use super::{Confounds, Cut, Options, Pairs, Side, rules};
 use crate::linalg::{
     Shape, Svd, gram, into_cholesky, invert_lower, multiply_into, product, select_rows,
     shaped_product, solve_lower, squared_norm, svd,
@@ -23,6 +23,9 @@ pub(super) struct Root {
     /// One row per variable; zeros for a constant one.
     pub vectors: Array2<f64>,
     pub columns: Columns,
+    /// If the root is that of rounded moments: their machine epsilon, and its eigenvalue floor.
+    moment_precision: f64,
+    floor: f64,
 }
 
 /// A whitened side: how to make it, and the vectors made, scaled for any shrinkage.
@@ -32,27 +35,32 @@ pub(super) struct Basis {
 }
 
 impl Root {
-    /// From a factor of the correlation matrix, in which a constant column is a direction too.
-    pub fn new(factor: Array2<f64>, columns: Columns) -> Self {
-        let varying = columns.spread.mapv(|spread| f64::from(spread > 0.0));
-        Self { vectors: factor * varying.insert_axis(Axis(1)), columns }
+    pub fn new(vectors: Array2<f64>, columns: Columns) -> Self {
+        Self { vectors, columns, moment_precision: 0.0, floor: 0.0 }
     }
 
-    /// From moments alone. Their own rounding error counts as every column's least.
-    pub fn from_joint(Joint { correlation, mut columns, .. }: Joint) -> Result<Self> {
+    /// From a factor of the correlation matrix, in which a constant column is a direction too.
+    pub fn from_factor(factor: Array2<f64>, columns: Columns) -> Self {
+        let varying = columns.spread.mapv(|spread| f64::from(spread > 0.0));
+        Self::new(factor * varying.insert_axis(Axis(1)), columns)
+    }
+
+    /// From moments alone, whose own limits then apply as well.
+    pub fn from_joint(Joint { correlation, columns, .. }: Joint) -> Result<Self> {
         let factor = lifted_cholesky(&correlation, 0.0)?;
-        let floor = rules::eigenvalue_floor(f64::EPSILON, correlation.nrows());
         let lift = factor[[0, 0]].powi(2) - 1.0;
-        let least = (0.5 * lift.max(floor * squared_norm(&correlation).sqrt())).sqrt();
-        columns.noise.mapv_inplace(|noise| if noise > 0.0 { noise.max(least) } else { 0.0 });
-        Ok(Self::new(factor, columns))
+        let usual = rules::eigenvalue_floor(f64::EPSILON, correlation.nrows());
+        let floor = usual.max(2.0 * lift);
+        Ok(Self {
+            moment_precision: f64::EPSILON * floor / usual,
+            floor,
+            ..Self::from_factor(factor, columns)
+        })
     }
 
     pub fn part(&self, range: std::ops::Range<usize>) -> Self {
-        Self {
-            vectors: self.vectors.slice(s![range.clone(), ..]).to_owned(),
-            columns: self.columns.part(range),
-        }
+        let vectors = self.vectors.slice(s![range.clone(), ..]).to_owned();
+        Self { vectors, columns: self.columns.part(range), ..*self }
     }
 
     pub fn whiten(&self, options: &SideOptions) -> Result<Basis> {
@@ -64,24 +72,38 @@ impl Root {
             return Ok(Basis { whitening, vectors });
         }
         let mut basis = self.whole_basis().map_or_else(|| self.basis_above_noise(), Ok)?;
-        let rank = basis.whitening.rank();
-        let cut = |units: &Array1<f64>, count: &dyn Fn(&[f64]) -> usize| -> Result<_> {
-            let whitening = leading(&basis.whitening.mixing.t(), units, count)?;
-            (whitening.rank() < rank).then(|| Ok(self.orthonormalised(whitening)?.0)).transpose()
-        };
         let above =
             |squares: &[f64], floor: f64| squares.partition_point(|&v| v > floor * squares[0]);
-        let narrower = match (options.pca, options.epsilon) {
-            (Some(super::Cut::Count(count)), _) if count >= rank => None,
-            (Some(pca), _) => cut(&self.columns.relative_spread(), &|v| {
-                pca.count(v).min(above(v, rules::RESOLVED_COMPONENT))
-            })?,
-            (None, Some(epsilon)) => cut(&varying, &|squares| above(squares, epsilon))?,
-            (None, None) => None,
-        };
-        basis = narrower.unwrap_or(basis);
+        let floor =
+            options.epsilon.filter(|_| options.pca.is_none()).unwrap_or(0.0).max(self.floor);
+        if floor > 0.0 {
+            basis = self.cut(basis, &varying, |squares| above(squares, floor))?;
+        }
+        let rank = basis.whitening.rank();
+        if let Some(pca) =
+            options.pca.filter(|&pca| !matches!(pca, Cut::Count(count) if count >= rank))
+        {
+            let count =
+                |squares: &[f64]| pca.count(squares).min(above(squares, rules::RESOLVED_COMPONENT));
+            basis = self.cut(basis, &self.columns.relative_spread(), count)?;
+        }
         basis.vectors *= kept_share;
         Ok(basis)
+    }
+
+    /// Keeps the leading principal components in these units, as many as `count` says.
+    fn cut(
+        &self,
+        basis: Basis,
+        units: &Array1<f64>,
+        count: impl Fn(&[f64]) -> usize,
+    ) -> Result<Basis> {
+        let whitening = leading(&basis.whitening.mixing.t(), units, count)?;
+        if whitening.rank() < basis.whitening.rank() {
+            Ok(self.orthonormalised(whitening)?.0)
+        } else {
+            Ok(basis)
+        }
     }
 
     /// The short cut: Cholesky factors, repeated, if they show that no direction is near the noise.
@@ -208,9 +230,11 @@ impl Root {
         ];
         let arithmetic = 32.0 * ((p + q) as f64).sqrt() * f64::EPSILON;
         let pairs = finish(directions, sides, (sample, count), |f, g| {
+            let amplification = f.dot(&f) + g.dot(&g);
+            let lost = rules::exact_residual(x.moment_precision, p + q, amplification);
             let (f, g) = (&f * &x.columns.noise, &g * &y.columns.noise);
             let noise = rules::noise_margin(p + q) * (f.dot(&f) + g.dot(&g)).sqrt();
-            if options.is_shrunk() { arithmetic } else { (noise + arithmetic).powi(2) }
+            lost.max(if options.is_shrunk() { arithmetic } else { (noise + arithmetic).powi(2) })
         })?;
         pairs.with_confounds(confounds)
     }

@@ -57,9 +57,6 @@ fn by_reduction(symmetric: &ArrayRef2<f64>, count: usize) -> Result<Eigen> {
 }
 
 fn by_faer(symmetric: &ArrayRef2<f64>) -> Option<Eigen> {
-    if std::env::var("NOFB").is_ok() {
-        panic!("fallback {}", symmetric.nrows());
-    }
     let found = to_faer(symmetric.t()).self_adjoint_eigen(faer::Side::Lower).ok()?;
     let values = found.S().column_vector().iter().copied().collect();
     let vectors = Array2::from_shape_fn(symmetric.dim(), |(i, j)| found.U()[(j, i)]);

@@ -19,6 +19,9 @@ use crate::linalg::product;
 use crate::rows::Rows;
 use crate::{Result, memory, threads};
 
+/// Up to this many columns, the memory that a covariance takes does not matter.
+const SMALL_SQUARE: usize = 1024;
+
 /// One side, whitened by whichever of its two Gram matrices is smaller.
 pub(super) enum Whitened {
     Dual(Box<Dual>),
@@ -71,7 +74,8 @@ impl Whitened {
 /// columns than rows is quicker than the Gram matrix's eigenvectors.
 pub(super) fn suits(rows: usize, [p, q]: [usize; 2], options: &Options) -> bool {
     let ridged = options.shrinkage.iter().all(|&s| s >= 0.01) && options.pca == [None; 2];
-    let nearly_square = ridged && options.epsilon.is_none() && p + q <= 2 * rows;
+    let nearly_square =
+        ridged && options.epsilon.is_none() && p + q <= (2 * rows).min(SMALL_SQUARE);
     p.max(q) > rows && !options.reversible && !nearly_square
 }
 

@@ -154,5 +154,5 @@ fn standardise(block: &mut Padded, weights: &[f64], precision: &[f64]) -> Root {
         entries.extend(block.row(row).iter().zip(&inverse).map(|(value, inverse)| value * inverse));
     }
     let vectors = Array2::from_shape_vec((n, width), entries).expect("one entry per place");
-    Root { vectors: vectors.reversed_axes(), columns }
+    Root::new(vectors.reversed_axes(), columns)
 }
