@@ -61,6 +61,7 @@ def work(kind, s):
     calls = {
         "fit": lambda: (fit, *tall(*many)),
         "fit of many columns": lambda: (fit, *tall(3 * d, d)),
+        "fit of many rows and columns": lambda: (fit, *tall(20 * d * s, 384)),
         "fit with confounds": lambda: (lambda x, y: fit(x, y, confounds=x[:, 0]), *tall(3 * d, d)),
         "wide fit": lambda: (lambda x, y: fit(x, y, shrinkage=0.5), *wide()),
         "wide fit with pca": lambda: (lambda x, y: fit(x, y, pca=5), *wide()),

@@ -54,14 +54,14 @@ def fit_covariances(
             f"split is {split}, but the matrices have {width} columns; give the number that "
             "belong to x, leaving at least one for each side"
         )
-    means = _for_each_member(np.zeros(width) if mean is None else mean, "mean", leading, (width,))
+    means = None if mean is None else _for_each_member(mean, "mean", leading, (width,))
     counts = None if n_samples is None else _for_each_member(n_samples, "n_samples", leading, ())
     with _naming_members(leading):
         result = core.from_covariance_stack(
             _flattened(matrices, leading),
             precision,
             split,
-            None if mean is None else _flattened(means, leading),
+            None if means is None else _flattened(means, leading),
             None if counts is None else _flattened(counts, leading),
             solver,
             bits_only,
@@ -70,7 +70,7 @@ def fit_covariances(
         return result.reshape(leading)
     fields = _as_fields(result, leading, solver)
     if not fields.get("reversible"):
-        means = means if mean is None else _frozen(means.copy())
+        means = _frozen(np.zeros((*leading, width)) if means is None else means.copy())
         fields["x_mean"], fields["y_mean"] = means[..., :split], means[..., split:]
     if counts is not None:
         fields["n_samples"] = _frozen(counts.copy())
@@ -165,9 +165,9 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _as_fields(arrays: dict[str, Floats], leading: Shape, solver: Solver) -> dict[str, Any]:
-    fields: dict[str, Any] = {
-        name: _frozen(array).reshape(leading + array.shape[1:]) for name, array in arrays.items()
-    }
+    fields: dict[str, Any] = {name: _frozen(array) for name, array in arrays.items()}
+    if len(leading) != 1:
+        fields = {name: array.reshape(leading + array.shape[1:]) for name, array in fields.items()}
     counts = fields.pop("counts")
     fields["rank"] = _frozen(counts[..., :2].astype(np.intp))
     if counts.shape[-1] > 2:

@@ -198,7 +198,8 @@ def _with_mean_removed(scores: Scores) -> Scores:
 
 def _check_seam(verdict: Verdict, scores: Scores, lengths: list[int]) -> None:
     """Tests again by flipping the signs of cosines, which unlike a shift leaves no seam."""
-    cosines = Scores(*(surrogates.cosine_coefficients(table, lengths) for table in scores))
+    together = surrogates.cosine_coefficients(np.hstack(scores), lengths)
+    cosines = Scores(*np.hsplit(together, np.cumsum([scores.x.shape[1], scores.y.shape[1]])))
     classes = [part for length in lengths for part in ((1, 1, False), (length - 1, 1, True))]
     verdict.hear(cosines, classes)
 

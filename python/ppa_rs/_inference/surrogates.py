@@ -31,7 +31,7 @@ def cosine_coefficients(table: Array, lengths: list[int]) -> Array:
     Cosines are the principal components of a random walk, and nearly those of stationary series.
     """
     coefficients = np.empty_like(table)
-    for start, end in pairwise(accumulate(lengths, initial=0)) if table.size else ():
+    for start, end in pairwise(accumulate(lengths, initial=0)):
         run, n = table[start:end], end - start
         spectrum = np.fft.rfft(np.concatenate([run[::2], run[1::2][::-1]]), axis=0)
         turn = np.sqrt(2 / n) * np.exp(-0.5j * np.pi / n * np.arange(len(spectrum)))

@@ -18,6 +18,8 @@ pub(super) const LIBRARY_WIDTH: usize = 320;
 pub(super) const SHARED_PRODUCT_WIDTH: usize = 768;
 /// Sums about a shift this many variances from the mean lose four bits; beyond it, sum again.
 const FARTHEST_SQUARED_OFFSET: f64 = 16.0;
+/// From this length on, it is quicker to read three rows twice than to shift a block afterwards.
+const SAMPLED_RUN: usize = 64;
 /// Below this width a side's products are too cheap to be worth sharing between lagged sides.
 const SHARING_WIDTH: usize = 8;
 
@@ -114,6 +116,14 @@ impl Accumulator {
         }
         let middle = run.start + shared.unwrap_or(0)..run.end;
         let plain = !rows.is_filtered() && transform.is_identity();
+        if plain && !shift_known && middle.len() >= SAMPLED_RUN {
+            let sample = [middle.start, middle.start.midpoint(middle.end), middle.end - 1];
+            for (at, row) in sample.into_iter().enumerate() {
+                rows.copy_to(row..row + 1, 0..width, &mut self.block.values, at);
+            }
+            (self.block.len, shift_known) = (sample.len(), true);
+            self.guess_shift(shared.is_some());
+        }
         for range in chunks(middle, self.block.values.rows()) {
             if shift_known && plain && width <= NARROW_WIDTH {
                 let rest = range.start..run.end;

@@ -18,9 +18,9 @@ use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, concatenate, s};
 use super::rough::{LARGEST, Rough, Sum, tile_count};
 use super::shuffle::{Arrangement, Shuffles};
 use super::{Progress, Scores};
-use crate::linalg::{cholesky, gram, invert_lower, product};
+use crate::linalg::{cholesky, gram, invert_lower, product, transposed};
 use crate::rows::chunks;
-use crate::simd::vectors::add_multiple;
+use crate::simd::vectors::{add_multiple, dot};
 use crate::simd::{Lookahead, Padded, add_product, vectorised};
 use crate::{Result, invalid, memory, require, threads};
 
@@ -91,6 +91,8 @@ struct Problem {
     /// Both in single precision, if the bits that chance gives are few enough for it. Where signs
     /// flip, the rows of `right` are followed by their negatives.
     rough: Option<[Rough; 2]>,
+    /// Both transposed, if they are too narrow to fill vectors along their rows.
+    columns: Option<[Array2<f64>; 2]>,
     removed: usize,
     depth: usize,
     shrunk: bool,
@@ -116,14 +118,17 @@ impl Problem {
         sides.sort_by_key(|side| side.ncols());
         let (right, left) = (table(sides[0])?, table(sides[1])?);
         let entries = left.ncols() * right.ncols();
-        let suits = left.nrows() >= FEWEST_ROUGH_ROWS.max(scores.x.ncols() * scores.y.ncols() / 2)
+        let narrow = entries + 4 * right.ncols() <= 22;
+        let columns = narrow.then(|| [transposed(&left), transposed(&right)]);
+        let suits = !narrow
+            && left.nrows() >= FEWEST_ROUGH_ROWS.max(scores.x.ncols() * scores.y.ncols() / 2)
             && left.nrows() * entries <= 64 * LARGEST
             && left.nrows() * (left.ncols() + 8) <= LARGEST;
         let rough = suits.then(|| match flips {
             true => [Rough::new(&left), Rough::new(&concatenate![Axis(0), right, -&right])],
             false => [Rough::new(&left), Rough::new(&right)],
         });
-        Ok(Self { left, right, rough, removed, depth, shrunk: scores.shrunk })
+        Ok(Self { left, right, rough, columns, removed, depth, shrunk: scores.shrunk })
     }
 
     fn null(
@@ -180,6 +185,9 @@ impl Problem {
 
     /// `M` for one arrangement.
     fn multiply(&self, arrangement: &Arrangement, progress: &Progress) -> Result<Padded> {
+        if let Some(columns) = &self.columns {
+            return Ok(multiply_by_columns(columns, arrangement));
+        }
         let width = self.right.ncols();
         let mut block = Padded::zeros(BLOCK_ROWS, width);
         let mut cross = Padded::zeros(self.left.ncols(), width);
@@ -219,6 +227,35 @@ impl Problem {
         let swapped = rows.map(term).map(|[i, j]| [j, i]).collect();
         Some(Padded::from_view(sum((few, many), [right, left], swapped).view().t()))
     }
+}
+
+/// [`Problem::multiply`] with lanes along the rows.
+fn multiply_by_columns([left, right]: &[Array2<f64>; 2], arrangement: &Arrangement) -> Padded {
+    const RUN: usize = 512;
+    let (mut cross, mut moved, len) =
+        (Padded::zeros(left.nrows(), right.nrows()), [0.0; RUN], left.ncols());
+    let [left, right] =
+        [left, right].map(|side| side.as_slice().unwrap_or_default().chunks_exact(len));
+    vectorised(
+        #[inline(always)]
+        || {
+            for (j, column) in right.enumerate() {
+                for rows in chunks(0..len, RUN) {
+                    let from = arrangement.sources[rows.clone()]
+                        .iter()
+                        .zip(&arrangement.signs[rows.clone()]);
+                    moved
+                        .iter_mut()
+                        .zip(from)
+                        .for_each(|(to, (&row, sign))| *to = sign * column[row]);
+                    for (i, other) in left.clone().enumerate() {
+                        cross.row_mut(i)[j] += dot(&other[rows.clone()], &moved);
+                    }
+                }
+            }
+        },
+    );
+    cross
 }
 
 /// Whether bits from a single-precision product surely lie on the right side of those observed. The

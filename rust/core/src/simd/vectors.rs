@@ -1,5 +1,6 @@
 //! Loops along one or two vectors. They are inlined, so call them within [`super::vectorised`].
 
+/// Over the length of the shorter.
 #[inline(always)]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     let len = a.len().min(b.len());
