@@ -158,7 +158,8 @@ def fit(draw):
 @case
 def methods_of_pairs(draw):
     x, y, rows, p = two_sides(draw)
-    extra = {"confounds": draw.rows(len(rows), 2)[0]} if draw.chance(0.2) else {}
+    given, confounds = draw.rows(len(rows), 2) if draw.chance(0.2) else (None, rows[:, :0])
+    extra = {} if given is None else {"confounds": given}
     pairs = call(ppa.fit, x, y, missing="drop", **extra)
     answerable = draw.fair
     assert "nan" not in call(pairs.summary, answerable=True)
@@ -172,7 +173,10 @@ def methods_of_pairs(draw):
     answerable &= draw.fair
     u = call(pairs.encode_x, x, answerable=answerable, **extra)
     v = call(pairs.encode_y, y, answerable=answerable, **extra)
-    assert_no_nan(u, v, call(pairs.predict, x, **extra), call(pairs.signal, x, y, **extra))
+    # A row that is skipped keeps its place, as NaN.
+    skipped = np.isnan(np.hstack([rows, confounds])).any(axis=1).sum() if "missing" in extra else 0
+    for result in u, v, call(pairs.predict, x, **extra), call(pairs.signal, x, y, **extra):
+        assert np.isnan(result).any(axis=1).sum() <= skipped
     score = call(pairs.score, x, y, **extra)
     assert (np.abs(score) <= 1).all()
     if draw.fair and "confounds" not in extra:

@@ -56,7 +56,7 @@ pub struct Stream {
 /// One stream's part in a merge.
 pub struct Share {
     settings: Settings,
-    moments: Moments,
+    moments: Option<Moments>,
     open: Held,
     precision: Vec<f64>,
 }
@@ -242,6 +242,9 @@ impl Stream {
         let Self { past, open, run, summer, settings, .. } = self;
         match past {
             Past::Window(window) => uninterrupted(|| window.moments(open, summer)),
+            Past::Total(total) if total.is_empty() && run.is_none() && open_block => {
+                Ok(uninterrupted(|| Total::of(open, summer, settings.halflife()))?.into_moments())
+            }
             Past::Total(total) => {
                 let mut total = total.clone();
                 run.as_ref().inspect(|run| total.moments.merge(&run.moments()));
@@ -263,14 +266,17 @@ impl Stream {
         let deferred = all_finite(&self.open.values);
         let open = if deferred { self.open.clone() } else { Held::default() };
         let (settings, precision) = (self.settings, self.precision.clone());
-        Ok(Share { moments: self.moments_with(!deferred)?, open, settings, precision })
+        let nothing_else = deferred
+            && self.run.is_none()
+            && matches!(&self.past, Past::Total(total) if total.is_empty());
+        let moments = (!nothing_else).then(|| self.moments_with(!deferred)).transpose()?;
+        Ok(Share { moments, open, settings, precision })
     }
 
     /// A stream with the first one's settings that holds the rows of both, and is not in the middle
     /// of a trajectory.
     pub fn merged(first: Share, second: Share) -> Result<Self> {
-        let (Share { settings, mut moments, mut open, precision }, other) =
-            (first, second.settings);
+        let (Share { settings, moments, mut open, precision }, other) = (first, second.settings);
         require!(
             settings.memory == Memory::Forever && other.memory == Memory::Forever,
             "streams with a halflife or a window cannot be merged, because their rows have no \
@@ -283,7 +289,9 @@ impl Stream {
             other.table_widths()
         );
         require!(settings.lag == other.lag, "the streams differ in lag; merge streams of one lag");
-        moments.absorb(second.moments);
+        let mut parts = moments.into_iter().chain(second.moments);
+        let mut moments = parts.next().unwrap_or_else(|| Moments::empty(settings.width()));
+        parts.for_each(|other| moments.absorb(other));
         open.values.extend(second.open.values);
         open.weights.extend(second.open.weights);
         let mut merged =

@@ -30,6 +30,10 @@ impl Total {
         Ok(total)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.moments.rows == 0 && self.moments.dropped == 0
+    }
+
     /// Adds the `span` rows that came next.
     pub fn extend(&mut self, later: Self, span: usize, halflife: Option<f64>) {
         if let Some(halflife) = halflife {
