@@ -214,17 +214,34 @@ pub fn join<A: Send, B: Send>(
     let Some(pool) = pool_for(flops) else { return (first(), second()) };
     // With only two threads each job has one, and splitting it further would be wasted effort.
     let saturated = pool.size() == 2;
-    let (jobs, results) =
-        ((Mutex::new(Some(first)), Mutex::new(Some(second))), Mutex::new((None, None)));
+    let (first, second) = (Claimed::new(first), Claimed::new(second));
     pool.share(1, &|| {
         let _guard = saturated.then(LoopGuard::enter);
-        let first = lock(&jobs.0).take();
-        first.map(|job| job()).into_iter().for_each(|result| lock(&results).0 = Some(result));
-        let second = lock(&jobs.1).take();
-        second.map(|job| job()).into_iter().for_each(|result| lock(&results).1 = Some(result));
+        first.run();
+        second.run();
     });
-    let (first, second) = std::mem::take(&mut *lock(&results));
-    first.zip(second).expect("whoever took a job has finished it")
+    (first.into_result(), second.into_result())
+}
+
+/// A job for whichever thread comes to it first.
+struct Claimed<F, T> {
+    job: Mutex<Option<F>>,
+    result: Mutex<Option<T>>,
+}
+
+impl<F: FnOnce() -> T, T> Claimed<F, T> {
+    fn new(job: F) -> Self {
+        Self { job: Mutex::new(Some(job)), result: Mutex::new(None) }
+    }
+
+    fn run(&self) {
+        let Some(job) = lock(&self.job).take() else { return };
+        *lock(&self.result) = Some(job());
+    }
+
+    fn into_result(self) -> T {
+        lock(&self.result).take().expect("whoever took the job has finished it")
+    }
 }
 
 /// Sorts by the first of each pair, on all threads if `flops` pays for it.
