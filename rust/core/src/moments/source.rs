@@ -76,7 +76,7 @@ pub trait Source {
 /// fit one run are divided all the same, as far as that pays for the merging.
 fn run_count(len: usize, width: usize) -> usize {
     let needed = len.div_ceil(run_length(width));
-    let least_rows = if width < LIBRARY_WIDTH { 256 } else { 4 * width };
+    let least_rows = if width < LIBRARY_WIDTH { 256 } else { 2 * width };
     if needed < 2 && (len < least_rows || len * width * (width + 32) < 3_000_000) {
         return needed;
     }
