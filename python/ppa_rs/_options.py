@@ -24,11 +24,10 @@ _LARGEST_COUNT = 2**62
 
 def as_count(value: Any, name: str, least: int = 1) -> int:
     """A whole number, at least `least`."""
-    if type(value) is int and least <= value <= _LARGEST_COUNT:
-        return value
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} is {value!r}; give a whole number")
-    value = operator.index(value)
+    if type(value) is not int:
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise TypeError(f"{name} is {value!r}; give a whole number")
+        value = operator.index(value)
     if not least <= value <= _LARGEST_COUNT:
         raise ValueError(f"{name} is {value}; give a whole number from {least} to 2**62")
     return int(value)

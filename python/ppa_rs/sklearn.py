@@ -30,6 +30,7 @@ from ._foreign import is_foreign, is_remote
 from ._inference.folds import chosen_shrinkage
 from ._inference.study import Study
 from ._input import Data, Floats, as_table, check_indexes, is_frame, names_of, precision_of
+from ._new_rows import decoding
 from ._options import Pca, ShrinkageOrAuto, as_count, is_auto, solver_options
 from ._pairs import Pairs
 from ._streams import Covariance
@@ -268,8 +269,8 @@ class PPA(
     @property
     def coef_(self) -> Floats:
         """Shape (q, p): the linear part of `predict`."""
-        pairs = self.pairs_
-        return ((pairs.y_loadings * pairs.y_spread).T * pairs.correlations) @ pairs.x_map
+        _, decoder = decoding(self.pairs_)
+        return decoder @ self.pairs_.x_map
 
     @property
     def intercept_(self) -> Floats:

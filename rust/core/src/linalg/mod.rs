@@ -39,6 +39,14 @@ pub fn squared_norm(matrix: &ArrayRef2<f64>) -> f64 {
     }
 }
 
+/// `a + b` rounded, and exactly what rounding lost (Knuth).
+#[inline(always)]
+pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let from_b = sum - a;
+    (sum, (a - (sum - from_b)) + (b - from_b))
+}
+
 /// The power of two that brings `size` near 1. Scaling by it is exact.
 pub fn unit_scale(size: f64) -> f64 {
     let exponent = (size.to_bits() >> 52 & 0x7ff).clamp(1, 2045);

@@ -10,9 +10,9 @@ pub use accumulator::{run_length, sum_run};
 pub use columnwise::column_correlations;
 pub use combinations::combination_products;
 use ndarray::{Array1, Array2};
-pub use source::{Source, Transform};
+pub use source::{Source, Transform, summing_flops};
 
-use crate::linalg::mirror_lower;
+use crate::linalg::{mirror_lower, two_sum};
 use crate::rows::all_finite;
 use crate::simd::{Padded, vectorised};
 
@@ -193,13 +193,6 @@ impl Moments {
         self.merge(reversed);
         Self { rows, dropped, weight, squared_weight, ..self }
     }
-}
-
-/// `a + b` rounded, and the rounding error exactly (Knuth).
-fn two_sum(a: f64, b: f64) -> (f64, f64) {
-    let sum = a + b;
-    let b_part = sum - a;
-    (sum, (a - (sum - b_part)) + (b - b_part))
 }
 
 #[cfg(test)]

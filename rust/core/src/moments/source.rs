@@ -72,12 +72,17 @@ pub trait Source {
     }
 }
 
+/// The work of summing these many rows.
+pub fn summing_flops(len: usize, width: usize) -> f64 {
+    len as f64 * (width * (width + 32)) as f64
+}
+
 /// Equal runs, and an even number of them, so that no thread is left with a stub. Rows that would
 /// fit one run are divided all the same, as far as that pays for the merging.
 fn run_count(len: usize, width: usize) -> usize {
     let needed = len.div_ceil(run_length(width));
     let least_rows = if width < LIBRARY_WIDTH { 256 } else { 2 * width };
-    if needed < 2 && (len < least_rows || len * width * (width + 32) < 3_000_000) {
+    if needed < 2 && (len < least_rows || summing_flops(len, width) < 3e6) {
         return needed;
     }
     let affordable = (len / (8 * width).max(1024)).min(8);
@@ -95,7 +100,7 @@ impl Source for Rows<'_> {
 
     fn moments(&self, transform: &Transform) -> Result<Moments> {
         let (len, width) = (self.len(), self.width());
-        let flops = len as f64 * (width * (width + 32)) as f64;
+        let flops = summing_flops(len, width);
         let wide = width >= SHARED_PRODUCT_WIDTH;
         if wide && len >= 4 * width && flops < MOST_HALVED_FLOPS {
             memory::check_square(width, 5)?;

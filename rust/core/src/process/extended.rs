@@ -2,6 +2,7 @@
 
 use ndarray::{Array2, ArrayRef2, Axis, Zip};
 
+use crate::linalg::two_sum;
 use crate::simd::vectorised;
 use crate::{Result, threads};
 
@@ -13,14 +14,6 @@ const BAND: usize = 4;
 pub struct Extended {
     pub high: Array2<f64>,
     low: Array2<f64>,
-}
-
-/// The rounded sum, and exactly what rounding lost (Knuth).
-#[inline(always)]
-fn two_sum(a: f64, b: f64) -> (f64, f64) {
-    let sum = a + b;
-    let from_b = sum - a;
-    (sum, (a - (sum - from_b)) + (b - from_b))
 }
 
 impl Extended {

@@ -8,7 +8,7 @@ use super::range::{is_moderate, mark_underflow};
 use super::settings::{Memory, Settings};
 use super::total::Total;
 use super::window::Block;
-use crate::moments::{Moments, Source, Transform};
+use crate::moments::{Moments, Source, Transform, summing_flops};
 use crate::rows::{Rows, Table, chunks};
 use crate::{Result, memory, threads};
 
@@ -144,5 +144,5 @@ fn fading_weights(len: usize, halflife: f64) -> Array1<f64> {
 }
 
 fn flops(rows: &Rows) -> f64 {
-    rows.len() as f64 * (rows.width() * (rows.width() + 32)) as f64
+    summing_flops(rows.len(), rows.width())
 }
