@@ -130,7 +130,13 @@ COSTS = [
         "few-pairs", "cov-1024 with k = 10, over all pairs", lambda: costs.few_pairs(1024, 10), 1
     ),
     ratio("window", "rolling bits with window 10,000, over 100", costs.longer_window, 1.3),
-    Cost("import", "import ppa_rs, after NumPy", costs.import_milliseconds, 20, " ms"),
+    Cost(
+        "import",
+        "import ppa_rs, after NumPy and threadpoolctl",
+        costs.import_milliseconds,
+        20,
+        " ms",
+    ),
     peak_memory("fit", "fit", MILLION, 16, 16),
     peak_memory("fit-10x", "fit", 10 * MILLION, 16, 16),
     peak_memory("f32", "float32", MILLION, 16, 16),

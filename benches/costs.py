@@ -56,7 +56,7 @@ def longer_window() -> float:
 
 def import_milliseconds() -> float:
     program = (
-        "import time, numpy; start = time.perf_counter(); import ppa_rs; "
+        "import time, numpy, threadpoolctl; start = time.perf_counter(); import ppa_rs; "
         "print(time.perf_counter() - start)"
     )
     command = [sys.executable, "-c", program]

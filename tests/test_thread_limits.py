@@ -58,9 +58,20 @@ print(threads(), ours["num_threads"])
     assert run(program) == ["1", "3", "3"]
 
 
-def test_importing_loads_nothing_optional():
-    optional = {"threadpoolctl", "narwhals", "pandas", "dask", "sklearn", "array_api_compat"}
+@pytest.mark.parametrize("stand_in", ["None", "type(sys)('before 3.2')"])
+def test_threadpoolctl_may_be_absent_or_old(stand_in):
+    program = f"sys.modules['threadpoolctl'] = {stand_in}; print(threads())"
+    assert run(program, OMP_NUM_THREADS="1") == ["1"]
+
+
+def test_importing_loads_no_heavy_library():
+    optional = {"narwhals", "pandas", "dask", "sklearn", "array_api_compat"}
     assert not optional & set(run("import ppa_rs; print(*sys.modules)"))
+
+
+def test_importing_installs_no_import_hook():
+    program = "finders = list(sys.meta_path); import ppa_rs; print(sys.meta_path == finders)"
+    assert run(program) == ["True"]
 
 
 def test_joblib_workers():

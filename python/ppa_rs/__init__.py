@@ -10,7 +10,7 @@ Examples
 [0.8] 0.737
 """
 
-from . import _runtime, _threadpool
+from . import _runtime
 from ._decompositions import PrincipalComponents, SignalNoise, principal_components, signal_noise
 from ._fit import fit, fit_lagged, from_covariance, mutual_information
 from ._frontiers import frontiers, retained_information
@@ -27,7 +27,7 @@ from ._runtime import build_info, set_threads
 from ._streams import Covariance, LaggedCovariance
 
 _runtime.limit_memory_to_the_machine()
-_threadpool.register_when_loaded()
+_runtime.register_with_threadpoolctl()
 
 __version__ = build_info()["version"]
 

@@ -25,6 +25,32 @@ def limit_memory_to_the_machine() -> None:
             core.set_memory_limit(2 * installed)  # Twice, to allow for swap.
 
 
+def register_with_threadpoolctl() -> None:
+    """threadpoolctl limits only the libraries that were registered with it."""
+    try:
+        from threadpoolctl import LibController, register
+    except ImportError:  # Not installed, or older than 3.2.
+        return
+
+    class Controller(LibController):  # type: ignore[misc]
+        user_api = internal_api = "ppa_rs"
+        filename_prefixes = ("_ppa_core",)
+
+        def get_num_threads(self) -> int:
+            return build_info()["threads"]
+
+        def set_num_threads(self, num_threads: int) -> None:
+            # Putting the old count back must not pin it: the default follows the CPU affinity.
+            core.set_threads(None)
+            if num_threads != self.get_num_threads():
+                core.set_threads(max(num_threads, 1))
+
+        def get_version(self) -> str:
+            return build_info()["version"]
+
+    register(Controller)
+
+
 def set_threads(n: int | None) -> None:
     """Use `n` threads from now on. Results do not depend on it beyond rounding.
 
