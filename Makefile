@@ -24,6 +24,7 @@ lint: .venv/.test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	PYTHONPATH=python $(BIN)/lint-imports --no-cache --no-logo
 
 docs: .venv/.docs
 	NO_MKDOCS_2_WARNING=1 PATH="$(BIN):$$PATH" mkdocs build

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ppa_rs as ppa
-from ppa_rs._input import as_table
-from ppa_rs._remote import device
+from ppa_rs._data.sources import device
+from ppa_rs._data.tables import as_table
 from remote_cases import RemoteCases, assert_same_pairs, two_views
 
 

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ppa_rs as ppa
 import ppa_rs.plot
-from ppa_rs._input import as_table
+from ppa_rs._data.tables import as_table
 
 MAKERS = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
 READERS = {

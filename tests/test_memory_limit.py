@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ppa_rs as ppa
-from ppa_rs import _runtime
+from ppa_rs._base import runtime
 
 
 @pytest.fixture
@@ -12,9 +12,9 @@ def tiny_machine(monkeypatch):
     sizes = {"SC_PHYS_PAGES": 1024, "SC_PAGE_SIZE": 4096}
     with monkeypatch.context() as patch:
         patch.setattr("os.sysconf", sizes.get)
-        _runtime.limit_memory_to_the_machine()
+        runtime.limit_memory_to_the_machine()
     yield
-    _runtime.limit_memory_to_the_machine()
+    runtime.limit_memory_to_the_machine()
 
 
 @pytest.mark.usefixtures("tiny_machine")

@@ -102,6 +102,6 @@ def test_a_lagged_stream_goes_on(folder, name):
 
 
 if __name__ == "__main__":
-    from ppa_rs._storage import VERSION
+    from ppa_rs._base.storage import VERSION
 
     write(FIXTURES / f"format-{VERSION}")

@@ -263,3 +263,13 @@ def test_fit_finds_singular_noise_and_survives_redundant_columns():
 def test_bad_input_is_refused_by_name(process, call, error, message):
     with pytest.raises(error, match=message):
         call(process)
+
+
+def test_a_fit_may_choose_its_shrinkage(rng):
+    z = rng.normal(size=(30, 40))
+    chosen = ppa.fit_lagged(z, lag=1, shrinkage="auto").shrinkage[0]
+    joint = np.cov(z[:-1].T, z[1:].T)
+    joint = (1 - chosen) * joint + chosen * np.diag(np.diag(joint))
+    expected = np.linalg.solve(joint[:40, :40], joint[:40, 40:]).T
+    assert chosen > 0
+    assert ppa.ARProcess.fit(z, shrinkage="auto").transition == pytest.approx(expected, abs=1e-10)

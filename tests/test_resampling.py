@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 import ppa_rs as ppa
 import ppa_rs.plot
 import ridge
+from ppa_rs._data.arrays import Columns
 from ppa_rs._inference import progress
-from ppa_rs._input import Columns
 
 
 @pytest.fixture

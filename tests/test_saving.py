@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import typing
 
 import numpy as np
 import pytest
@@ -10,12 +11,10 @@ import pytest
 import oracle
 import ppa_rs as ppa
 from oracle import refused
+from ppa_rs._data.arrays import Floats
+from ppa_rs._model.fields import FIELDS
 
-MEMBERS = [
-    *("correlations", "information", "frontier", "mutual_information", "unbiased_information"),
-    *("x_map", "y_map", "x_loadings", "y_loadings", "x_mean", "y_mean"),
-    *("n_samples", "rank", "x_names", "y_names", "lag"),
-]
+MEMBERS = [*FIELDS, "frontier", "mutual_information", "unbiased_information"]
 FITS = {
     "plain": ppa.fit,
     "top": lambda x, y: ppa.fit(x, y).top(2),
@@ -181,3 +180,43 @@ def test_arrays_that_do_not_make_a_fit_are_refused(spoil, path):
         np.savez(path, **others, **({name: spoil(arrays[name])} if spoil else {}))
         with refused("pairs.npz"):
             ppa.load(path)
+
+
+def test_the_table_of_fields_agrees_with_the_annotations():
+    def annotation(name, field):
+        entry = {"array": Floats, "real": float, "count": int, "flag": bool, "name": str}[
+            field.kind
+        ]
+        if field.kind != "array" and field.axes:
+            entry = tuple[entry, entry] if field.axes == "v" else tuple[entry, ...]
+        return entry | None if getattr(ppa.Pairs, name, ...) is None else entry
+
+    expected = {name: annotation(name, field) for name, field in FIELDS.items()}
+    assert typing.get_type_hints(ppa.Pairs) == expected
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"rank": [4, 3, 1]},
+        {"rank": [4.5, 3]},
+        {"rank": None},
+        {"n_samples": -1},
+        {"n_samples": [120]},
+        {"lag": 0},
+        {"reversible": "no"},
+        {"shrinkage": [0.1, 1.5]},
+        {"x_names": ["a", "b", "c"]},
+        {"x_names": "abcd"},
+        {"y_names": [1, 2, 3]},
+        {"summary": 1},
+    ],
+    ids=str,
+)
+def test_values_that_no_fit_gives_are_refused(change, path):
+    arrays = contents(path)
+    manifest = json.loads(arrays["manifest"].item())
+    manifest["values"] |= change
+    np.savez(path, **{**arrays, "manifest": json.dumps(manifest)})
+    with refused("pairs.npz"):
+        ppa.load(path)

@@ -10,21 +10,29 @@ Examples
 [0.8] 0.737
 """
 
-from . import _runtime
-from ._decompositions import PrincipalComponents, SignalNoise, principal_components, signal_noise
-from ._fit import fit, fit_lagged, from_covariance, mutual_information
-from ._frontiers import frontiers, retained_information
+from ._api import fit, fit_lagged, mutual_information
+from ._base import runtime as _runtime
+from ._base.runtime import build_info, set_threads
+from ._fit.covariance import from_covariance
+from ._fit.decompositions import (
+    PrincipalComponents,
+    SignalNoise,
+    principal_components,
+    signal_noise,
+)
+from ._fit.rolling import rolling_covariance, rolling_information
+from ._fit.streams import Covariance, LaggedCovariance
 from ._inference.copula import gaussianize
 from ._inference.folds import cross_validate
 from ._inference.intervals import bootstrap
 from ._inference.results import HeldOut, Intervals, Significance
 from ._inference.step_down import significance
 from ._load import load
-from ._pairs import Pairs
-from ._process import ARProcess, lyapunov, oscillators
-from ._rolling import rolling_covariance, rolling_information
-from ._runtime import build_info, set_threads
-from ._streams import Covariance, LaggedCovariance
+from ._model.pairs import Pairs
+from ._process.autoregressive import ARProcess
+from ._process.equations import lyapunov
+from ._process.examples import oscillators
+from ._process.information import frontiers, retained_information
 
 _runtime.limit_memory_to_the_machine()
 _runtime.register_with_threadpoolctl()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from os import PathLike
 from typing import Any
 
-from ._pairs import Pairs
-from ._streams import Covariance, LaggedCovariance
+from ._fit.streams import Covariance, LaggedCovariance
+from ._model.pairs import Pairs
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -28,7 +28,7 @@ def load(path: str | PathLike[str]) -> Any:
     ...     ppa.load(path).correlations
     array([0.5])
     """
-    from ._storage import read
+    from ._base.storage import read
 
     streams = {kind._KIND: kind._restore for kind in (Covariance, LaggedCovariance)}
     return read(path, {**streams, "pairs": Pairs._restore})

@@ -1,13 +1,15 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._inference.study import Study
-from ._input import Floats, Table
-from ._options import Solver
-from ._remote.rows import Moments, RemoteRows, Transform
+from ._base.options import Solver
+from ._data.arrays import Floats, Table
+from ._data.sources.remote import Moments, RemoteRows, Transform
+
+# The named tuple `_inference.study.Study`, which cannot be imported here without a cycle.
+Study: TypeAlias = tuple[list[Table], bool, Floats | None, int | None]
 
 # Fitting. Each returns the fields of a `Pairs`, or a float with `bits_only`.
 def fit(

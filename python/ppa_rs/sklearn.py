@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._extras import require
+from ._base.extras import require
 
 require("sklearn", "sklearn", "ppa_rs.sklearn")
 
@@ -24,19 +24,23 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from . import _ppa_core as core
-from ._fit import fit
-from ._foreign import is_foreign, is_remote
-from ._inference.folds import chosen_shrinkage
+from ._api import fit
+from ._base import core
+from ._base.options import Pca, ShrinkageOrAuto, as_count, is_auto, solver_options
+from ._data.arrays import Data, Floats, names_of, precision_of
+from ._data.foreign import is_foreign, is_remote
+from ._data.labels import check_indexes
+from ._data.tables import as_table, is_frame
+from ._fit.streams import Covariance
+from ._inference.shrinkage import chosen_shrinkage
 from ._inference.study import Study
-from ._input import Data, Floats, as_table, check_indexes, is_frame, names_of, precision_of
-from ._new_rows import decoding
-from ._options import Pca, ShrinkageOrAuto, as_count, is_auto, solver_options
-from ._pairs import Pairs
-from ._streams import Covariance
+from ._model.decomposition import View, views
+from ._model.fields import named
+from ._model.new_rows import decoding
+from ._model.pairs import Pairs
 
 if TYPE_CHECKING:
-    from ._remote.rows import Moments
+    from ._data.sources.remote import Moments
 
 __all__ = ["PPA"]
 
@@ -127,8 +131,7 @@ class PPA(
         fields, moments = core.fit_keeping_moments(study.tables, study.weights, solver)
         if moments is not None:
             self._moments = moments, np.concatenate(list(map(precision_of, study.tables)))
-        x_names, y_names = map(names_of, study.tables)
-        self.pairs_ = Pairs(fields | {"x_names": x_names, "y_names": y_names})
+        self.pairs_ = Pairs(fields | named(*map(names_of, study.tables)))
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> PPA:
@@ -195,11 +198,9 @@ class PPA(
         array([[4.]])
         """
         check_is_fitted(self)
-        pairs = self.pairs_
-        x_rows = _decoded(X, "X", pairs.x_loadings * pairs.x_spread, pairs.x_mean)
-        if y is None:
-            return x_rows
-        return x_rows, _decoded(y, "y", pairs.y_loadings * pairs.y_spread, pairs.y_mean)
+        x_view, y_view = views(self.pairs_)
+        x_rows = _decoded(X, "X", x_view)
+        return x_rows if y is None else (x_rows, _decoded(y, "y", y_view))
 
     def predict(self, X: Data) -> Floats:
         """y as well as the pairs can tell it, shaped as in `fit`. With all, it is least squares.
@@ -338,9 +339,9 @@ def _varies(stream: Covariance) -> bool:
         return False
 
 
-def _decoded(scores: Data, name: str, decoder: Floats, mean: Floats) -> Floats:
-    scores = np.asarray(as_table(check_array(scores, input_name=name), name, len(decoder)))
-    return np.asarray(scores @ decoder + mean)
+def _decoded(scores: Data, name: str, view: View) -> Floats:
+    scores = np.asarray(as_table(check_array(scores, input_name=name), name, len(view.map)))
+    return np.asarray(scores @ (view.loadings * view.std) + view.mean)
 
 
 def _orthonormal(columns: Floats) -> Floats:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .. import _ppa_core as core
-from .._input import Data, Floats, as_table
-from .._options import Missing, drops_missing
+from .._base import core
+from .._base.options import Missing, drops_missing
+from .._data.arrays import Data, Floats
+from .._data.tables import as_table
 
 
 def gaussianize(x: Data, *, missing: Missing = None) -> Floats:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _ppa_core as core
-from .._input import Data, Floats
-from .._options import (
+from .._base import core
+from .._base.options import (
     Missing,
     Pca,
     ShrinkageOrAuto,
@@ -19,12 +18,14 @@ from .._options import (
     shrinkage_per_side,
     solver_options,
 )
+from .._data.arrays import Data, Floats, read_only
+from .._data.labels import Indices, as_labels
 from . import progress
-from .results import HeldOut, bits, read_only
+from .results import HeldOut, bits
 from .serial import are_serial, groups_are_serial, sampled_scores
 from .shuffles import in_series
 from .steps import shared_steps
-from .study import Indices, Study, as_labels
+from .study import Study
 
 GRID = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
 FEWEST_IN_FOLD = 3
@@ -82,27 +83,15 @@ def cross_validate(
     return held_out(study, groups, shrinkage, k=k, pca=pca, folds=as_count(folds, "folds", 2))
 
 
-def chosen_shrinkage(
-    study: Study,
-    groups: Data | None,
-    *,
-    k: int | None = None,
-    epsilon: float | None = None,
-    pca: Pca = None,
-) -> float | tuple[float, float]:
-    """What ``shrinkage="auto"`` stands for."""
-    return held_out(study, groups, "auto", k=k, epsilon=epsilon, pca=pca, folds=None).shrinkage
-
-
 def held_out(
     study: Study,
     groups: Data | None,
     shrinkage: Any,
     *,
-    k: int | None,
-    pca: Pca,
     folds: int | None,
+    k: int | None = None,
     epsilon: float | None = None,
+    pca: Pca = None,
 ) -> HeldOut:
     """`folds` of None means five, or as many as the rows allow."""
     solver = solver_options(k, epsilon, None, pca)
@@ -131,11 +120,10 @@ def held_out(
     x_shrinkage, y_shrinkage = grid[fitted[best]]
     assignment = np.full(study.rows, -1)
     assignment[usable] = labels[usable]
-    assignment.flags.writeable = False
     return HeldOut(
         correlations=read_only(curve[best]),
         shrinkage=x_shrinkage if x_shrinkage == y_shrinkage else (x_shrinkage, y_shrinkage),
-        folds=assignment,
+        folds=read_only(assignment),
         fold_correlations=by_fold,
         training_correlations=read_only(training.mean(axis=0)),
         grid=read_only(tried),

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .. import _ppa_core as core
-from .._fit import fit
-from .._input import Data
-from .._options import (
+from .._base import core
+from .._base.options import (
     Missing,
     Pca,
     Seed,
@@ -17,12 +15,15 @@ from .._options import (
     as_seed,
     solver_options,
 )
+from .._data.arrays import Data
+from .._data.labels import as_labels
 from . import progress
 from .results import Intervals
 from .serial import Scores, groups_are_serial, sampled_scores
+from .shrinkage import observed_pairs
 from .shuffles import in_series
 from .steps import shared_steps
-from .study import Study, as_labels
+from .study import Study
 
 
 def bootstrap(
@@ -78,9 +79,7 @@ def bootstrap(
     """
     resamples, level = as_count(resamples, "resamples", least=20), as_real(level, "level")
     block, key = None if block is None else as_count(block, "block"), as_seed(seed)
-    pairs = fit(
-        x, y, shrinkage=shrinkage, pca=pca, confounds=confounds, groups=groups, missing=missing
-    )
+    pairs = observed_pairs(x, y, shrinkage, pca, confounds, groups, missing)
     study, labels = Study.of(x, y, confounds, missing, groups=groups), None
     usable = core.usable_rows(study)
     if groups is not None:

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._input import Floats
+from .._data.arrays import Floats
+from .._data.labels import Indices
 from .serial import Scores
 from .shuffles import Class, Layout
-from .study import Indices
 from .surrogates import components, orthonormal
 
 MOST_SIZES = 12

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from .._ppa_core import Progress
+from .._base import core
 
 PATIENCE = 1.0
 """Seconds of work before a bar appears."""
 
 
 @contextmanager
-def shown(label: str) -> Iterator[Progress]:
+def shown(label: str) -> Iterator[core.Progress]:
     """A counter for the core to advance. A thread draws it, so the workers never need the GIL."""
-    progress = Progress()
+    progress = core.Progress()
     if not (_watched() and find_spec("tqdm")):
         yield progress
         return
@@ -35,7 +35,7 @@ def _watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def _paint(progress: Progress, label: str, finished: threading.Event) -> None:
+def _paint(progress: core.Progress, label: str, finished: threading.Event) -> None:
     if finished.wait(PATIENCE):
         return
     from tqdm import tqdm  # type: ignore[import-untyped]

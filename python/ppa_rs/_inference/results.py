@@ -10,19 +10,15 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .._input import Floats
-from .._options import as_count, as_real
+from .._base.options import as_count, as_real
+from .._data.arrays import Floats
+from .._model.decomposition import views
 
 if TYPE_CHECKING:
-    from .._pairs import Pairs
-    from .._report import Report
+    from .._base.report import Report
+    from .._model.pairs import Pairs
 
 _ROWS_IN_REPR = 10
-
-
-def read_only(array: Floats) -> Floats:
-    array.flags.writeable = False
-    return array
 
 
 def bits(correlations: Floats) -> Floats:
@@ -42,7 +38,7 @@ class _Tabulated(ABC):
         """The title, the columns by heading, and the notes."""
 
     def _report(self, most_rows: int | None) -> Report:
-        from .._report import Report
+        from .._base.report import Report
 
         title, columns, notes = self._describe()
         count = len(next(iter(columns.values())))
@@ -72,7 +68,7 @@ class _Tabulated(ABC):
 
 
 def _fit_notes(pairs: Pairs) -> list[str]:
-    from .._summary import fit_notes
+    from .._model.summary import fit_notes
 
     return list(fit_notes(pairs))
 
@@ -226,18 +222,11 @@ class Intervals(_Tabulated):
             raise ValueError(f'side is {side!r}; give "x" or "y"')
         if as_count(pair, "pair", least=0) >= len(self.pairs):
             raise ValueError(f"pair is {pair}, but there are {len(self.pairs)}, counted from 0")
-        loadings = getattr(self.pairs, f"{side}_loadings")[pair]
-        names, ends = getattr(self.pairs, f"{side}_names"), getattr(self, f"{side}_loadings")[pair]
+        view = views(self.pairs)["xy".index(side)]
+        loadings, (low, high) = view.loadings[pair], getattr(self, f"{side}_loadings")[pair].T
         order = np.argsort(-np.abs(loadings), kind="stable")[: as_count(top, "top")]
-        return [
-            (
-                names[j] if names else f"{side}[{j}]",
-                float(loadings[j]),
-                float(ends[j, 0]),
-                float(ends[j, 1]),
-            )
-            for j in order
-        ]
+        names = [view.names[j] if view.names else f"{side}[{j}]" for j in order]
+        return list(zip(names, *(a[order].tolist() for a in (loadings, low, high)), strict=True))
 
     def _describe(self) -> tuple[str, dict[str, Sequence[str]], list[str]]:
         drawn = "groups" if self.grouped else "rows"

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _ppa_core as core
-from .._input import Floats
-from .._options import solver_options
+from .._base import core
+from .._base.options import solver_options
+from .._data.arrays import Floats
+from .._data.labels import Indices
 from . import surrogates
 from .shuffles import Layout
 from .steps import shared_steps
-from .study import Indices, Study
+from .study import Study
 
 DEPENDENT = 2.2
 """Standard deviations of evidence needed on each side. Treating independent rows as a series is

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._input import Data, Floats
-from .study import Indices, as_labels
+from .._data.arrays import Data, Floats
+from .._data.labels import Indices, as_labels
 
 Class = tuple[int, int, bool]
 """Consecutive interchangeable units: how many, the rows in each, and whether their signs flip."""

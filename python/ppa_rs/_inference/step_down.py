@@ -8,17 +8,18 @@ from typing import Literal
 
 import numpy as np
 
-from .. import _ppa_core as core
-from .._fit import fit
-from .._input import Data, Floats
-from .._options import Missing, Pca, Seed, ShrinkageOrAuto, as_count, as_seed, solver_options
-from .._pairs import Pairs
+from .._base import core
+from .._base.options import Missing, Pca, Seed, ShrinkageOrAuto, as_count, as_seed, solver_options
+from .._data.arrays import Data, Floats, read_only
+from .._data.labels import as_labels
+from .._model.pairs import Pairs
 from . import progress, surrogates
 from .levels import separated
-from .results import Significance, read_only
+from .results import Significance
 from .serial import Scores, are_serial, groups_are_serial
+from .shrinkage import observed_pairs
 from .shuffles import Class, Layout, arrange, in_series
-from .study import Study, as_labels
+from .study import Study
 
 Method = Literal["auto", "wilks", "permutation", "shift"]
 
@@ -83,9 +84,7 @@ def significance(
     if not isinstance(method, str) or method not in ("auto", "wilks", "permutation", "shift"):
         raise ValueError(f'method is {method!r}; give "auto", "permutation", "shift" or "wilks"')
     draws = (as_count(resamples, "resamples"), as_seed(seed))
-    pairs = fit(
-        x, y, shrinkage=shrinkage, pca=pca, confounds=confounds, groups=groups, missing=missing
-    )
+    pairs = observed_pairs(x, y, shrinkage, pca, confounds, groups, missing)
     if method == "wilks":
         if any(pairs.shrinkage) or isinstance(shrinkage, str):
             raise ValueError('Wilks\'s test does not hold with shrinkage; use method="auto"')

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._input import Floats
+from .._data.arrays import Floats
 from .surrogates import cosine_coefficients
 
 LEADING = 4

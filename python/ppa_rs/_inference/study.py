@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from .._input import Data, Floats, Table, as_table, as_vector, check_indexes
-from .._options import Missing, drops_missing
-
-Indices = NDArray[np.intp]
+from .._base.options import Missing, drops_missing
+from .._data.arrays import Data, Floats, Table, as_vector
+from .._data.labels import Indices, check_indexes
+from .._data.tables import as_table
 
 
 class Study(NamedTuple):
@@ -58,37 +54,3 @@ class Study(NamedTuple):
     def columns(self) -> int:
         """Of x and y together."""
         return int(self.tables[0].shape[1] + self.tables[0 if self.lag else 1].shape[1])
-
-
-def label_array(values: Data, name: str) -> NDArray[Any]:
-    try:
-        return np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} is ragged; give a flat list of labels") from error
-
-
-def as_labels(values: Data, name: str, rows: int, usable: Indices) -> Indices:
-    """The labels of the usable rows, as numbers from 0 in order of first appearance."""
-    labels = label_array(values, name)
-    if labels.shape not in ((rows,), (rows, 1)):
-        raise ValueError(f"{name} has shape {labels.shape}; give one label for each of {rows} rows")
-    labels = labels.reshape(-1)[usable]
-    if labels.dtype.kind == "O":
-        if not all(isinstance(label, Hashable) for label in labels):
-            raise TypeError(f"{name} holds lists or the like; give numbers or text as labels")
-        absent = np.fromiter(map(_is_absent, labels), bool, len(labels))
-    else:
-        absent = labels != labels
-    if np.ma.isMaskedArray(values):
-        absent |= np.ma.getmaskarray(values).reshape(-1)[usable]
-    if absent.any():
-        raise ValueError(f"{name} has no label at row {usable[absent][0]}; give every row a label")
-    if labels.dtype.kind == "O":  # Objects of mixed types cannot be sorted.
-        seen: dict[Any, int] = {}
-        return np.array([seen.setdefault(label, len(seen)) for label in labels], dtype=np.intp)
-    _, firsts, numbers = np.unique(labels, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[numbers]
-
-
-def _is_absent(label: object) -> bool:
-    return label is None or type(label).__name__ == "NAType" or bool(label != label)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike, NDArray
 
-    from .._pairs import Pairs
+    from .._model.pairs import Pairs
 
 METHOD_NAMES = {
     "ppa": "PPA",

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._model.decomposition import views
 from ._style import BLUE, VERMILION, axes, plain, single
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import NDArray
 
-    from .._pairs import Pairs
+    from .._model.pairs import Pairs
 
 MOST_BARS_PER_SIDE = 15
 MOST_POINTS = 20_000
@@ -46,16 +47,13 @@ def loadings(pairs: Pairs, *, pair: int = 0, ax: Axes | None = None) -> Axes:
     """
     pair = _index(pairs, pair)
     ax = axes(ax)
-    sides = [
-        ("x", pairs.x_loadings[pair], pairs.x_names, BLUE),
-        ("y", pairs.y_loadings[pair], pairs.y_names, VERMILION),
-    ]
     labels: list[str] = []
-    for side, values, names, colour in sides:
+    for view, colour in zip(views(pairs), (BLUE, VERMILION), strict=True):
+        side, values = view.label, view.loadings[pair]
         shown = _strongest(values)
         cut = f" (strongest {len(shown)} of {len(values):,})" if len(shown) < len(values) else ""
         ax.barh(len(labels) + np.arange(len(shown)), values[shown], color=colour, label=side + cut)
-        labels += [_name(side, names, column) for column in shown]
+        labels += [_name(side, view.names, column) for column in shown]
     ax.set_yticks(range(len(labels)), labels, fontsize="small")
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.axvline(0, color="black", linewidth=0.8)

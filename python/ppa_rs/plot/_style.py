@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._pairs import Pairs
+    from .._model.pairs import Pairs
 
 # Okabe and Ito's palette, whose colours stay distinct for colour-blind readers.
 BLUE = "#0072B2"

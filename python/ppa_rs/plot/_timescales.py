@@ -13,7 +13,7 @@ from ._style import COLOURS, GREY, MARKERS, axes, count_along_x, single
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._pairs import Pairs
+    from .._model.pairs import Pairs
 
 
 def timescales(fits: Iterable[Pairs], *, ax: Axes | None = None) -> Axes:

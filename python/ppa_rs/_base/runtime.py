@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import TypedDict
 
-from . import _ppa_core as core
-from ._options import as_count
+from . import core
+from .options import as_count
 
 _MOST_THREADS = 1024
 

@@ -16,23 +16,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _ppa_core as core
-from .._extras import require
-from .._foreign import is_dask
-from .._input import (
+from ..._base import core
+from ..._base.extras import require
+from ..arrays import (
     Columns,
     Data,
     Floats,
     Names,
     Table,
-    as_table,
     as_vector,
-    check_indexes,
+    in_their_places,
     names_of,
     precision_of,
 )
-from .._new_rows import in_their_places
-from .rows import Argument, Moments, RemoteRows, Run, Transform
+from ..foreign import is_dask
+from ..labels import check_indexes
+from ..tables import as_table
+from .remote import Argument, Moments, RemoteRows, Run, Transform
 
 dask = require("dask", "dask", "a Dask collection")
 Delayed = require("dask.delayed", "dask", "a Dask collection").Delayed

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._extras import packages_of, require
-from ._input import EPSILON, Columns, Names, as_numbers, reads_as_number
+from .._base.extras import packages_of, require
+from .arrays import EPSILON, Columns, Names, as_numbers, reads_as_number
 
 # With fewer rows than this, copying a column is quicker than asking its frame for it.
 _SHORT = 4096

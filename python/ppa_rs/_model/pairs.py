@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _ppa_core as core
-from . import _stack
-from ._fields import AXES, checked_fields
-from ._input import Data, Floats
-from ._new_rows import NewRows, decoding, signal_map
-from ._options import Missing, as_count, as_real
+from .._base import core
+from .._base.options import Missing, as_count, as_real
+from .._data.arrays import Data, Floats
+from .decomposition import Decomposition
+from .fields import checked, leading_pairs, select
+from .new_rows import NewRows, decoding, signal_map
 
 if TYPE_CHECKING:
     from os import PathLike
 
 
-class Pairs:
+class Pairs(Decomposition):
     """Principal pairs, most informative first. Immutable; made by `fit` and its relatives.
 
     Pair i is ``u[i] = x_map[i] @ (x - x_mean)`` and ``v[i] = y_map[i] @ (y - y_mean)``. Each has
@@ -58,105 +58,12 @@ class Pairs:
        1  0.8000  0.737         100.0%      100.0%      100.0%
     """
 
-    correlations: Floats
-    information: Floats
-    x_map: Floats
-    y_map: Floats
-    x_loadings: Floats
-    y_loadings: Floats
-    x_mean: Floats
-    y_mean: Floats
-    x_spread: Floats
-    y_spread: Floats
-    rank: tuple[int, int]
-    n_samples: float | None = None
-    rows_dropped: int = 0
-    x_names: tuple[str, ...] | None = None
-    y_names: tuple[str, ...] | None = None
-    shrinkage: tuple[float, float] = (0.0, 0.0)
-    lag: int | None = None
-    reversible: bool = False
-    decayed: bool = False
-    fractional_weights: bool = False
-    pca_sides: tuple[bool, bool] = (False, False)
-    confound_mean: Floats | None = None
-    confound_coefficients: Floats | None = None
-    confound_names: tuple[str, ...] | None = None
-    confound_rank: int = 0
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        object.__setattr__(self, "__dict__", fields)
-
-    def __setattr__(self, name: str, value: object = None) -> NoReturn:
-        raise AttributeError(f"Pairs is immutable, so {name} cannot be changed; fit again")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        self.__setattr__(name)
-
-    def __len__(self) -> int:
-        return len(self.correlations)
-
     def __getitem__(self, key: Any) -> Pairs:
-        return Pairs(_stack.select(self, key))
-
-    @property
-    def mutual_information(self) -> Any:
-        """The bits in the pairs held; ``inf`` when one is exact. An array for a stack."""
-        bits = self.information.sum(axis=-1)
-        return bits if bits.ndim else float(bits)
+        return Pairs(select(vars(self), key))
 
     def _refuse_stack(self, what: str) -> None:
         if self.correlations.ndim > 1:
             raise ValueError(f"{what} works on one problem, not a stack; pick one with pairs[i]")
-
-    @property
-    def frontier(self) -> Floats:
-        """Shape (k,): the running sum of the bits. No k numbers from each side keep more."""
-        return np.cumsum(self.information, axis=-1)
-
-    @property
-    def unbiased_information(self) -> Any:
-        """The bits less their small-sample bias, which is exact for independent Gaussian rows.
-
-        It can be negative. It is None where the bias is unknown: with no sample count, with pairs
-        cut off, with shrinkage, with weights that average under 1, and for lagged or decayed rows.
-        """
-        uncounted = self.n_samples is None or self.decayed or self.fractional_weights
-        if uncounted or self.lag or any(self.shrinkage):
-            return None
-        if self.correlations.ndim > 1:
-            return _stack.unbiased_information(self)
-        bias = core.bias_in_bits((self.n_samples or 0) - self.confound_rank, *self.rank)
-        if bias is None or len(self.correlations) < min(self.rank):
-            return None
-        return self.mutual_information - bias
-
-    @property
-    def timescales(self) -> Floats | None:
-        """Shape (k,): ``-lag / ln|r|`` in rows, or None without a lag.
-
-        These are relaxation times only if the dynamics are reversible. With shrinkage, r is the
-        latent numbers' own correlation, not the shrunk one.
-        """
-        if self.lag is None:
-            return None
-        if any(self.shrinkage):
-            with np.errstate(divide="ignore"):
-                return self.lag / np.abs(np.log(self._unshrunk_sizes()))
-        # Near r = 1 the bits know 1 - r² better than r does.
-        with np.errstate(divide="ignore", over="ignore"):
-            near_one = 0.5 * np.log1p(-np.exp2(-2 * self.information))
-            logs = np.where(self.information > 1, near_one, np.log(np.abs(self.correlations)))
-            return self.lag / np.abs(logs)
-
-    def _unshrunk_sizes(self) -> Floats:
-        """|r| of the latent numbers themselves: the ridge is no part of their variance."""
-        size = np.abs(self.correlations)
-        maps = (self.x_map * self.x_spread, self.y_map * self.y_spread)
-        for standard, shrinkage, cut in zip(maps, self.shrinkage, self.pca_sides, strict=True):
-            ridge = shrinkage * (1.0 if cut else np.sum(standard**2, axis=-1))
-            size = size / np.sqrt(np.maximum(1 - ridge, 1e-12))
-        return np.asarray(np.minimum(size, 1.0))
 
     def top(self, k: int | None = None, *, fraction: float | None = None) -> Pairs:
         """The leading `k` pairs, or the fewest that keep `fraction` of the bits.
@@ -176,12 +83,7 @@ class Pairs:
         held = self.correlations.shape[-1]
         if count > held:
             raise ValueError(f"k is {count}, but there are only {held} pairs; ask for no more")
-        leading = {
-            name: getattr(self, name)[(..., slice(count), *[slice(None)] * (len(axes) - 1))]
-            for name, axes in AXES.items()
-            if axes[0] == "k"
-        }
-        return Pairs(vars(self) | leading)
+        return Pairs(leading_pairs(vars(self), count))
 
     def _count_for(self, fraction: float | None) -> int:
         self._refuse_stack("top(fraction=)")
@@ -307,7 +209,7 @@ class Pairs:
         pair       r   bits  running share  x variance  y variance
            1  0.6000  0.322         100.0%      100.0%      100.0%
         """
-        from ._summary import describe
+        from .summary import describe
 
         return describe(self).text()
 
@@ -327,17 +229,17 @@ class Pairs:
            pair    r   bits  running share  x variance  y variance
         0     1  0.5  0.208            1.0         1.0         1.0
         """
-        from ._summary import as_frame
+        from .summary import as_frame
 
         return as_frame(self, of, backend)
 
     def __repr__(self) -> str:
-        from ._summary import describe
+        from .summary import describe
 
         return describe(self, most_rows=20).text()
 
     def _repr_html_(self) -> str:
-        from ._summary import describe
+        from .summary import describe
 
         return describe(self, most_rows=20).html()
 
@@ -352,7 +254,7 @@ class Pairs:
         ...     os.listdir(folder)
         ['result']
         """
-        from ._storage import write
+        from .._base.storage import write
 
         write(path, "pairs", vars(self))
 
@@ -361,4 +263,4 @@ class Pairs:
 
     @staticmethod
     def _restore(saved: dict[str, Any]) -> Pairs:
-        return Pairs(checked_fields(saved, Pairs))
+        return Pairs(checked(saved, Pairs))

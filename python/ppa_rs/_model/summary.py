@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from . import _stack
-from ._extras import require
-from ._input import Floats
-from ._report import Report
-
-if TYPE_CHECKING:
-    from ._pairs import Pairs
+from .._base.extras import require
+from .._base.report import Report
+from .._data.arrays import Floats
+from .decomposition import Decomposition, views
+from .fields import FIELDS, NAMES
 
 _FORMATS = {"r": ".4f", "bits": ".3f", "timescale": ".4g"}
 
 
-def statistics(pairs: Pairs) -> dict[str, Floats]:
+def statistics(pairs: Decomposition) -> dict[str, Floats]:
     """The numbers shown for each pair, by heading."""
     finite = np.where(np.isfinite(pairs.information), pairs.information, 0.0)
     share = np.cumsum(finite) / finite.sum() if finite.any() else np.ones(len(finite))
     columns = {"r": pairs.correlations, "bits": pairs.information, "running share": share}
-    for side, loadings, spread, _, _ in _sides(pairs):
-        columns[f"{side} variance"] = np.sum(loadings**2, axis=1) / max(np.count_nonzero(spread), 1)
+    for view in views(pairs):
+        varying = max(np.count_nonzero(view.std), 1)
+        columns[f"{view.label} variance"] = np.sum(view.loadings**2, axis=1) / varying
     if pairs.timescales is not None:
         columns["timescale"] = pairs.timescales
     return columns
 
 
-def describe(pairs: Pairs, most_rows: int | None = None) -> Report:
+def describe(pairs: Decomposition, most_rows: int | None = None) -> Report:
     if pairs.correlations.ndim > 1:
-        return _stack.describe(pairs, most_rows)
+        return _describe_stack(pairs, most_rows)
     count = len(pairs.correlations)
     shown = slice(most_rows)
     columns: dict[str, Sequence[str]] = {"pair": [str(i + 1) for i in range(count)[shown]]}
@@ -47,8 +47,8 @@ def describe(pairs: Pairs, most_rows: int | None = None) -> Report:
     return Report(_title(pairs), columns, notes)
 
 
-def as_frame(pairs: Pairs, of: str, backend: str) -> Any:
-    tables = ("pairs", "x_loadings", "y_loadings", "x_map", "y_map")
+def as_frame(pairs: Decomposition, of: str, backend: str) -> Any:
+    tables = ["pairs", *(name for name, field in FIELDS.items() if field.axes in ("kp", "kq"))]
     if not isinstance(of, str) or of not in tables:
         raise ValueError(f"of is {of!r}; give one of {', '.join(map(repr, tables))}")
     if not isinstance(backend, str) or backend not in ("pandas", "polars", "pyarrow"):
@@ -60,7 +60,7 @@ def as_frame(pairs: Pairs, of: str, backend: str) -> Any:
         numbers = np.arange(1, len(pairs.correlations) + 1)
         columns = {"pair": numbers, **statistics(pairs), **_strongest(pairs, slice(None))}
     else:
-        matrix, names = getattr(pairs, of), getattr(pairs, f"{of[0]}_names")
+        matrix, names = getattr(pairs, of), getattr(pairs, NAMES[FIELDS[of].axes[-1]])
         columns = {"variable": list(names or map(str, range(matrix.shape[1])))}
         columns |= {f"pair {i + 1}": row for i, row in enumerate(matrix)}
     narwhals = require("narwhals.stable.v2", "frames", "to_frame")
@@ -68,25 +68,20 @@ def as_frame(pairs: Pairs, of: str, backend: str) -> Any:
     return narwhals.from_dict(columns, backend=library).to_native()
 
 
-def _strongest(pairs: Pairs, shown: slice) -> dict[str, list[str]]:
+def _strongest(pairs: Decomposition, shown: slice) -> dict[str, list[str]]:
     """The named variable that is most correlated with each pair."""
     return {
-        f"strongest {side}": [names[i] for i in np.abs(loadings[shown]).argmax(axis=1)]
-        for side, loadings, _, names, _ in _sides(pairs)
-        if names is not None
+        f"strongest {view.label}": [view.names[i] for i in abs(view.loadings[shown]).argmax(axis=1)]
+        for view in views(pairs)
+        if view.names is not None
     }
-
-
-def _sides(pairs: Pairs) -> Iterator[tuple[str, Floats, Floats, tuple[str, ...] | None, int]]:
-    yield "x", pairs.x_loadings, pairs.x_spread, pairs.x_names, pairs.rank[0]
-    yield "y", pairs.y_loadings, pairs.y_spread, pairs.y_names, pairs.rank[1]
 
 
 def _counted(count: float, noun: str) -> str:
     return f"{round(count, 1):,} {noun}{'' if count == 1 else 's'}"
 
 
-def _title(pairs: Pairs) -> str:
+def _title(pairs: Decomposition) -> str:
     kind = "reversible pair" if pairs.reversible else "principal pair"
     widths = f"{len(pairs.x_mean)} + {len(pairs.y_mean)}"
     title = f"{_counted(len(pairs.correlations), kind)} of {widths} columns"
@@ -99,14 +94,13 @@ def _title(pairs: Pairs) -> str:
     return title if unbiased is None or np.isinf(unbiased) else f"{title} ({unbiased:.3f} unbiased)"
 
 
-def fit_notes(pairs: Pairs) -> Iterator[str]:
-    for side, _, spread, names, rank in _sides(pairs):
-        constant, width = np.flatnonzero(spread == 0), len(spread)
+def fit_notes(pairs: Decomposition) -> Iterator[str]:
+    for view, rank in zip(views(pairs), pairs.rank, strict=True):
+        constant, width = np.flatnonzero(view.std == 0), len(view.std)
         if rank < width:
-            note = (
-                f"{side} has rank {rank} of {width}: dropped {_counted(width - rank, 'direction')}"
-            )
-            listed = ", ".join(names[i] if names else str(i) for i in constant[:8])
+            dropped = _counted(width - rank, "direction")
+            note = f"{view.label} has rank {rank} of {width}: dropped {dropped}"
+            listed = ", ".join(view.names[i] if view.names else str(i) for i in constant[:8])
             more = ", ..." if len(constant) > 8 else ""
             yield f"{note} (constant columns: {listed}{more})." if len(constant) else f"{note}."
     if pairs.rows_dropped:
@@ -119,3 +113,33 @@ def fit_notes(pairs: Pairs) -> Iterator[str]:
         yield f"With shrinkage {amount}: r and bits are those of the shrunk covariance."
     if exact := int(np.isinf(pairs.information).sum()):
         yield f"{_counted(exact, 'exact pair')}, of infinite bits; shares are of the rest."
+
+
+def _describe_stack(pairs: Decomposition, most_rows: int | None) -> Report:
+    """The range of each pair's r and bits over the members."""
+    *leading, count = pairs.correlations.shape
+    widths = pairs.x_mean.shape[-1], pairs.y_mean.shape[-1]
+    title = (
+        f"A stack of shape {tuple(leading)}: {count} pair{'' if count == 1 else 's'} "
+        f"of {widths[0]} + {widths[1]} columns each"
+    )
+    if not math.prod(leading):
+        return Report(title, {})
+    shown = range(count)[:most_rows]
+    columns = {"pair": [str(i + 1) for i in shown]}
+    for name, values, form in (
+        ("r", pairs.correlations, ".4f"),
+        ("bits", pairs.information, ".3f"),
+    ):
+        for word, statistic in (("least", np.min), ("median", np.median), ("most", np.max)):
+            columns[f"{word} {name}"] = [format(statistic(values[..., i]), form) for i in shown]
+    notable = {
+        "Members with dropped directions": np.less(pairs.rank, widths).any(axis=-1),
+        "Members with an exact pair": np.isinf(pairs.mutual_information),
+        "Incomplete rows dropped": pairs.rows_dropped,
+        "More pairs in summary()": count - len(shown),
+    }
+    notes = [f"{what}: {np.sum(found):,}." for what, found in notable.items() if np.any(found)]
+    if any(pairs.shrinkage):
+        notes.append("With shrinkage: r and bits are those of the shrunk covariances.")
+    return Report(title, dict(columns), notes)

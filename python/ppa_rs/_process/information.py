@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _ppa_core as core
-from ._input import Floats, as_floats, as_matrix
+from .._base import core
+from .._data.arrays import Floats, as_floats, as_matrix
 
 
 def retained_information(matrix: ArrayLike, x_map: ArrayLike, y_map: ArrayLike) -> float:

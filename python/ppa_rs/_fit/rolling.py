@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from . import _ppa_core as core
-from ._input import Data, Floats, Table, as_table, check_indexes
-from ._options import Missing, Shrinkage, as_count, as_flag, drops_missing, shrinkage_per_side
-from ._stack import naming_members
+from .._base import core
+from .._base.options import Missing, Shrinkage, as_count, as_flag, drops_missing, shrinkage_per_side
+from .._data.arrays import Data, Floats, Table
+from .._data.labels import check_indexes
+from .._data.tables import as_table
+from .stacks import naming_members
 
 
 def rolling_information(

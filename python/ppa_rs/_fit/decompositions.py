@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _ppa_core as core
-from ._fit import from_covariance
-from ._input import Floats, as_matrix
+from .._base import core
+from .._data.arrays import Floats, as_matrix
+from .._model.decomposition import views
+from .covariance import from_covariance
 
 
 class SignalNoise(NamedTuple):
@@ -66,8 +67,7 @@ def signal_noise(matrix: ArrayLike, *, split: int) -> SignalNoise:
     joint, _ = as_matrix(matrix, "matrix")
     pairs = from_covariance(matrix, split=split)
     strength = np.sqrt(pairs.correlations)
-    x_mixing = (pairs.x_loadings * pairs.x_spread).T * strength
-    y_mixing = (pairs.y_loadings * pairs.y_spread).T * strength
+    x_mixing, y_mixing = ((view.loadings * view.std).T * strength for view in views(pairs))
     x_noise = joint[:split, :split] - x_mixing @ x_mixing.T
     y_noise = joint[split:, split:] - y_mixing @ y_mixing.T
     return SignalNoise(x_mixing, y_mixing, x_noise, y_noise)

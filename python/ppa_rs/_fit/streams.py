@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _ppa_core as core
-from ._input import Data, Floats, Names, as_table, as_vector, check_indexes, names_of
-from ._options import (
+from .._base import core
+from .._base.options import (
     Missing,
     Pca,
     Shrinkage,
@@ -18,12 +17,17 @@ from ._options import (
     drops_missing,
     solver_options,
 )
-from ._pairs import Pairs
+from .._data.arrays import Data, Floats, Names, as_vector, names_of
+from .._data.labels import check_indexes
+from .._data.tables import as_table
+from .._model.decomposition import views
+from .._model.fields import named
+from .._model.pairs import Pairs
 
 if TYPE_CHECKING:
     from os import PathLike
 
-    from ._remote.rows import Moments
+    from .._data.sources.remote import Moments
 
 Kind = TypeVar("Kind", bound="_Stream")
 
@@ -121,11 +125,9 @@ class _Stream:
         array([0.5])
         """
         fields = self._core.pairs(solver_options(k, epsilon, shrinkage, pca, reversible))
-        x_names, y_names = (self._names.get(self._SIDES[side]) for side in (0, -1))
+        fields |= named(self._names.get(self._SIDES[0]), self._names.get(self._SIDES[-1]))
         decayed, lag = self._settings["halflife"] is not None, self._settings.get("lag")
-        return Pairs(
-            fields | {"x_names": x_names, "y_names": y_names, "decayed": decayed, "lag": lag}
-        )
+        return Pairs(fields | {"decayed": decayed, "lag": lag})
 
     def merge(self: Kind, other: Kind) -> Kind:
         """A new stream that holds the rows of both; neither changes.
@@ -170,7 +172,7 @@ class _Stream:
         ...     ppa.load(pathlib.Path(folder, "stream.npz")).mean
         array([3. , 2.5])
         """
-        from ._storage import write
+        from .._base.storage import write
 
         write(path, self._KIND, self._fields())
 
@@ -256,10 +258,9 @@ class Covariance(_Stream):
         """A stream that holds the rows behind a fit, from the moments that the fit took."""
         fields = cls(len(pairs.x_mean), len(pairs.y_mean))._fields()
         *counts, origin, offset, products = moments
-        names = {"x": pairs.x_names, "y": pairs.y_names}
         fields |= {"origin": origin, "offset": offset, "products": products, "precision": precision}
         fields["totals"] = (*counts, fields["totals"][-1])
-        fields["names"] = {side: labels for side, labels in names.items() if labels}
+        fields["names"] = {view.label: view.names for view in views(pairs) if view.names}
         return cls._restore(fields)
 
     def update(self, x: Data, y: Data, *, weights: ArrayLike | None = None) -> None:

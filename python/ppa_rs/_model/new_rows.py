@@ -7,34 +7,28 @@ from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
-from . import _ppa_core as core
-from ._foreign import is_remote
-from ._input import Data, Floats, Table, as_table, check_indexes, is_later_by
-from ._options import Missing, drops_missing
+from .._base import core
+from .._base.options import Missing, drops_missing
+from .._data.arrays import Data, Floats, Table, in_their_places
+from .._data.foreign import is_remote
+from .._data.labels import check_indexes, is_later_by
+from .._data.tables import as_table
+from .decomposition import Decomposition
 
 if TYPE_CHECKING:
-    from ._pairs import Pairs
-    from ._remote.rows import RemoteRows
+    from .._data.sources.remote import RemoteRows
 
 T = TypeVar("T")
 Maps = dict[str, Floats]
 """A matrix for each argument that is to be read, by the argument's name."""
 
 
-def in_their_places(result: Floats, rows: NDArray[np.intp], length: int) -> Floats:
-    """Gives skipped rows their places back, as NaN, so that results for x and for y line up."""
-    whole = np.full((length, result.shape[1]), np.nan)
-    whole[rows] = result
-    return whole
+def _kept(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T]:
+    """Derives a value once for each fit, since that takes longer than applying it to a row."""
+    known: WeakKeyDictionary[Decomposition, T] = WeakKeyDictionary()
 
-
-def _kept(derive: Callable[[Pairs], T]) -> Callable[[Pairs], T]:
-    """Derives a value once for each `Pairs`, since that takes longer than applying it to a row."""
-    known: WeakKeyDictionary[Pairs, T] = WeakKeyDictionary()
-
-    def value(pairs: Pairs) -> T:
+    def value(pairs: Decomposition) -> T:
         found = known.get(pairs)
         return known.setdefault(pairs, derive(pairs)) if found is None else found
 
@@ -42,14 +36,14 @@ def _kept(derive: Callable[[Pairs], T]) -> Callable[[Pairs], T]:
 
 
 @_kept
-def decoding(pairs: Pairs) -> tuple[Floats, Floats]:
+def decoding(pairs: Decomposition) -> tuple[Floats, Floats]:
     """The centre of x's latent numbers, and the map from them to the centred y."""
     decoder = (pairs.y_loadings * pairs.y_spread).T * pairs.correlations
     return np.zeros(len(pairs)), decoder
 
 
 @_kept
-def signal_map(pairs: Pairs) -> tuple[Floats, Floats]:
+def signal_map(pairs: Decomposition) -> tuple[Floats, Floats]:
     """The centre of x and y side by side, and the map from them to the signal."""
     size = np.abs(pairs.correlations)[:, None]
     gain, sign = np.sqrt(size) / (1 + size), np.copysign(1.0, pairs.correlations)[:, None]
@@ -61,7 +55,7 @@ class NewRows:
     """Rows of x, y or both, checked against the columns that were fitted."""
 
     def __init__(
-        self, pairs: Pairs, confounds: Data | None, missing: Missing, **sides: Data
+        self, pairs: Decomposition, confounds: Data | None, missing: Missing, **sides: Data
     ) -> None:
         self.pairs = pairs
         self.centres = {"x": pairs.x_mean, "y": pairs.y_mean}
@@ -76,7 +70,7 @@ class NewRows:
         self.drops = drops_missing(missing)
         self.remote: RemoteRows | None = None
         if is_remote(*sides.values()):
-            from ._remote.rows import side_by_side
+            from .._data.sources.adapters import side_by_side
 
             self.remote = side_by_side(sides, None, self.drops, widths, names)
             return
@@ -124,11 +118,13 @@ class NewRows:
     def score(self) -> Floats:
         x_map, y_map = self.pairs.x_map, self.pairs.y_map
         if self.remote is not None:
+            from .._data.sources.adapters import column_correlations
+
             both = {
                 "x": np.vstack([x_map, np.zeros_like(x_map)]),
                 "y": np.vstack([np.zeros_like(y_map), y_map]),
             }
-            return self.remote.column_correlations(*self._joined(self._adjusted(both)))
+            return column_correlations(self.remote, *self._joined(self._adjusted(both)))
         u, v = self._latent({"x": x_map}), self._latent({"y": y_map})
         if len(u) < 2:
             raise ValueError(f"x and y have {len(u)} usable rows; a correlation needs at least 2")

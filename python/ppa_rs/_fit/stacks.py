@@ -5,35 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _ppa_core as core
-from ._input import (
-    Data,
-    Floats,
-    as_floats,
-    as_numbers,
-    as_trajectories,
-    as_vector,
-    check_indexes,
-    is_frame,
-)
-from ._options import Missing, Solver, as_flag, drops_missing
-
-if TYPE_CHECKING:
-    from ._pairs import Pairs
-    from ._report import Report
+from .._base import core
+from .._base.options import Missing, Solver, drops_missing
+from .._data.arrays import Data, Floats, as_floats, as_numbers, as_vector, read_only
+from .._data.labels import check_indexes
+from .._data.tables import as_trajectories, is_frame
+from .._model.fields import FROM_CORE, TYPES, Fields, single
 
 Shape = tuple[int, ...]
 
-COUNTS = ("rank", "n_samples", "rows_dropped", "confound_rank")
-"""The fields that are numbers for one problem, and may be arrays for a stack."""
 
-
-def fit_covariances(
+def fit_covariance_stack(
     matrices: Floats,
     precision: float,
     split: int,
@@ -70,14 +57,14 @@ def fit_covariances(
         return result.reshape(leading)
     fields = _as_fields(result, leading, solver)
     if not fields.get("reversible"):
-        means = _frozen(np.zeros((*leading, width)) if means is None else means.copy())
+        means = read_only(np.zeros((*leading, width)) if means is None else means.copy())
         fields["x_mean"], fields["y_mean"] = means[..., :split], means[..., split:]
     if counts is not None:
-        fields["n_samples"] = _frozen(counts.copy())
+        fields["n_samples"] = read_only(counts.copy())
     return fields
 
 
-def fit_tables(
+def fit_row_stack(
     x: Data,
     y: Data,
     weights: ArrayLike | None,
@@ -124,14 +111,6 @@ def _without_labels(**arguments: Data) -> list[Data]:
     return list(arguments.values())
 
 
-def refuse_auto(stack: bool) -> None:
-    if as_flag(stack, "stack"):
-        raise ValueError(
-            'shrinkage="auto" chooses for one problem; for a stack give a number, such as the one '
-            "that cross_validate chooses for a typical member"
-        )
-
-
 def _as_tables(values: Data, name: str) -> tuple[NDArray[Any], float]:
     array, precision = as_numbers(values, name)
     if array.ndim < 2 or not array.shape[-1]:
@@ -159,27 +138,24 @@ def _flattened(array: NDArray[Any], leading: Shape) -> NDArray[Any]:
     return array.reshape(math.prod(leading), *array.shape[len(leading) :])
 
 
-def _frozen(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
-    return array
-
-
-def _as_fields(arrays: dict[str, Floats], leading: Shape, solver: Solver) -> dict[str, Any]:
-    fields: dict[str, Any] = {name: _frozen(array) for name, array in arrays.items()}
-    if len(leading) != 1:
-        fields = {name: array.reshape(leading + array.shape[1:]) for name, array in fields.items()}
+def _as_fields(arrays: dict[str, Floats], leading: Shape, solver: Solver) -> Fields:
+    fields: Fields = {
+        name: read_only(array).reshape(leading + array.shape[1:]) for name, array in arrays.items()
+    }
+    # The core packs the numbers of each member into the columns of one array, in the table's order.
     counts = fields.pop("counts")
-    fields["rank"] = _frozen(counts[..., :2].astype(np.intp))
-    if counts.shape[-1] > 2:
-        fields["n_samples"] = counts[..., 2]
-        fields["rows_dropped"] = _frozen(counts[..., 3].astype(np.intp))
-    if fields["confound_mean"].shape[-1]:
-        fields["confound_rank"] = _frozen(counts[..., 4].astype(np.intp))
-    else:
-        del fields["confound_mean"], fields["confound_coefficients"]
+    for name, field in FROM_CORE.items():
+        if field.kind != "array" and counts.shape[-1]:
+            width = 2 if field.axes else 1
+            part, counts = counts[..., :width], counts[..., width:]
+            part = part.astype(TYPES[field.kind][0], copy=False)
+            fields[name] = read_only(part if field.axes else part[..., 0])
+    if not fields["confound_mean"].shape[-1]:
+        fields = {name: value for name, value in fields.items() if not name.startswith("confound")}
     if solver is not None:
-        _, _, fields["shrinkage"], _, fields["reversible"] = solver
-    return fields if leading else _single(fields)
+        _, _, fields["shrinkage"], cuts, fields["reversible"] = solver
+        fields["pca_sides"] = tuple(cut is not None for cut in cuts)
+    return fields if leading else single(fields)
 
 
 @contextmanager
@@ -204,91 +180,3 @@ def _naming_members(leading: Shape) -> Any:
         return list(zip(*(axis.tolist() for axis in np.unravel_index(flat, leading)), strict=True))
 
     return naming_members(lambda index: f"stack index {index}", locate)
-
-
-def select(pairs: Pairs, key: Any) -> dict[str, Any]:
-    """The fields of the members that `key` picks from the leading axes."""
-    leading = pairs.correlations.shape[:-1]
-    if not leading:
-        raise TypeError("only a stack can be indexed; for the leading pairs use top(k)")
-    key = key if isinstance(key, tuple) else (key,)
-    np.broadcast_to(False, leading)[key]  # Raises in terms of the leading axes.
-    fields = dict(vars(pairs))
-    for name, value in vars(pairs).items():
-        if isinstance(value, np.ndarray):
-            trailing = (slice(None),) * (value.ndim - len(leading))
-            fields[name] = _frozen(np.asarray(value[key + trailing]))
-    return fields if fields["correlations"].ndim > 1 else _single(fields)
-
-
-def _single(fields: dict[str, Any]) -> dict[str, Any]:
-    """One member as a single call gives it: with plain numbers, and no padding."""
-    count = np.count_nonzero(fields["x_map"].any(axis=1))
-    for name in ("correlations", "information", "x_map", "y_map", "x_loadings", "y_loadings"):
-        fields[name] = fields[name][:count]
-    fields["rank"] = tuple(fields["rank"].tolist())
-    for name in COUNTS[1:]:
-        if isinstance(fields.get(name), np.ndarray):
-            number = float(fields[name])
-            fields[name] = int(number) if number.is_integer() else number
-    return fields
-
-
-def restore_counts(fields: dict[str, Any]) -> None:
-    """Check that a saved stack's counts have an entry for each member, and freeze them."""
-    leading = fields["correlations"].shape[:-1]
-    for name in COUNTS:
-        if name == "rank" or isinstance(fields.get(name), np.ndarray):
-            array = fields[name] = _frozen(fields[name].view())
-            if array.shape != ((*leading, 2) if name == "rank" else leading):
-                raise ValueError(f"{name} does not fit the other arrays")
-
-
-def unbiased_information(pairs: Pairs) -> Floats | None:
-    """None if the bias of any member is unknown."""
-    ranks = np.reshape(pairs.rank, (-1, 2))
-    if pairs.n_samples is None or np.any(pairs.correlations.shape[-1] < ranks.min(axis=1)):
-        return None
-    cases = np.column_stack([np.ravel(pairs.n_samples - pairs.confound_rank), ranks])
-    # Members nearly always share a case, and sorting them all would cost more than the fit.
-    if (cases == cases[:1]).all():
-        distinct, which = cases[:1], np.zeros(len(cases), np.intp)
-    else:
-        distinct, which = np.unique(cases, axis=0, return_inverse=True)
-    biases = [core.bias_in_bits(n, int(x), int(y)) for n, x, y in distinct]
-    if None in biases:
-        return None
-    bits = pairs.mutual_information
-    return np.asarray(bits - np.array(biases, float)[which].reshape(bits.shape))
-
-
-def describe(pairs: Pairs, most_rows: int | None) -> Report:
-    """The range of each pair's r and bits over the members."""
-    from ._report import Report
-
-    *leading, count = pairs.correlations.shape
-    widths = pairs.x_mean.shape[-1], pairs.y_mean.shape[-1]
-    title = (
-        f"A stack of shape {tuple(leading)}: {count} pair{'' if count == 1 else 's'} "
-        f"of {widths[0]} + {widths[1]} columns each"
-    )
-    if not math.prod(leading):
-        return Report(title, {})
-    shown = range(count)[:most_rows]
-    columns = {"pair": [str(i + 1) for i in shown]}
-    for name, values, form in (
-        ("r", pairs.correlations, ".4f"),
-        ("bits", pairs.information, ".3f"),
-    ):
-        for word, statistic in (("least", np.min), ("median", np.median), ("most", np.max)):
-            columns[f"{word} {name}"] = [format(statistic(values[..., i]), form) for i in shown]
-    notable = {
-        "Members with dropped directions": np.less(pairs.rank, widths).any(axis=-1),
-        "Members with an exact pair": np.isinf(pairs.mutual_information),
-        "Incomplete rows dropped": pairs.rows_dropped,
-        "More pairs in summary()": count - len(shown),
-    }
-    notes = [f"{what}: {np.sum(found):,}." for what, found in notable.items() if np.any(found)]
-    if any(pairs.shrinkage):
-        notes.append("With shrinkage: r and bits are those of the shrunk covariances.")
-    return Report(title, dict(columns), notes)

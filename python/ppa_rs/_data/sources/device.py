@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _ppa_core as core
-from .._extras import packages_of, require
-from .._foreign import is_on_device, to_numpy
-from .._input import EPSILON, Data, Floats, Names, as_table, names_of, precision_of
-from .rows import Argument, Moments, RemoteRows, Run, Transform
+from ..._base import core
+from ..._base.extras import packages_of, require
+from ..arrays import EPSILON, Data, Floats, Names, names_of, precision_of
+from ..foreign import is_on_device, to_numpy
+from ..tables import as_table
+from .remote import Argument, Moments, RemoteRows, Run, Transform
 
 compat = require("array_api_compat", "arrays", "an array on a device")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._extras import packages_of
+from .._base.extras import packages_of
 
 _JAX = frozenset({"jax", "jaxlib"})
 _DLPACK_HOST = (1, 3)  # Ordinary and pinned memory.

@@ -1,4 +1,4 @@
-"""Linear processes driven by Gaussian noise."""
+"""The first-order vector autoregression: fitting it, its exact pairs, and simulating it."""
 
 from __future__ import annotations
 
@@ -8,48 +8,26 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _ppa_core as core
-from ._fit import fit_lagged, from_covariance
-from ._input import (
-    EPSILON,
-    Data,
-    Floats,
-    Names,
-    as_floats,
-    as_matrix,
-    as_table,
-    as_vector,
-    is_frame,
+from .._base import core
+from .._base.options import (
+    Missing,
+    Pca,
+    Seed,
+    Shrinkage,
+    ShrinkageOrAuto,
+    as_count,
+    as_real,
+    as_seed,
+    is_auto,
+    solver_options,
 )
-from ._options import Missing, Pca, Seed, Shrinkage, as_count, as_real, as_seed
-from ._pairs import Pairs
-
-
-def lyapunov(a: ArrayLike, q: ArrayLike) -> Floats:
-    """Solve the discrete Lyapunov equation ``C = a @ C @ a.T + q``.
-
-    C is the stationary covariance of ``z' = a @ z + noise``. The answer is checked with each state
-    measured in its own standard deviation, so small variances are as accurate as large ones.
-
-    Parameters
-    ----------
-    a : array of shape (d, d)
-        Its spectral radius must be below 1.
-    q : array of shape (d, d)
-        The covariance of the noise. It may be singular.
-
-    Returns
-    -------
-    array of shape (d, d)
-
-    Examples
-    --------
-    >>> import ppa_rs as ppa
-    >>> ppa.lyapunov([[0.5, 0], [1, 0]], [[3, 0], [0, 0]])
-    array([[4., 2.],
-           [2., 4.]])
-    """
-    return core.lyapunov(as_matrix(a, "a")[0], *as_matrix(q, "q"), "a", "q")
+from .._data.arrays import EPSILON, Data, Floats, Names, as_floats, as_matrix, as_vector, read_only
+from .._data.tables import as_table, as_trajectories, is_frame
+from .._fit.covariance import from_covariance
+from .._fit.lagged import fit_series
+from .._inference.shrinkage import shrinkage_for_series
+from .._model.fields import named
+from .._model.pairs import Pairs
 
 
 class ARProcess:
@@ -133,7 +111,9 @@ class ARProcess:
         return cls.__new__(cls)._solve(transition, noise, mean, "exp(step * drift)")
 
     @classmethod
-    def fit(cls, z: Data, *, shrinkage: Shrinkage = None, missing: Missing = None) -> ARProcess:
+    def fit(
+        cls, z: Data, *, shrinkage: ShrinkageOrAuto = None, missing: Missing = None
+    ) -> ARProcess:
         """Estimate a process by least squares (a first-order vector autoregression).
 
         A series that grows or wanders can give a spectral radius of 1 or more, which is refused.
@@ -154,7 +134,11 @@ class ARProcess:
         """
         # A process is held as covariances, whose rounding would swamp any weaker direction, and the
         # transition would then amplify that error to the size of the states.
-        pairs = fit_lagged(z, lag=1, epsilon=1e-12, shrinkage=shrinkage, missing=missing)
+        epsilon = 1e-12
+        if is_auto(shrinkage):
+            z = as_trajectories(z, "z")
+            shrinkage = shrinkage_for_series(z, 1, None, None, missing, epsilon=epsilon)
+        pairs = fit_series(z, 1, None, missing, solver_options(None, epsilon, shrinkage, None))
         matrices, mean = core.fitted_process(pairs)
         state = dict(zip(("transition", "noise", "covariance"), matrices, strict=True))
         process = cls.__new__(cls)
@@ -203,7 +187,7 @@ class ARProcess:
             shrinkage=shrinkage,
             pca=pca,
         )
-        return Pairs(vars(pairs) | {"lag": lag, "x_names": self.names, "y_names": self.names})
+        return Pairs(vars(pairs) | named(self.names, self.names) | {"lag": lag})
 
     def simulate(
         self,
@@ -282,65 +266,6 @@ class ARProcess:
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         for name, value in fields.items():
-            if isinstance(value, np.ndarray):
-                value = np.array(value)
-                value.flags.writeable = False
-            vars(self)[name] = value
-
-
-def oscillators(
-    n: int = 10,
-    *,
-    step: float = 1.0,
-    friction: float = 0.05,
-    coupling: float = 0.2,
-    self_coupling: float = 0.01,
-    position_noise: float = 1.0,
-    momentum_noise: float = 0.0,
-) -> ARProcess:
-    """A ring of damped, coupled harmonic oscillators with thermal noise: the example of Tegmark's
-    "Optimal Latent Representations", whose values are the defaults.
-
-    The state is the n positions followed by the n momenta. With unit masses,
-    ``dp/dt = -K q - friction * p``, where K has ``self_coupling / 2 + coupling`` on its diagonal
-    and ``-coupling / 2`` for each neighbour.
-
-    Parameters
-    ----------
-    n : int
-    step : float
-        The time between rows, τ.
-    friction : float
-        γ.
-    coupling, self_coupling : float
-        α² and ω².
-    position_noise, momentum_noise : float
-        The standard deviation σ of the noise added at each step.
-
-    Returns
-    -------
-    ARProcess
-
-    Examples
-    --------
-    >>> import ppa_rs as ppa
-    >>> ppa.oscillators(3, friction=0.1)
-    <ARProcess of 6 states>
-    """
-    n = as_count(n, "n")
-    core.check_states(2 * n)
-    kicks = [_at_least_zero(position_noise, "position_noise")]
-    kicks.append(_at_least_zero(momentum_noise, "momentum_noise"))
-    same = np.eye(n)
-    neighbours = np.roll(same, 1, axis=0) + np.roll(same, -1, axis=0)
-    springs = _at_least_zero(coupling, "coupling") * (same - neighbours / 2)
-    springs += _at_least_zero(self_coupling, "self_coupling") / 2 * same
-    drift = np.block([[0 * same, same], [-springs, -_at_least_zero(friction, "friction") * same]])
-    return ARProcess.from_continuous(drift, np.diag(np.repeat(kicks, n) ** 2), step=step)
-
-
-def _at_least_zero(value: float, name: str) -> float:
-    value = as_real(value, name)
-    if not 0 <= value < 1e150:
-        raise ValueError(f"{name} is {value}; give a number from 0 up to 1e150")
-    return value
+            vars(self)[name] = (
+                read_only(value.copy("K")) if isinstance(value, np.ndarray) else value
+            )

@@ -1,0 +1,1 @@
+"""Fits with every option decided, from rows, series, covariances, stacks and streams."""

@@ -1,0 +1,72 @@
+"""What ``shrinkage="auto"`` stands for. Other keywords are the fit's k, epsilon and pca."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._base.options import (
+    Missing,
+    Pca,
+    Shrinkage,
+    ShrinkageOrAuto,
+    drops_missing,
+    is_auto,
+    solver_options,
+)
+from .._data.arrays import Data, Table
+from .._data.labels import check_indexes, label_array
+from .._fit.lagged import pair_weights
+from .._fit.rows import fit_rows
+from .._model.pairs import Pairs
+from .folds import held_out
+from .study import Study
+
+
+def chosen_shrinkage(study: Study, groups: Data | None, **options: Any) -> Shrinkage:
+    return held_out(study, groups, "auto", folds=None, **options).shrinkage
+
+
+def observed_pairs(
+    x: Data,
+    y: Data,
+    shrinkage: ShrinkageOrAuto,
+    pca: Pca,
+    confounds: Data | None,
+    groups: Data | None,
+    missing: Missing,
+) -> Pairs:
+    """The fit that a test or an interval is about."""
+    if is_auto(shrinkage):
+        study = Study.of(x, y, confounds, missing, groups=groups)
+        shrinkage = chosen_shrinkage(study, groups, pca=pca)
+    solver = solver_options(None, None, shrinkage, pca)
+    return Pairs(fit_rows(x, y, None, confounds, missing, solver, bits_only=False))
+
+
+def shrinkage_for_series(
+    trajectories: list[Table],
+    lag: int,
+    weights: Data | None,
+    groups: Data | None,
+    missing: Missing,
+    **options: Any,
+) -> Shrinkage:
+    study = Study(
+        trajectories, drops_missing(missing), pair_weights(trajectories, lag, weights), lag
+    )
+    labels = None if groups is None else _pair_labels(groups, trajectories, lag)
+    return chosen_shrinkage(study, labels, **options)
+
+
+def _pair_labels(groups: Data, trajectories: list[Table], lag: int) -> Data:
+    labels = label_array(groups, "groups")
+    if labels.shape == (len(trajectories),):
+        return np.repeat(labels, [max(len(trajectory) - lag, 0) for trajectory in trajectories])
+    if len(trajectories) == 1 and labels.shape == (len(trajectories[0]),):
+        check_indexes(z=trajectories[0], groups=groups)
+        return labels[:-lag]
+    raise ValueError(
+        f"groups has shape {labels.shape}; give a label per trajectory, or per row of a single one"
+    )

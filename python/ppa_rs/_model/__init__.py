@@ -1,0 +1,1 @@
+"""The result of a fit: its fields, and what can be asked of it."""

@@ -1,0 +1,147 @@
+"""The numbers that a fit holds, and those that follow from them alone."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from .._base import core
+from .._data.arrays import Floats, Names
+from .fields import Fields
+
+
+class Decomposition:
+    """The part of `Pairs` that summaries and the methods on rows read.
+
+    Each field is described in `fields.FIELDS`, and has its type and any default here.
+    """
+
+    correlations: Floats
+    information: Floats
+    x_map: Floats
+    y_map: Floats
+    x_loadings: Floats
+    y_loadings: Floats
+    x_mean: Floats
+    y_mean: Floats
+    x_spread: Floats
+    y_spread: Floats
+    rank: tuple[int, int]
+    n_samples: float | None = None
+    rows_dropped: int = 0
+    x_names: Names = None
+    y_names: Names = None
+    shrinkage: tuple[float, float] = (0.0, 0.0)
+    lag: int | None = None
+    reversible: bool = False
+    decayed: bool = False
+    fractional_weights: bool = False
+    pca_sides: tuple[bool, bool] = (False, False)
+    confound_mean: Floats | None = None
+    confound_coefficients: Floats | None = None
+    confound_names: Names = None
+    confound_rank: int = 0
+
+    def __init__(self, fields: Fields) -> None:
+        object.__setattr__(self, "__dict__", fields)
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"Pairs is immutable, so {name} cannot be changed; fit again")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name)
+
+    def __len__(self) -> int:
+        return len(self.correlations)
+
+    @property
+    def mutual_information(self) -> Any:
+        """The bits in the pairs held; ``inf`` when one is exact. An array for a stack."""
+        bits = self.information.sum(axis=-1)
+        return bits if bits.ndim else float(bits)
+
+    @property
+    def frontier(self) -> Floats:
+        """Shape (k,): the running sum of the bits. No k numbers from each side keep more."""
+        return np.cumsum(self.information, axis=-1)
+
+    @property
+    def unbiased_information(self) -> Any:
+        """The bits less their small-sample bias, which is exact for independent Gaussian rows.
+
+        It can be negative. It is None where the bias is unknown: with no sample count, with pairs
+        cut off, with shrinkage, with weights that average under 1, and for lagged or decayed rows.
+        """
+        uncounted = self.n_samples is None or self.decayed or np.any(self.fractional_weights)
+        if uncounted or self.lag or any(self.shrinkage):
+            return None
+        if self.correlations.ndim > 1:
+            return _unbiased_for_stack(self)
+        bias = core.bias_in_bits((self.n_samples or 0) - self.confound_rank, *self.rank)
+        if bias is None or len(self.correlations) < min(self.rank):
+            return None
+        return self.mutual_information - bias
+
+    @property
+    def timescales(self) -> Floats | None:
+        """Shape (k,): ``-lag / ln|r|`` in rows, or None without a lag.
+
+        These are relaxation times only if the dynamics are reversible. With shrinkage, r is the
+        latent numbers' own correlation, not the shrunk one.
+        """
+        if self.lag is None:
+            return None
+        if any(self.shrinkage):
+            with np.errstate(divide="ignore"):
+                return self.lag / np.abs(np.log(self._unshrunk_sizes()))
+        # Near r = 1 the bits know 1 - r² better than r does.
+        with np.errstate(divide="ignore", over="ignore"):
+            near_one = 0.5 * np.log1p(-np.exp2(-2 * self.information))
+            logs = np.where(self.information > 1, near_one, np.log(np.abs(self.correlations)))
+            return self.lag / np.abs(logs)
+
+    def _unshrunk_sizes(self) -> Floats:
+        """|r| of the latent numbers themselves: the ridge is no part of their variance."""
+        size = np.abs(self.correlations)
+        for view, shrinkage, cut in zip(views(self), self.shrinkage, self.pca_sides, strict=True):
+            ridge = shrinkage * (1.0 if cut else np.sum((view.map * view.std) ** 2, axis=-1))
+            size = size / np.sqrt(np.maximum(1 - ridge, 1e-12))
+        return np.asarray(np.minimum(size, 1.0))
+
+
+class View(NamedTuple):
+    """The fields of one set of variables."""
+
+    label: str
+    map: Floats
+    loadings: Floats
+    mean: Floats
+    std: Floats
+    names: Names
+
+
+def views(pairs: Decomposition) -> tuple[View, View]:
+    """x is view 0, and y is view 1."""
+    return (
+        View("x", pairs.x_map, pairs.x_loadings, pairs.x_mean, pairs.x_spread, pairs.x_names),
+        View("y", pairs.y_map, pairs.y_loadings, pairs.y_mean, pairs.y_spread, pairs.y_names),
+    )
+
+
+def _unbiased_for_stack(pairs: Decomposition) -> Floats | None:
+    """None if the bias of any member is unknown."""
+    ranks = np.reshape(pairs.rank, (-1, 2))
+    if pairs.n_samples is None or np.any(pairs.correlations.shape[-1] < ranks.min(axis=1)):
+        return None
+    cases = np.column_stack([np.ravel(pairs.n_samples - pairs.confound_rank), ranks])
+    # Members nearly always share a case, and sorting them all would cost more than the fit.
+    if (cases == cases[:1]).all():
+        distinct, which = cases[:1], np.zeros(len(cases), np.intp)
+    else:
+        distinct, which = np.unique(cases, axis=0, return_inverse=True)
+    biases = [core.bias_in_bits(n, int(x), int(y)) for n, x, y in distinct]
+    if None in biases:
+        return None
+    bits = pairs.mutual_information
+    return np.asarray(bits - np.array(biases, float)[which].reshape(bits.shape))

@@ -1,0 +1,140 @@
+"""The one table of a model's fields, and the slicing and checking that it drives."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .._data.arrays import Names, read_only
+
+
+class Field(NamedTuple):
+    """How one problem holds a field. A stack holds an array, with its own axes first."""
+
+    axes: str
+    """k pairs; p, q and c columns of x, y and the confounds; d = p + q; v views."""
+    kind: Literal["array", "real", "count", "flag", "name"]
+    """A float64 array, or else a plain value, or a tuple of them along the one axis."""
+    least: float = -sys.float_info.max
+    most: float = sys.float_info.max
+    shared: bool = False
+    """Whether a stack holds one plain value for all its members instead."""
+
+
+_CORRELATION = -1.000001, 1.000001
+_COUNT = 0, 2**62
+
+FROM_CORE = {
+    "correlations": Field("k", "array", *_CORRELATION),
+    "information": Field("k", "array", 0, np.inf),
+    "x_map": Field("kp", "array"),
+    "y_map": Field("kq", "array"),
+    "x_loadings": Field("kp", "array", *_CORRELATION),
+    "y_loadings": Field("kq", "array", *_CORRELATION),
+    "x_mean": Field("p", "array"),
+    "y_mean": Field("q", "array"),
+    "x_spread": Field("p", "array", 0),
+    "y_spread": Field("q", "array", 0),
+    "confound_mean": Field("c", "array"),
+    "confound_coefficients": Field("cd", "array"),
+    "rank": Field("v", "count", *_COUNT),
+    "n_samples": Field("", "real", 0),
+    "rows_dropped": Field("", "count", *_COUNT),
+    "confound_rank": Field("", "count", *_COUNT),
+    "fractional_weights": Field("", "flag"),
+    "shrinkage": Field("v", "real", 0, 1, shared=True),
+    "pca_sides": Field("v", "flag", shared=True),
+    "reversible": Field("", "flag", shared=True),
+}
+FROM_PYTHON = {
+    "x_names": Field("p", "name", shared=True),
+    "y_names": Field("q", "name", shared=True),
+    "confound_names": Field("c", "name", shared=True),
+    "lag": Field("", "count", 1, 2**62, shared=True),
+    "decayed": Field("", "flag", shared=True),
+}
+FIELDS = FROM_CORE | FROM_PYTHON
+
+NAMES = {field.axes: name for name, field in FIELDS.items() if field.kind == "name"}
+"""The field that holds the names along each axis of columns."""
+# A stack's array has the first type of its kind.
+TYPES: dict[str, tuple[type, ...]] = {
+    "array": (float,),
+    "real": (float, int),
+    "count": (int,),
+    "flag": (bool,),
+    "name": (str,),
+}
+
+Fields = dict[str, Any]
+"""Values by name. Those that have their default may be absent."""
+
+
+def named(*names: Names) -> Fields:
+    """The column names of x, y and any confounds, as fields."""
+    return dict(zip(NAMES.values(), names, strict=False))
+
+
+def leading_pairs(fields: Fields, count: int) -> Fields:
+    return fields | {
+        name: fields[name][(..., slice(count), *[slice(None)] * (len(field.axes) - 1))]
+        for name, field in FIELDS.items()
+        if field.axes.startswith("k")
+    }
+
+
+def select(fields: Fields, key: Any) -> Fields:
+    """The members that `key` picks from a stack's leading axes."""
+    leading = fields["correlations"].shape[:-1]
+    if not leading:
+        raise TypeError("only a stack can be indexed; for the leading pairs use top(k)")
+    key = key if isinstance(key, tuple) else (key,)
+    picked = np.broadcast_to(False, leading)[key]  # Raises in terms of the leading axes.
+    fields = fields | {
+        name: read_only(np.asarray(value[key + (slice(None),) * len(FIELDS[name].axes)]))
+        for name, value in fields.items()
+        if isinstance(value, np.ndarray)
+    }
+    return fields if picked.ndim else single(fields)
+
+
+def single(fields: Fields) -> Fields:
+    """A stack with no leading axes as a single call gives it: plain values, and no padding."""
+    fields = leading_pairs(fields, fields["x_map"].any(axis=1).sum())
+    for name, value in fields.items():
+        if isinstance(value, np.ndarray) and FIELDS[name].kind != "array":
+            plain = tuple(value.tolist()) if value.ndim else value.item()
+            fields[name] = int(plain) if isinstance(plain, float) and plain.is_integer() else plain
+    return fields
+
+
+def checked(saved: Fields, model: type) -> Fields:
+    """Saved fields as `model` holds them. A damaged file must fail when opened, not when used."""
+    if not saved.keys() <= FIELDS.keys():
+        raise ValueError(f"the fields are not those of {model.__name__}")
+    leading = range(np.ndim(saved["correlations"]) - 1)
+    sizes: dict[str | int, int] = {"v": 2}
+    fields = dict(saved)
+    for name, (axes, kind, least, most, shared) in FIELDS.items():
+        default = getattr(model, name, ...)
+        if default is not ... and saved.get(name, default) is default:
+            continue
+        value, stacked = saved[name], () if shared else leading
+        if kind == "array" or stacked:
+            value = np.asarray(value).astype(TYPES[kind][0], casting="same_kind", copy=False)
+            value = read_only(np.require(value, requirements="A").view())
+        else:
+            value = tuple(value) if isinstance(value, list) else value
+            if not all(type(entry) in TYPES[kind] for entry in (value if axes else [value])):
+                raise ValueError(f"{name} holds a value of the wrong type")
+        for axis, size in zip([*stacked, *axes], np.shape(value), strict=True):
+            if sizes.setdefault(axis, size) != size:
+                raise ValueError(f"{name} does not fit the other fields")
+        if kind != "name" and not np.all(
+            (np.asarray(value) >= least) & (np.asarray(value) <= most)
+        ):
+            raise ValueError(f"{name} holds what no fit gives")
+        fields[name] = value
+    return fields
