@@ -3,6 +3,7 @@
 Never rewrite one. After a change of format, run this module to add the new format's files.
 """
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ppa_rs as ppa
+from ppa_rs.sklearn import PPA
 
 FIXTURES = Path(__file__).with_name("fixtures")
 # Patternless whole numbers, which no change in a random generator can alter.
@@ -35,6 +37,23 @@ def write(folder):
             lagged.update(Y[row])
         stream.save(folder / f"stream-{name}.npz")
         lagged.save(folder / f"lagged-stream-{name}.npz")
+    write_pickles(folder)
+
+
+def write_pickles(folder):
+    values = {
+        "signal-noise": ppa.signal_noise(np.cov(X.T, Y.T), split=3),
+        "components": ppa.principal_components(np.cov(X.T)),
+        "stack": ppa.fit(X.reshape(2, 2, -1, 3), Y.reshape(2, 2, -1, 2), stack=True),
+        "partial-fit": PPA().partial_fit(X[:SAVED_ROWS], Y[:SAVED_ROWS]),
+        "exports": {name: getattr(ppa, name) for name in ppa.__all__},
+    }
+    for name, value in values.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
+
+
+def opened(path):
+    return ppa.load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
 
 
 @pytest.fixture(params=["format-1"])
@@ -70,11 +89,32 @@ def test_reversible_lagged_pairs(folder):
     assert_allclose(pairs.timescales, -LAG / np.log(expected))
 
 
-def test_a_stack(folder):
-    stack = ppa.load(folder / "stack.npz")
+@pytest.mark.parametrize("name", ["stack.npz", "stack.pickle"])
+def test_a_stack(folder, name):
+    stack = opened(folder / name)
     expected = list(map(correlations, np.split(X, 4), np.split(Y, 4)))
     assert_allclose(stack.correlations, np.reshape(expected, (2, 2, 2)))
     assert_allclose(stack[1, 1].predict(X[300:]), fitted(X[300:], Y[300:]))
+
+
+def test_pickled_readings_of_a_covariance(folder):
+    parts, components = (opened(folder / f"{n}.pickle") for n in ("signal-noise", "components"))
+    assert (type(parts), type(components)) == (ppa.SignalNoise, ppa.PrincipalComponents)
+    assert_allclose(parts.x_mixing @ parts.y_mixing.T, np.cov(X.T, Y.T)[:3, 3:])
+    assert_allclose(parts.x_mixing @ parts.x_mixing.T + parts.x_noise_covariance, np.cov(X.T))
+    assert_allclose(components.map.T * components.variances @ components.map, np.cov(X.T))
+
+
+def test_a_partly_fitted_estimator_goes_on(folder):
+    model = opened(folder / "partial-fit.pickle")
+    assert_allclose(model.correlations_, correlations(X[:SAVED_ROWS], Y[:SAVED_ROWS]))
+    assert_allclose(model.partial_fit(X[SAVED_ROWS:], Y[SAVED_ROWS:]).predict(X), fitted(X, Y))
+
+
+def test_pickled_functions_and_classes(folder):
+    """Pipelines hold them, as ``FunctionTransformer(ppa.gaussianize)`` does."""
+    exports = opened(folder / "exports.pickle")
+    assert exports and exports == {name: getattr(ppa, name) for name in exports}
 
 
 def check_stream(stream, rows, memory):

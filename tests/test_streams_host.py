@@ -135,7 +135,7 @@ def test_damaged_running_sums_are_a_value_error(rng):
     stream = ppa.Covariance(1, 1)
     for _ in range(9):
         stream.update(*rng.normal(size=(2, 100, 1)))
-    restore, (fields,) = stream.__reduce__()
+    fields = stream.__getstate__()
     run = fields["run"]
     for damaged in (
         run[1:],
@@ -145,7 +145,7 @@ def test_damaged_running_sums_are_a_value_error(rng):
         np.append(run, [1e200, 1.0]),
     ):
         with pytest.raises(ValueError, match="saved"):
-            restore(fields | {"run": damaged})
+            stream.__setstate__(fields | {"run": damaged})
 
 
 @pytest.mark.parametrize("memory", [{}, {"halflife": 50}, {"window": 200}], ids=str)

@@ -10,9 +10,14 @@ Examples
 [0.8] 0.737
 """
 
+from . import _saved
 from ._api import fit, fit_lagged, mutual_information
 from ._base import runtime as _runtime
 from ._base.runtime import build_info, set_threads
+
+# typing.get_type_hints looks for the names in the classes' annotations here.
+from ._data.arrays import Floats, Names  # noqa: F401
+from ._data.labels import Indices  # noqa: F401
 from ._fit.covariance import from_covariance
 from ._fit.decompositions import (
     PrincipalComponents,
@@ -27,12 +32,12 @@ from ._inference.folds import cross_validate
 from ._inference.intervals import bootstrap
 from ._inference.results import HeldOut, Intervals, Significance
 from ._inference.step_down import significance
-from ._load import load
 from ._model.pairs import Pairs
 from ._process.autoregressive import ARProcess
 from ._process.equations import lyapunov
 from ._process.examples import oscillators
 from ._process.information import frontiers, retained_information
+from ._saved import load
 
 _runtime.limit_memory_to_the_machine()
 _runtime.register_with_threadpoolctl()
@@ -69,3 +74,7 @@ __all__ = [
     "signal_noise",
     "significance",
 ]
+
+
+_saved.publish(__name__)
+_saved.accept_format_1_pickles(globals())

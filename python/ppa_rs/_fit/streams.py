@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -25,8 +26,6 @@ from .._model.fields import named
 from .._model.pairs import Pairs
 
 if TYPE_CHECKING:
-    from os import PathLike
-
     from .._data.sources.remote import Moments
 
 Kind = TypeVar("Kind", bound="_Stream")
@@ -174,22 +173,18 @@ class _Stream:
         """
         from .._base.storage import write
 
-        write(path, self._KIND, self._fields())
+        write(path, self._KIND, self.__getstate__())
 
-    def _fields(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, Any]:
         return self._core.checkpoint() | {"settings": self._settings, "names": dict(self._names)}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self)._restore, (self._fields(),)
-
-    @classmethod
-    def _restore(cls: type[Kind], saved: dict[str, Any]) -> Kind:
-        stream = cls(**saved["settings"])
-        widths = dict(zip(cls._SIDES, stream._widths(), strict=False))
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        type(self).__init__(self, **saved["settings"])
+        widths = dict(zip(self._SIDES, self._widths(), strict=False))
         for side, names in saved["names"].items():
             if len(names) != widths.get(side) or not all(isinstance(name, str) for name in names):
                 raise ValueError(f"the saved names of {side} do not fit the stream")
-            stream._names[side] = tuple(names)
+            self._names[side] = tuple(names)
         state = {
             name: np.require(value, np.float64, ["A", "E"])
             if isinstance(value, np.ndarray)
@@ -198,8 +193,7 @@ class _Stream:
         }
         # JSON has turned these tuples into lists.
         state |= {name: tuple(state[name]) for name in ("blocks", "totals") if name in state}
-        stream._core = stream._new_core(state)
-        return stream
+        self._core = self._new_core(state)
 
     def __repr__(self) -> str:
         given = (f"{name}={v!r}" for name, v in self._settings.items() if v is not None)
@@ -256,12 +250,14 @@ class Covariance(_Stream):
     @classmethod
     def _from_moments(cls, moments: Moments, precision: Floats, pairs: Pairs) -> Covariance:
         """A stream that holds the rows behind a fit, from the moments that the fit took."""
-        fields = cls(len(pairs.x_mean), len(pairs.y_mean))._fields()
+        stream = cls(len(pairs.x_mean), len(pairs.y_mean))
+        fields = stream.__getstate__()
         *counts, origin, offset, products = moments
         fields |= {"origin": origin, "offset": offset, "products": products, "precision": precision}
         fields["totals"] = (*counts, fields["totals"][-1])
         fields["names"] = {view.label: view.names for view in views(pairs) if view.names}
-        return cls._restore(fields)
+        stream.__setstate__(fields)
+        return stream
 
     def update(self, x: Data, y: Data, *, weights: ArrayLike | None = None) -> None:
         """Add rows. If they are refused, or the call is interrupted, the stream is as it was.

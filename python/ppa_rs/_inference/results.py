@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.options import as_count, as_real
+from .._base.report import Report, cells
 from .._data.arrays import Floats
+from .._data.labels import Indices
 from .._model.decomposition import views
-
-if TYPE_CHECKING:
-    from .._base.report import Report
-    from .._model.pairs import Pairs
+from .._model.pairs import Pairs
+from .._model.summary import fit_notes
 
 _ROWS_IN_REPR = 10
 
@@ -26,26 +25,12 @@ def bits(correlations: Floats) -> Floats:
         return np.asarray(np.log1p(-(correlations**2)) / (-2 * np.log(2)))
 
 
-def _cells(values: Iterable[float], style: str) -> list[str]:
-    return [format(value, style) for value in values]
-
-
 class _Tabulated(ABC):
     """A result that prints as a table with a line for each pair."""
 
     @abstractmethod
-    def _describe(self) -> tuple[str, dict[str, Sequence[str]], list[str]]:
-        """The title, the columns by heading, and the notes."""
-
-    def _report(self, most_rows: int | None) -> Report:
-        from .._base.report import Report
-
-        title, columns, notes = self._describe()
-        count = len(next(iter(columns.values())))
-        columns = {"pair": _cells(range(1, count + 1), "d"), **columns}
-        if most_rows is not None and count > most_rows:
-            notes.insert(0, f"{count - most_rows} more pairs are in summary().")
-        return Report(title, {name: cells[:most_rows] for name, cells in columns.items()}, notes)
+    def _describe(self) -> Report:
+        """The whole table, with no column for the pairs' numbers."""
 
     def summary(self) -> str:
         """The table, with every pair.
@@ -58,19 +43,13 @@ class _Tabulated(ABC):
         >>> print(ppa.significance(x, y, seed=0).summary())
         Permutation test, 1,000 resamples: ...
         """
-        return self._report(None).text()
+        return self._describe().by_pair(None).text()
 
     def __repr__(self) -> str:
-        return self._report(_ROWS_IN_REPR).text()
+        return self._describe().by_pair(_ROWS_IN_REPR).text()
 
     def _repr_html_(self) -> str:
-        return self._report(_ROWS_IN_REPR).html()
-
-
-def _fit_notes(pairs: Pairs) -> list[str]:
-    from .._model.summary import fit_notes
-
-    return list(fit_notes(pairs))
+        return self._describe().by_pair(_ROWS_IN_REPR).html()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -139,18 +118,18 @@ class Significance(_Tabulated):
             raise ValueError(f"level is {level}; give a number in (0, 1), such as 0.05")
         return int(np.count_nonzero(self.p_values <= level))
 
-    def _describe(self) -> tuple[str, dict[str, Sequence[str]], list[str]]:
-        columns: dict[str, Sequence[str]] = {"r": _cells(self.pairs.correlations, ".4f")}
-        notes = _fit_notes(self.pairs)
+    def _describe(self) -> Report:
+        columns: dict[str, Sequence[str]] = {"r": cells(self.pairs.correlations, ".4f")}
+        notes = list(fit_notes(self.pairs))
         if self.f_values is not None and self.degrees_of_freedom is not None:
             name = "Wilks's test (Rao's F)"
-            columns["lambda"] = _cells(self.wilks_lambda, ".4g")
-            columns["F"] = _cells(self.f_values, ".2f")
-            columns["df1"], columns["df2"] = (_cells(df, ".6g") for df in self.degrees_of_freedom.T)
+            columns["lambda"] = cells(self.wilks_lambda, ".4g")
+            columns["F"] = cells(self.f_values, ".2f")
+            columns["df1"], columns["df2"] = (cells(df, ".6g") for df in self.degrees_of_freedom.T)
         else:
             name = f"{self.method.capitalize()} test, {self.resamples:,} resamples"
-            chance = _cells(map(np.median, self.null), ".3f")
-            columns["bits from here on"] = _cells(self.statistic, ".3f")
+            chance = cells(map(np.median, self.null), ".3f")
+            columns["bits from here on"] = cells(self.statistic, ".3f")
             columns["by chance"] = chance + ["-"] * (len(self.p_values) - len(chance))
         if self.method == "shift" and self.labelled:
             notes.append(
@@ -162,9 +141,9 @@ class Significance(_Tabulated):
                 "Rows were taken as a series. If they are only sorted by a label, pass that as "
                 'within= or confounds=, or use method="permutation".'
             )
-        columns["p"] = _cells(self.p_values, ".3g")
+        columns["p"] = cells(self.p_values, ".3g")
         title = f"{name}: {self.count()} of {len(self.p_values)} pairs at the 5% level"
-        return title, columns, notes
+        return Report(title, columns, notes)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -228,7 +207,7 @@ class Intervals(_Tabulated):
         names = [view.names[j] if view.names else f"{side}[{j}]" for j in order]
         return list(zip(names, *(a[order].tolist() for a in (loadings, low, high)), strict=True))
 
-    def _describe(self) -> tuple[str, dict[str, Sequence[str]], list[str]]:
+    def _describe(self) -> Report:
         drawn = "groups" if self.grouped else "rows"
         drawn = f"blocks of {self.block} {drawn}" if self.block > 1 else drawn
         low, high = self.mutual_information
@@ -236,8 +215,8 @@ class Intervals(_Tabulated):
             f"{100 * self.level:g}% intervals, {self.resamples:,} resamples of {drawn}: "
             f"{low:.3f} to {high:.3f} bits"
         )
-        columns: dict[str, Sequence[str]] = {"r": _cells(self.pairs.correlations, ".4f")}
-        columns["from"], columns["to"] = (_cells(ends, ".4f") for ends in self.correlations.T)
+        columns: dict[str, Sequence[str]] = {"r": cells(self.pairs.correlations, ".4f")}
+        columns["from"], columns["to"] = (cells(ends, ".4f") for ends in self.correlations.T)
         for side in ("x", "y"):
             strongest = [
                 self.largest_loadings(pair=pair, side=side, top=1)[0] if low > 0 else None
@@ -247,10 +226,10 @@ class Intervals(_Tabulated):
                 "{} {:.2f} ({:.2f} to {:.2f})".format(*entry) if entry else "-"
                 for entry in strongest
             ]
-        notes = _fit_notes(self.pairs)
+        notes = list(fit_notes(self.pairs))
         if self.block > 1 and not self.grouped:
             notes.append("Rows were taken as a series. If they are only sorted, pass block=1.")
-        return title, columns, notes
+        return Report(title, columns, notes)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -286,7 +265,7 @@ class HeldOut(_Tabulated):
 
     correlations: Floats
     shrinkage: float | tuple[float, float]
-    folds: NDArray[np.intp]
+    folds: Indices
     fold_correlations: Floats
     training_correlations: Floats
     grid: Floats
@@ -303,16 +282,16 @@ class HeldOut(_Tabulated):
         """Their sum."""
         return float(self.information.sum())
 
-    def _describe(self) -> tuple[str, dict[str, Sequence[str]], list[str]]:
+    def _describe(self) -> Report:
         title = f"Held out in {len(self.fold_correlations)} folds, with shrinkage {self.shrinkage}"
         if len(self.grid) > 1:
             title += f" (chosen from {len(self.grid)})"
         columns: dict[str, Sequence[str]] = {
-            "fitted r": _cells(self.training_correlations, ".4f"),
-            "held-out r": _cells(self.correlations, ".4f"),
-            "worst fold": _cells(self.fold_correlations.min(axis=0), ".4f"),
-            "best fold": _cells(self.fold_correlations.max(axis=0), ".4f"),
-            "bits": _cells(self.information, ".3f"),
+            "fitted r": cells(self.training_correlations, ".4f"),
+            "held-out r": cells(self.correlations, ".4f"),
+            "worst fold": cells(self.fold_correlations.min(axis=0), ".4f"),
+            "best fold": cells(self.fold_correlations.max(axis=0), ".4f"),
+            "bits": cells(self.information, ".3f"),
         }
         note = "These are correlations of the latent numbers, not those of the shrunk covariance."
         notes = [note] if np.any(self.shrinkage) else []
@@ -320,4 +299,4 @@ class HeldOut(_Tabulated):
             notes.append(
                 "Rows were taken as a series. If they are only sorted, shuffle them first."
             )
-        return title, columns, notes
+        return Report(title, columns, notes)

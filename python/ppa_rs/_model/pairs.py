@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from os import PathLike
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +11,9 @@ from .._base import core
 from .._base.options import Missing, as_count, as_real
 from .._data.arrays import Data, Floats
 from .decomposition import Decomposition
-from .fields import checked, leading_pairs, select
+from .fields import Fields, checked, leading_pairs, select
 from .new_rows import NewRows, decoding, signal_map
-
-if TYPE_CHECKING:
-    from os import PathLike
+from .summary import as_frame, describe
 
 
 class Pairs(Decomposition):
@@ -57,6 +56,8 @@ class Pairs(Decomposition):
     pair       r   bits  running share  x variance  y variance
        1  0.8000  0.737         100.0%      100.0%      100.0%
     """
+
+    _KIND = "pairs"
 
     def __getitem__(self, key: Any) -> Pairs:
         return Pairs(select(vars(self), key))
@@ -209,8 +210,6 @@ class Pairs(Decomposition):
         pair       r   bits  running share  x variance  y variance
            1  0.6000  0.322         100.0%      100.0%      100.0%
         """
-        from .summary import describe
-
         return describe(self).text()
 
     def to_frame(self, of: str = "pairs", *, backend: str = "pandas") -> Any:
@@ -229,18 +228,12 @@ class Pairs(Decomposition):
            pair    r   bits  running share  x variance  y variance
         0     1  0.5  0.208            1.0         1.0         1.0
         """
-        from .summary import as_frame
-
         return as_frame(self, of, backend)
 
     def __repr__(self) -> str:
-        from .summary import describe
-
         return describe(self, most_rows=20).text()
 
     def _repr_html_(self) -> str:
-        from .summary import describe
-
         return describe(self, most_rows=20).html()
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -256,11 +249,7 @@ class Pairs(Decomposition):
         """
         from .._base.storage import write
 
-        write(path, "pairs", vars(self))
+        write(path, self._KIND, vars(self))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pairs._restore, (vars(self),)
-
-    @staticmethod
-    def _restore(saved: dict[str, Any]) -> Pairs:
-        return Pairs(checked(saved, Pairs))
+    def __setstate__(self, saved: Fields) -> None:
+        super().__init__(checked(saved, Pairs))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base.extras import require
-from .._base.report import Report
+from .._base.report import Report, cells
 from .._data.arrays import Floats
 from .decomposition import Decomposition, views
 from .fields import FIELDS, NAMES
@@ -33,18 +33,14 @@ def statistics(pairs: Decomposition) -> dict[str, Floats]:
 def describe(pairs: Decomposition, most_rows: int | None = None) -> Report:
     if pairs.correlations.ndim > 1:
         return _describe_stack(pairs, most_rows)
-    count = len(pairs.correlations)
-    shown = slice(most_rows)
-    columns: dict[str, Sequence[str]] = {"pair": [str(i + 1) for i in range(count)[shown]]}
-    for heading, values in statistics(pairs).items():
-        columns[heading] = [format(value, _FORMATS.get(heading, ".1%")) for value in values[shown]]
-    exact = np.isinf(pairs.information[shown])
+    columns: dict[str, Sequence[str]] = {
+        heading: cells(values, _FORMATS.get(heading, ".1%"))
+        for heading, values in statistics(pairs).items()
+    }
+    exact = np.isinf(pairs.information)
     columns["running share"] = np.where(exact, "-", columns["running share"]).tolist()
-    columns |= _strongest(pairs, shown)
-    notes = list(fit_notes(pairs))
-    if most_rows is not None and count > most_rows:
-        notes.insert(0, f"{count - most_rows} more pairs are in summary().")
-    return Report(_title(pairs), columns, notes)
+    columns |= _strongest(pairs)
+    return Report(_title(pairs), columns, list(fit_notes(pairs))).by_pair(most_rows)
 
 
 def as_frame(pairs: Decomposition, of: str, backend: str) -> Any:
@@ -58,7 +54,7 @@ def as_frame(pairs: Decomposition, of: str, backend: str) -> Any:
     columns: dict[str, Any]
     if of == "pairs":
         numbers = np.arange(1, len(pairs.correlations) + 1)
-        columns = {"pair": numbers, **statistics(pairs), **_strongest(pairs, slice(None))}
+        columns = {"pair": numbers, **statistics(pairs), **_strongest(pairs)}
     else:
         matrix, names = getattr(pairs, of), getattr(pairs, NAMES[FIELDS[of].axes[-1]])
         columns = {"variable": list(names or map(str, range(matrix.shape[1])))}
@@ -68,10 +64,10 @@ def as_frame(pairs: Decomposition, of: str, backend: str) -> Any:
     return narwhals.from_dict(columns, backend=library).to_native()
 
 
-def _strongest(pairs: Decomposition, shown: slice) -> dict[str, list[str]]:
+def _strongest(pairs: Decomposition) -> dict[str, list[str]]:
     """The named variable that is most correlated with each pair."""
     return {
-        f"strongest {view.label}": [view.names[i] for i in abs(view.loadings[shown]).argmax(axis=1)]
+        f"strongest {view.label}": [view.names[i] for i in np.abs(view.loadings).argmax(axis=1)]
         for view in views(pairs)
         if view.names is not None
     }

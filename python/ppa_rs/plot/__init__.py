@@ -3,6 +3,7 @@
 They need Matplotlib: ``pip install "ppa-rs[plot]"``.
 """
 
+from .. import _saved
 from ._inference import held_out, loading_intervals, null_distribution
 from ._information import frontier, information
 from ._pair import loadings, scatter
@@ -18,3 +19,6 @@ __all__ = [
     "scatter",
     "timescales",
 ]
+
+
+_saved.publish(__name__)

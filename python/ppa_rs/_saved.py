@@ -1,0 +1,78 @@
+"""Opening what was saved or pickled, by this release or an earlier one."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from os import PathLike
+from types import ModuleType
+from typing import Any
+
+from ._fit.streams import Covariance, LaggedCovariance
+from ._model.pairs import Pairs
+
+_MODELS: tuple[Any, ...] = Pairs, Covariance, LaggedCovariance
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a file written by a ``save`` method. It runs no code from the file.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, foreign, or from a newer version.
+    MemoryError
+        If it holds, or claims to hold, more than fits in memory.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, ppa_rs as ppa
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "pairs.npz")
+    ...     ppa.fit([1, 2, 3], [1, 3, 2]).save(path)
+    ...     ppa.load(path).correlations
+    array([0.5])
+    """
+    from ._base.storage import read
+
+    return read(path, {kind._KIND: partial(_restored, kind) for kind in _MODELS})
+
+
+def _restored(kind: Any, saved: dict[str, Any]) -> Any:
+    model = object.__new__(kind)
+    model.__setstate__(saved)
+    return model
+
+
+def publish(package: str) -> None:
+    """Give a package's exports its own path, by which pickles then outlive any move of a file."""
+    for name in sys.modules[package].__all__:
+        export = getattr(sys.modules[package], name)
+        home = export.__module__
+        # doctest passes over a method whose module is not its class's.
+        for member in (export, *vars(export).values()):
+            member = getattr(member, "__func__", member)
+            if getattr(member, "__module__", None) == home:
+                member.__module__ = package
+
+
+# The migration of format 1, whose pickles name these private modules and a method `_restore`.
+_FORMAT_1 = {
+    "_decompositions": "PrincipalComponents SignalNoise principal_components signal_noise",
+    "_fit": "fit fit_lagged from_covariance mutual_information",
+    "_frontiers": "frontiers retained_information",
+    "_load": "load",
+    "_pairs": "Pairs",
+    "_process": "ARProcess lyapunov oscillators",
+    "_rolling": "rolling_covariance rolling_information",
+    "_runtime": "build_info set_threads",
+    "_streams": "Covariance LaggedCovariance",
+}
+
+
+def accept_format_1_pickles(exports: dict[str, Any]) -> None:
+    for old, names in _FORMAT_1.items():
+        module = sys.modules.setdefault(f"ppa_rs.{old}", ModuleType(f"ppa_rs.{old}"))
+        vars(module).update({name: exports[name] for name in names.split()})
+    for kind in _MODELS:
+        kind._restore = classmethod(_restored)
