@@ -94,8 +94,8 @@ def orthonormal(rng, n, k):
 
 def mixing(rng, rank, width, condition=3.0):
     """A dense (rank, width) matrix with this condition number."""
-    spread = np.geomspace(1, 1 / condition, rank)
-    return orthonormal(rng, rank, rank) * spread @ orthonormal(rng, width, rank).T
+    singular = np.geomspace(1, 1 / condition, rank)
+    return orthonormal(rng, rank, rank) * singular @ orthonormal(rng, width, rank).T
 
 
 def white_views(rng, n, p, q, r):
@@ -114,7 +114,7 @@ def planted(rng, n, p, q, r, condition=3.0):
 
 
 def ordinary(rng, n=120, p=4, q=3):
-    """Correlated columns with unequal spreads and nonzero means."""
+    """Correlated columns with unequal standard deviations and nonzero means."""
     x = rng.standard_normal((n, p))
     y = x @ rng.standard_normal((p, q)) / np.sqrt(p) + rng.standard_normal((n, q))
     return x @ mixing(rng, p, p) + rng.normal(size=p), y @ mixing(rng, q, q) + rng.normal(size=q)

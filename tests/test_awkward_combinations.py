@@ -26,10 +26,10 @@ def test_pca_of_a_covariance_keeps_small_components_among_mixed_units(
     assert_allclose(pairs.correlations, correlations(scores, y), atol=tolerance)
 
 
-@pytest.mark.parametrize(("dtype", "mean", "spread"), [("f4", 1e4, 0.01), ("f2", 100, 1)])
-def test_many_coarse_but_independent_columns_are_all_kept(rng, dtype, mean, spread):
-    x = (mean + spread * rng.normal(size=(2000, 100))).astype(dtype)
-    y = (x[:, :2].astype(float) - mean) / spread + rng.normal(size=(2000, 2))
+@pytest.mark.parametrize(("dtype", "mean", "std"), [("f4", 1e4, 0.01), ("f2", 100, 1)])
+def test_many_coarse_but_independent_columns_are_all_kept(rng, dtype, mean, std):
+    x = (mean + std * rng.normal(size=(2000, 100))).astype(dtype)
+    y = (x[:, :2].astype(float) - mean) / std + rng.normal(size=(2000, 2))
     pairs = ppa.fit(x, y)
     assert pairs.rank == (100, 2)
     assert_allclose(pairs.correlations, correlations(x.astype(float), y), atol=1e-10)

@@ -92,8 +92,8 @@ def plain_correlations(draw, matrix, p, options):
     shrinkage, k = options.get("shrinkage", 0), options.get("k", 0)
     if options.keys() & {"pca", "epsilon"} or shrinkage == "auto" or k > min(p, len(matrix) - p):
         return None
-    spread = np.sqrt(np.diag(matrix))
-    matrix = matrix / spread / spread[:, None]
+    std = np.sqrt(np.diag(matrix))
+    matrix = matrix / std / std[:, None]
     if not np.isfinite(matrix).all() or np.linalg.eigvalsh(matrix)[0] < 1e-5:
         return None
     sx, sy = np.broadcast_to(shrinkage, 2)
@@ -255,8 +255,8 @@ def stacks_of_rows(draw):
 def readings_of_a_covariance(draw):
     p = draw.width()
     matrix, exact = draw.matrix(draw.covariance(2 * p))
-    spread = np.sqrt(np.diag(exact))
-    tolerance = 1e4 * draw.precision**0.75 * (spread * spread[:, None])
+    std = np.sqrt(np.diag(exact))
+    tolerance = 1e4 * draw.precision**0.75 * (std * std[:, None])
     expected = plain_correlations(draw, exact, p, {}) if draw.precision < 1e-9 else None
     ordinary = draw.fair and p > 0
     reading = draw.pick("components", "signal", "frontiers", "retained")

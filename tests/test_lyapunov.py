@@ -26,9 +26,9 @@ def exact(a, q):
 
 
 def relative_error(found, truth):
-    """The worst entry's error, against the spreads of its own two states."""
-    spreads = np.sqrt(np.diag(truth))
-    return np.max(np.abs(found - truth) / np.outer(spreads, spreads))
+    """The worst entry's error, against the standard deviations of its own two states."""
+    std = np.sqrt(np.diag(truth))
+    return np.max(np.abs(found - truth) / np.outer(std, std))
 
 
 def dense(rng, size, radius):

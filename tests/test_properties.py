@@ -159,8 +159,8 @@ def test_signal_plus_noise_rebuilds_the_covariance(problem):
     parts = ppa.signal_noise(matrix, split=p)
     assert (parts.x_mixing.shape, parts.y_mixing.shape) == ((p, k), (len(matrix) - p, k))
 
-    spread = np.sqrt(np.diag(matrix))
-    units = np.outer(spread, spread)
+    std = np.sqrt(np.diag(matrix))
+    units = np.outer(std, std)
     mixing, noise = np.vstack([parts.x_mixing, parts.y_mixing]), np.zeros_like(matrix)
     noise[:p, :p], noise[p:, p:] = parts.x_noise_covariance, parts.y_noise_covariance
     assert_close((mixing @ mixing.T + noise) / units, matrix / units, 1e-9)

@@ -60,7 +60,7 @@ def test_a_bar_appears_only_for_a_terminal(monkeypatch, study, watched):
     monkeypatch.setattr(screen, "isatty", lambda: watched)
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    monkeypatch.setattr(progress, "PATIENCE", 0.0)
+    monkeypatch.setattr(progress, "DELAY", 0.0)
     ppa.bootstrap(*study, resamples=3000)
     assert ("bootstrap" in screen.getvalue()) == watched
 

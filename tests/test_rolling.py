@@ -28,9 +28,9 @@ def bits(matrices, p):
 def assert_rolls(z, p, window, step=1, **options):
     wanted, sides = covariances(z, window, step), np.hsplit(z, [p])
     found = ppa.rolling_covariance(*sides, window=window, step=step, **options)
-    spread = np.sqrt(np.diagonal(wanted, axis1=1, axis2=2))
+    std = np.sqrt(np.diagonal(wanted, axis1=1, axis2=2))
     assert found.shape == wanted.shape
-    assert np.all(np.abs(found - wanted) <= 1e-12 * spread[:, :, None] * spread[:, None, :])
+    assert np.all(np.abs(found - wanted) <= 1e-12 * std[:, :, None] * std[:, None, :])
     return wanted
 
 

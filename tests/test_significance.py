@@ -165,7 +165,7 @@ def test_untying_is_a_rotation_that_makes_a_residual_walk_independent(rng):
     n = 50
     cosines = surrogates.cosine_coefficients(np.eye(n), [n])[1:]
     removed = surrogates.orthonormal(cosines @ rng.normal(size=(n, 2)).cumsum(axis=0))
-    turn = surrogates.untied(cosines, removed, surrogates.roughness([n])[1:], 1.0)
+    turn = surrogates.decorrelated(cosines, removed, surrogates.roughness([n])[1:], 1.0)
     assert_allclose(turn @ turn.T, np.eye(n - 1), atol=1e-12)
     walk = ridge.residuals(np.tri(n), cosines.T @ removed)
     covariance = turn @ walk @ walk.T @ turn.T

@@ -36,8 +36,8 @@ def reference(z, weights=None, halflife=None, window=None):
 
 
 def assert_covariance(found, wanted, tolerance=1e-12):
-    spread = np.sqrt(np.diag(wanted))
-    assert np.all(np.abs(found - wanted) <= tolerance * np.outer(spread, spread))
+    std = np.sqrt(np.diag(wanted))
+    assert np.all(np.abs(found - wanted) <= tolerance * np.outer(std, std))
 
 
 def feed(stream, z, sizes, split=2):

@@ -179,7 +179,7 @@ def names_of(table: Table) -> Names:
     return table.names if isinstance(table, Columns) else None
 
 
-def in_their_places(result: Floats, rows: NDArray[np.intp], length: int) -> Floats:
+def with_dropped_rows(result: Floats, rows: NDArray[np.intp], length: int) -> Floats:
     """Gives skipped rows their places back, as NaN, so that results for x and for y line up."""
     whole = np.full((length, result.shape[1]), np.nan)
     whole[rows] = result

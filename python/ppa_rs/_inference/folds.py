@@ -48,8 +48,8 @@ def cross_validate(
 
     Folds are runs of consecutive rows if rows may depend on their neighbours, and otherwise are
     dealt out in a fixed, patternless way. In a table sorted by a condition, every fold gets rows of
-    each level. Means, spreads, principal components and confound coefficients all come from the
-    rows outside the fold.
+    each level. Means, standard deviations, principal components and confound coefficients all come
+    from the rows outside the fold.
 
     Parameters
     ----------
@@ -137,24 +137,24 @@ def _in_fold_order(study: Study, usable: Indices, groups: Indices | None) -> tup
     rows = len(usable)
     units = np.arange(rows) if groups is None else groups
     if study.lag is not None or rows < 2 * FEWEST_IN_FOLD:
-        return (units if groups is None else _dealt(units)), False
+        return (units if groups is None else _shuffled(units)), False
     scores, stride = sampled_scores(study, usable)
     if groups is not None:
         serial = groups_are_serial(scores, in_series(groups[::stride]), groups[::stride])
-        return (units if serial else _dealt(units)), serial
+        return (units if serial else _shuffled(units)), serial
     serial = are_serial(scores, in_series(units[::stride]))
     steps = shared_steps(scores.x, scores.y) if serial else []
     if stride == 1 and (steps or not serial):
-        return _dealt(units), False
+        return _shuffled(units), False
     if not steps:
         return units, serial
-    # The sample cannot show a short memory, so each fold takes one run from every level.
+    # The sample cannot show short-range dependence, so each fold takes a run from every level.
     lengths = np.diff([0, *np.multiply(steps, stride), rows])
     places = np.concatenate([np.arange(length) / length for length in lengths])
     return np.argsort(np.argsort(places, kind="stable"), kind="stable"), False
 
 
-def _dealt(units: Indices) -> Indices:
+def _shuffled(units: Indices) -> Indices:
     """A table is often sorted by a condition, and a fold with only one would miss its effect."""
     return np.random.default_rng(0).permutation(units.max(initial=0) + 1)[units]
 

@@ -86,7 +86,7 @@ def bootstrap(
         labels = as_labels(groups, "groups", study.rows, usable)
     solver = solver_options(None, None, pairs.shrinkage, pca)
     if block is None and labels is None:
-        # A sample rules most tables out cheaply, but only all the rows can show a short memory.
+        # A sample rules most tables out, but only all the rows show short-range dependence.
         stepped = shared_steps(*sampled_scores(study, usable)[0][:2])
         block = 1 if stepped and shared_steps(*core.scores(study, solver)[:2]) else None
     elif block is None and labels is not None:

@@ -12,22 +12,22 @@ import numpy as np
 from .._data.arrays import Floats
 from .._data.labels import Indices
 from .serial import Scores
-from .shuffles import Class, Layout
+from .shuffles import Scheme, Units
 from .surrogates import components, orthonormal
 
 MOST_SIZES = 12
 """Beyond this many sizes of group, neighbouring sizes count as one."""
 
 
-def separated(scores: Scores, layout: Layout) -> tuple[Scores, list[Class]]:
+def separated(scores: Scores, scheme: Scheme) -> tuple[Scores, list[Units]]:
     """The same dot products, over rows that may be shuffled as the classes returned say."""
-    classes, of_strata, levels = layout.classes, [], [scores.removed]
-    if layout.strata is not None:
-        means, rest = _split(scores.removed, layout.strata)
+    classes, of_strata, levels = scheme.classes, [], [scores.removed]
+    if scheme.strata is not None:
+        means, rest = _split(scores.removed, scheme.strata)
         of_strata, levels = [means], [rest]
-    if layout.groups is not None:
-        means, rest = _split(levels[0], layout.groups)
-        levels = [rest, *_by_size(means, layout.groups)]
+    if scheme.groups is not None:
+        means, rest = _split(levels[0], scheme.groups)
+        levels = [rest, *_by_size(means, scheme.groups)]
     span = np.zeros((len(scores.x), 0))
     for level in of_strata + levels:  # One at a time, so that no column mixes two levels.
         span = np.hstack([span, orthonormal(level - span @ (span.T @ level))])
@@ -37,9 +37,9 @@ def separated(scores: Scores, layout: Layout) -> tuple[Scores, list[Class]]:
     # What strata hold is no evidence, so its leak stays put. What groups hold may change sign, in
     # the directions that a random effect of the group leaves independent.
     fixed, aside = span.shape[1], span
-    if layout.groups is not None:
+    if scheme.groups is not None:
         held = orthonormal(span.T @ np.hstack([scores.removed, *of_strata]))
-        sums = _sums(span, layout.groups)
+        sums = _sums(span, scheme.groups)
         fixed, aside = held.shape[1], span @ components(sums.T @ sums, held)
     x, y = (np.vstack([side - span @ (span.T @ side), aside.T @ side]) for side in scores[:2])
     removed = np.vstack([span, np.zeros((span.shape[1],) * 2)])

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from .._base import core
 
-PATIENCE = 1.0
+DELAY = 1.0
 """Seconds of work before a bar appears."""
 
 
@@ -18,25 +18,25 @@ PATIENCE = 1.0
 def shown(label: str) -> Iterator[core.Progress]:
     """A counter for the core to advance. A thread draws it, so the workers never need the GIL."""
     progress = core.Progress()
-    if not (_watched() and find_spec("tqdm")):
+    if not (_is_interactive() and find_spec("tqdm")):
         yield progress
         return
     finished = threading.Event()
-    painter = threading.Thread(target=_paint, args=(progress, label, finished), daemon=True)
-    painter.start()
+    drawer = threading.Thread(target=_draw, args=(progress, label, finished), daemon=True)
+    drawer.start()
     try:
         yield progress
     finally:
         finished.set()
-        painter.join()
+        drawer.join()
 
 
-def _watched() -> bool:
+def _is_interactive() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def _paint(progress: core.Progress, label: str, finished: threading.Event) -> None:
-    if finished.wait(PATIENCE):
+def _draw(progress: core.Progress, label: str, finished: threading.Event) -> None:
+    if finished.wait(DELAY):
         return
     from tqdm import tqdm  # type: ignore[import-untyped]
 

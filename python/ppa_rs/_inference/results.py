@@ -69,7 +69,7 @@ class Significance(_Tabulated):
     resamples : int
         How many were made; 0 for Wilks's test.
     null : tuple of arrays
-        For each pair that was resampled, what `statistic` came to by chance.
+        For each pair that was resampled, the null distribution of `statistic`.
     f_values, degrees_of_freedom : arrays of shape (k,) and (k, 2), or None
         Rao's F, for Wilks's test.
     labelled : bool

@@ -11,16 +11,16 @@ from .._base.options import solver_options
 from .._data.arrays import Floats
 from .._data.labels import Indices
 from . import surrogates
-from .shuffles import Layout
+from .shuffles import Scheme
 from .steps import shared_steps
 from .study import Study
 
-DEPENDENT = 2.2
+SERIAL_THRESHOLD = 2.2
 """Standard deviations of evidence needed on each side. Treating independent rows as a series is
-still valid, and the reverse is not, so the bar is low."""
+still valid, and the reverse is not, so this is low."""
 MOST_SAMPLED = 1000
 """Rows enough to show any order that lasts."""
-STRANGERS = 32
+REFERENCE_GROUPS = 32
 """How many other groups each is compared with, to learn how far apart unrelated groups lie."""
 
 
@@ -48,26 +48,28 @@ def sampled_scores(study: Study, usable: Indices) -> tuple[Scores, int]:
     return Scores(*core.scores(sample, solver_options(None, None, 0.5, None))), stride
 
 
-def are_serial(scores: Scores, layout: Layout) -> bool:
+def are_serial(scores: Scores, scheme: Scheme) -> bool:
     """Whether, on both sides, rows that could trade places depend on their neighbours."""
     *sides, removed = scores
-    if len(layout.classes) > 1:
-        removed = surrogates.orthonormal(layout.centred(removed))
-        sides = [layout.centred(side) - removed @ (removed.T @ side) for side in sides]
-    return all(core.serial_evidence(side, removed, layout.lengths) > DEPENDENT for side in sides)
+    if len(scheme.classes) > 1:
+        removed = surrogates.orthonormal(scheme.centred(removed))
+        sides = [scheme.centred(side) - removed @ (removed.T @ side) for side in sides]
+    return all(
+        core.serial_evidence(side, removed, scheme.lengths) > SERIAL_THRESHOLD for side in sides
+    )
 
 
-def groups_are_serial(scores: Scores, series: Layout, groups: Indices) -> bool:
+def groups_are_serial(scores: Scores, series: Scheme, groups: Indices) -> bool:
     """Whether, on both sides, each group depends on the one that first appears before it.
 
-    `groups` labels the rows of `scores`, and `series` is their layout from `in_series`.
+    `groups` labels the rows of `scores`, and `series` is their scheme from `in_series`.
     """
     starts = np.flatnonzero(np.diff(groups[series.order], prepend=-1))
     if len(starts) < 4:
         return False
     sizes = np.diff(starts, append=len(groups))
     counts = np.diff(np.searchsorted(starts, np.cumsum([0, *series.lengths])))
-    of_means = Layout(np.arange(len(starts)), [(int(count), 1, False) for count in counts])
+    of_means = Scheme(np.arange(len(starts)), [(int(count), 1, False) for count in counts])
     tables = [series.centred(table) for table in scores.taking(series.order)]
     *means, removed = (
         of_means.centred(np.add.reduceat(table, starts) / np.sqrt(sizes)[:, None])
@@ -77,7 +79,7 @@ def groups_are_serial(scores: Scores, series: Layout, groups: Indices) -> bool:
     for table, mean in zip(tables, means, strict=False):
         free = mean - removed @ (removed.T @ mean)
         evidence = core.serial_evidence(free, removed, of_means.lengths)
-        if max(evidence, _continuity(table[starts + sizes - 1], table[starts])) <= DEPENDENT:
+        if max(evidence, _continuity(table[starts + sizes - 1], table[starts])) <= SERIAL_THRESHOLD:
             return False
     return not shared_steps(*means)
 
@@ -88,8 +90,8 @@ def _continuity(lasts: Floats, firsts: Floats) -> float:
     This finds a series cut into so few groups that their means say little.
     """
     count = len(lasts)
-    offsets = np.unique(np.linspace(1, count - 1, STRANGERS).astype(int))
+    offsets = np.unique(np.linspace(1, count - 1, REFERENCE_GROUPS).astype(int))
     gaps = np.array([np.sum((np.roll(firsts, -by, axis=0) - lasts) ** 2, axis=1) for by in offsets])
     gaps = np.log(gaps + 1e-3 * gaps.mean() + np.finfo(float).tiny)
-    neighbours, strangers = gaps[0, :-1], gaps[1:]
-    return float((strangers.mean() - neighbours.mean()) * np.sqrt(count - 1) / (gaps.std() + 1e-9))
+    neighbours, others = gaps[0, :-1], gaps[1:]
+    return float((others.mean() - neighbours.mean()) * np.sqrt(count - 1) / (gaps.std() + 1e-9))

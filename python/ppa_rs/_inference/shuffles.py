@@ -9,15 +9,15 @@ import numpy as np
 from .._data.arrays import Data, Floats
 from .._data.labels import Indices, as_labels
 
-Class = tuple[int, int, bool]
+Units = tuple[int, int, bool]
 """Consecutive interchangeable units: how many, the rows in each, and whether their signs flip."""
 
 
-class Layout(NamedTuple):
-    """An order of the rows in which interchangeable units stand together."""
+class Scheme(NamedTuple):
+    """A permutation scheme: an order of the rows in which interchangeable units stand together."""
 
     order: Indices
-    classes: list[Class]
+    classes: list[Units]
     groups: Indices | None = None
     strata: Indices | None = None
     """Like `groups`, the label of each row in this order."""
@@ -37,11 +37,11 @@ class Layout(NamedTuple):
         return np.asarray(table - np.repeat(means, lengths, axis=0))
 
 
-def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices) -> Layout:
+def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices) -> Scheme:
     """Units, which are groups or else rows, trade places if alike in size and `within` label."""
     count = len(usable)
     if groups is None and within is None:
-        return Layout(np.arange(count), [(count, 1, False)])
+        return Scheme(np.arange(count), [(count, 1, False)])
     units = np.arange(count) if groups is None else as_labels(groups, "groups", rows, usable)
     strata = np.zeros_like(units) if within is None else as_labels(within, "within", rows, usable)
     sizes = np.bincount(units)
@@ -50,14 +50,14 @@ def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices
             "groups has only one label, and a group is kept whole, so nothing can be shuffled; "
             "give a label per independent subject or trial, or leave groups out"
         )
-    homes = np.empty_like(sizes)
-    homes[units] = strata
-    if (strays := np.flatnonzero(homes[units] != strata)).size:
+    stratum_of = np.empty_like(sizes)
+    stratum_of[units] = strata
+    if (mixed := np.flatnonzero(stratum_of[units] != strata)).size:
         raise ValueError(
-            f"the group of row {usable[strays[0]]} has several within labels, but groups move "
+            f"the group of row {usable[mixed[0]]} has several within labels, but groups move "
             "whole; give each group one within label, or use only one of the two options"
         )
-    kinds, members = np.unique(np.column_stack([homes, sizes]), axis=0, return_counts=True)
+    kinds, members = np.unique(np.column_stack([stratum_of, sizes]), axis=0, return_counts=True)
     # Groups of odd sizes have few others to trade with, but any group can change sign. That would
     # also undo what whole strata share, which `within` is there to keep.
     flip = len(kinds) > 1 and not strata.any()
@@ -68,7 +68,7 @@ def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices
         )
     classes = [(int(n), int(size), flip) for n, (_, size) in zip(members, kinds, strict=True)]
     order = np.lexsort((units, sizes[units], strata))
-    return Layout(
+    return Scheme(
         order,
         classes,
         groups=None if groups is None else units[order],
@@ -76,9 +76,9 @@ def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices
     )
 
 
-def in_series(groups: Indices, strata: Indices | None = None) -> Layout:
+def in_series(groups: Indices, strata: Indices | None = None) -> Scheme:
     """Single rows, with each stratum's groups end to end in order of first appearance."""
     strata = np.zeros_like(groups) if strata is None else strata
     order = np.lexsort((groups, strata))
     classes = [(int(rows), 1, False) for rows in np.bincount(strata)]
-    return Layout(order, classes, strata=strata[order] if strata.any() else None)
+    return Scheme(order, classes, strata=strata[order] if strata.any() else None)

@@ -18,12 +18,12 @@ from .levels import separated
 from .results import Significance
 from .serial import Scores, are_serial, groups_are_serial
 from .shrinkage import observed_pairs
-from .shuffles import Class, Layout, arrange, in_series
+from .shuffles import Scheme, Units, arrange, in_series
 from .study import Study
 
 Method = Literal["auto", "wilks", "permutation", "shift"]
 
-HOPELESS = 0.25
+STOP_ABOVE = 0.25
 """A p-value above this needs no further check."""
 SLOW_SHARE = 0.05
 """Removed directions that hold this share of some cosine tie the cosines together."""
@@ -97,53 +97,53 @@ def significance(
 
     study = Study.of(x, y, confounds, missing, groups=groups, within=within)
     usable = core.usable_rows(study)
-    layout = arrange(groups, within, study.rows, usable)
+    scheme = arrange(groups, within, study.rows, usable)
     solver = solver_options(None, None, pairs.shrinkage, pca)
     scores = Scores(*core.scores(study, solver))
     if groups is None:
-        series = layout
-        serial = method == "auto" and are_serial(_in_order(scores, layout), layout)
+        series = scheme
+        serial = method == "auto" and are_serial(_in_order(scores, scheme), scheme)
     else:
         units = as_labels(groups, "groups", study.rows, usable)
         strata = None if within is None else as_labels(within, "within", study.rows, usable)
         series = in_series(units, strata)
         serial = method == "auto" and groups_are_serial(scores, series, units)
-    movement = "shift" if serial or method == "shift" else "permutation"
+    method = "shift" if serial or method == "shift" else "permutation"
 
     with progress.shown("significance") as counter:
-        verdict = Verdict(pairs, draws, counter)
+        test = CombinedTest(pairs, draws, counter)
         # Shifts cut through groups, and so miss what a group's rows share; both tests are needed.
-        if movement == "permutation" or groups is not None:
-            _rearrange(verdict, scores, layout, "permutation")
-        if movement == "shift":
+        if method == "permutation" or groups is not None:
+            _add_test(test, scores, scheme, "permutation")
+        if method == "shift":
             if len(usable) <= min(2 * study.columns, LONGEST_MODELLED):
                 sides = [np.asarray(t[usable[series.order]], np.float64) for t in study.tables[:2]]
-                _check_wide_seam(verdict, _in_order(scores, series), series.lengths, sides)
-            _rearrange(verdict, scores, series, "shift")
-    return verdict.result(movement, labelled=groups is not None or within is not None)
+                _add_component_flips(test, _in_order(scores, series), series.lengths, sides)
+            _add_test(test, scores, series, "shift")
+    return test.result(method, labelled=groups is not None or within is not None)
 
 
-def _in_order(scores: Scores, layout: Layout) -> Scores:
-    in_place = (layout.order[1:] > layout.order[:-1]).all()
-    return scores if in_place else scores.taking(layout.order)
+def _in_order(scores: Scores, scheme: Scheme) -> Scores:
+    in_place = (scheme.order[1:] > scheme.order[:-1]).all()
+    return scores if in_place else scores.taking(scheme.order)
 
 
-def _rearrange(verdict: Verdict, scores: Scores, layout: Layout, movement: str) -> None:
-    """Hears the test that moves the layout's units."""
-    scores = _in_order(scores, layout)
-    if layout.flips:
+def _add_test(test: CombinedTest, scores: Scores, scheme: Scheme, method: str) -> None:
+    """Adds the test that moves the scheme's units."""
+    scores = _in_order(scores, scheme)
+    if scheme.flips:
         scores = _with_mean_removed(scores)
-    clustered = layout.groups is not None or layout.strata is not None
-    movable, classes = separated(scores, layout) if clustered else (scores, layout.classes)
-    if movement == "shift":
-        _check_seam(verdict, movable, [units for units, _, _ in classes])
-    verdict.hear(movable, classes, movement)
+    clustered = scheme.groups is not None or scheme.strata is not None
+    movable, classes = separated(scores, scheme) if clustered else (scores, scheme.classes)
+    if method == "shift":
+        _add_cosine_flips(test, movable, [units for units, _, _ in classes])
+    test.add(movable, classes, method)
     if clustered:  # Earlier pairs leak between the levels just as confounds do.
-        for pair in islice(verdict.promising(), 1, None):
-            verdict.hear(*separated(scores.from_pair(pair), layout), movement, only=pair)
+        for pair in islice(test.candidates(), 1, None):
+            test.add(*separated(scores.from_pair(pair), scheme), method, only=pair)
 
 
-class Verdict:
+class CombinedTest:
     """Each pair's largest p-value over several tests, which is valid if any of them is."""
 
     def __init__(self, pairs: Pairs, draws: tuple[int, int], counter: core.Progress) -> None:
@@ -152,13 +152,13 @@ class Verdict:
         self.null: dict[int, Floats] = {}
         self.resamples = 0
 
-    def hear(
-        self, scores: Scores, classes: list[Class], movement: str = "signs", only: int | None = None
+    def add(
+        self, scores: Scores, classes: list[Units], method: str = "signs", only: int | None = None
     ) -> None:
         """Adds a test of every pair, or, given the scores from there on, of pair `only`."""
         shrunk = any(self.pairs.shrinkage)
-        needed = 1 + len(list(self.promising())) if only is None else 1
-        shuffles = (classes, movement)
+        needed = 1 + len(list(self.candidates())) if only is None else 1
+        shuffles = (classes, method)
         found, null = core.step_down(scores, shrunk, shuffles, self.draws, needed, self.counter)
         self.resamples = len(null) if only is None else self.resamples
         for step, pair in enumerate(range(len(self.pairs)) if only is None else [only]):
@@ -169,10 +169,10 @@ class Verdict:
                 self.null[pair] = null[:, step]
             self.p_values[pair] = max(self.p_values[pair], p_value)
 
-    def promising(self) -> Iterator[int]:
-        """The leading pairs that could still be found, as further tests are heard."""
+    def candidates(self) -> Iterator[int]:
+        """The leading pairs that could still be found, as further tests are added."""
         pairs = range(len(self.pairs))
-        return takewhile(lambda pair: self.p_values[: pair + 1].max() <= HOPELESS, pairs)
+        return takewhile(lambda pair: self.p_values[: pair + 1].max() <= STOP_ABOVE, pairs)
 
     def result(self, method: str, *, labelled: bool) -> Significance:
         p_values = read_only(np.maximum.accumulate(self.p_values))
@@ -182,8 +182,8 @@ class Verdict:
 
 
 def _wilks(pairs: Pairs) -> Significance:
-    freedom = (pairs.n_samples or 0) - 1 - pairs.confound_rank
-    table = core.wilks(pairs.information.tolist(), pairs.rank, freedom)
+    residual_df = (pairs.n_samples or 0) - 1 - pairs.confound_rank
+    table = core.wilks(pairs.information.tolist(), pairs.rank, residual_df)
     return Significance(
         table[:, 4], "wilks", pairs, f_values=table[:, 1], degrees_of_freedom=table[:, 2:4]
     )
@@ -195,44 +195,44 @@ def _with_mean_removed(scores: Scores) -> Scores:
     return scores._replace(removed=np.hstack([constant, scores.removed]))
 
 
-def _check_seam(verdict: Verdict, scores: Scores, lengths: list[int]) -> None:
-    """Tests again by flipping the signs of cosines, which unlike a shift leaves no seam."""
+def _add_cosine_flips(test: CombinedTest, scores: Scores, lengths: list[int]) -> None:
+    """Tests again by flipping the signs of cosines, which unlike a shift makes no jump."""
     together = surrogates.cosine_coefficients(np.hstack(scores), lengths)
     cosines = Scores(*np.hsplit(together, np.cumsum([scores.x.shape[1], scores.y.shape[1]])))
     classes = [part for length in lengths for part in ((1, 1, False), (length - 1, 1, True))]
-    verdict.hear(cosines, classes)
+    test.add(cosines, classes)
 
     rough = surrogates.roughness(lengths)
     moving = rough > 0
-    for pair in verdict.promising():
+    for pair in test.candidates():
         x, y, removed = cosines.from_pair(pair)
         gone = surrogates.orthonormal(removed[moving])
         if np.sum(gone**2, axis=1).max() < SLOW_SHARE:
             continue
         both = np.hstack([x, y])
         power = np.sum(both**2, axis=1)
-        own_memory = np.clip(1 - rough @ power / (2 * power.sum()), 0, 1)
-        for memory in (1.0, own_memory):
-            turned = surrogates.untied(both[moving], gone, rough[moving], memory)
-            turned = np.vstack([both[~moving], turned])
+        estimate = np.clip(1 - rough @ power / (2 * power.sum()), 0, 1)
+        for rho in (1.0, estimate):
+            rotated = surrogates.decorrelated(both[moving], gone, rough[moving], rho)
+            rotated = np.vstack([both[~moving], rotated])
             fixed = len(lengths) + gone.shape[1]
-            _flip_rest(verdict, np.hsplit(turned, [x.shape[1]]), fixed, pair)
+            _add_sign_flips(test, np.hsplit(rotated, [x.shape[1]]), fixed, pair)
 
 
-def _check_wide_seam(
-    verdict: Verdict, scores: Scores, lengths: list[int], sides: list[Floats]
+def _add_component_flips(
+    test: CombinedTest, scores: Scores, lengths: list[int], sides: list[Floats]
 ) -> None:
     """The same in the series' own principal components."""
     means = np.repeat(np.diag(np.power(lengths, -0.5)), lengths, axis=0)
-    for pair in verdict.promising():
+    for pair in test.candidates():
         x, y, removed = scores.from_pair(pair)
         fixed = surrogates.orthonormal(np.hstack([means, removed]))
         basis = surrogates.stationary_basis(sides, fixed, lengths)
-        _flip_rest(verdict, [basis.T @ x, basis.T @ y], fixed.shape[1], pair)
+        _add_sign_flips(test, [basis.T @ x, basis.T @ y], fixed.shape[1], pair)
 
 
-def _flip_rest(verdict: Verdict, sides: list[Floats], fixed: int, only: int) -> None:
-    """Hears the test that flips the sign of every row but the first `fixed`."""
+def _add_sign_flips(test: CombinedTest, sides: list[Floats], fixed: int, only: int) -> None:
+    """Adds the test that flips the sign of every row but the first `fixed`."""
     rows = len(sides[0])
     classes = [(fixed, 1, False), (rows - fixed, 1, True)]
-    verdict.hear(Scores(sides[0], sides[1], np.zeros((rows, 0))), classes, only=only)
+    test.add(Scores(sides[0], sides[1], np.zeros((rows, 0))), classes, only=only)

@@ -1,7 +1,7 @@
 """Telling a table sorted by a condition from a series.
 
 In both, neighbouring rows are alike. But a sorted table changes level in a few sharp steps, at the
-same rows on both sides, and has little memory between them.
+same rows on both sides, and has little autocorrelation between them.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ LEADING = 4
 """How many columns of the scores are searched; shared steps are in the first pairs."""
 MOST_STEPS = 24
 SHORTEST_LEVEL = 4
-MOST_MEMORY = 0.2
+MOST_AUTOCORRELATION = 0.2
 """The largest autocorrelation between steps. It adds under 5% to a correlation's standard error."""
 
 
 def shared_steps(x: Floats, y: Floats) -> list[int]:
     """The rows at which a sorted table's condition changes; none if these scores are not of one."""
-    found, memories = [], []
+    found, acfs = [], []
     for side in (x, y):
         table = side[:, :LEADING] - side[:, :LEADING].mean(axis=0)
         table /= np.maximum(np.linalg.norm(table, axis=0), 1e-12)
@@ -32,31 +32,31 @@ def shared_steps(x: Floats, y: Floats) -> list[int]:
             return []
         rest = np.vstack([level - level.mean(axis=0) for level in np.split(table, steps)])
         left = np.sum(rest**2) + 1e-12
-        memory = np.array([np.sum(rest[lag:] * rest[:-lag]) for lag in range(1, 9)]) / left
+        acf = np.array([np.sum(rest[lag:] * rest[:-lag]) for lag in range(1, 9)]) / left
         # A drift can be cut into steps too, but as many slow cosines then fit it better.
         smooth = np.sum(cosine_coefficients(table, [len(table)])[2 * len(steps) + 1 :] ** 2)
-        if memory[0] > MOST_MEMORY or smooth < left:
+        if acf[0] > MOST_AUTOCORRELATION or smooth < left:
             return []
         found.append(steps)
-        memories.append(memory)
+        acfs.append(acf)
     # One side may also step for reasons of its own. If both do, they could agree by chance.
     fewer, more = sorted(found, key=len)
     apart = np.abs(np.subtract.outer(fewer, more)).min(axis=1)
     shared = np.mean(apart <= 1 + len(x) // 200) >= 0.75
-    return fewer if shared and memories[0] @ memories[1] < 2 * MOST_MEMORY**2 else []
+    return fewer if shared and acfs[0] @ acfs[1] < 2 * MOST_AUTOCORRELATION**2 else []
 
 
 def _steps(table: Floats) -> list[int]:
     """Binary segmentation, for as long as a cut explains more than it would in noise."""
     rows, columns = table.shape
-    surprise = np.log(rows) + 2
-    bar = columns + 2 * np.sqrt(columns * surprise) + 2 * surprise  # Laurent and Massart's bound.
+    t = np.log(rows) + 2
+    threshold = columns + 2 * np.sqrt(columns * t) + 2 * t  # Laurent and Massart's bound.
     sums = np.vstack([np.zeros(columns), table.cumsum(axis=0)])
     edges, left = [0, rows], float(np.sum(table**2))
     while len(edges) - 2 < MOST_STEPS:
         gain, row = max(_best_cut(sums, start, end) for start, end in pairwise(edges))
         left -= gain
-        if gain * columns * (rows - len(edges)) <= bar * max(left, 1e-9):
+        if gain * columns * (rows - len(edges)) <= threshold * max(left, 1e-9):
             break
         edges = sorted([*edges, row])
     for i in range(1, len(edges) - 1):  # Early cuts were pulled aside by steps not yet found.

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base import core
 from .._base.options import Missing, drops_missing
-from .._data.arrays import Data, Floats, Table, in_their_places
+from .._data.arrays import Data, Floats, Table, with_dropped_rows
 from .._data.foreign import is_remote
 from .._data.labels import check_indexes, is_later_by
 from .._data.tables import as_table
@@ -24,7 +24,7 @@ Maps = dict[str, Floats]
 """A matrix for each argument that is to be read, by the argument's name."""
 
 
-def _kept(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T]:
+def _cached(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T]:
     """Derives a value once for each fit, since that takes longer than applying it to a row."""
     known: WeakKeyDictionary[Decomposition, T] = WeakKeyDictionary()
 
@@ -35,14 +35,14 @@ def _kept(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T]:
     return value
 
 
-@_kept
+@_cached
 def decoding(pairs: Decomposition) -> tuple[Floats, Floats]:
     """The centre of x's latent numbers, and the map from them to the centred y."""
     decoder = (pairs.y_loadings * pairs.y_spread).T * pairs.correlations
     return np.zeros(len(pairs)), decoder
 
 
-@_kept
+@_cached
 def signal_map(pairs: Decomposition) -> tuple[Floats, Floats]:
     """The centre of x and y side by side, and the map from them to the signal."""
     size = np.abs(pairs.correlations)[:, None]
@@ -153,7 +153,7 @@ class NewRows:
         return core.affine(tables, list(maps), *self._joined(maps), None)
 
     def _in_place(self, result: Floats) -> Floats:
-        return in_their_places(result, self.complete, self.length) if self.drops else result
+        return with_dropped_rows(result, self.complete, self.length) if self.drops else result
 
     def _remote_image(self, rows: RemoteRows, maps: Maps, offset: Floats | None) -> Floats:
         centre, matrix = self._joined(maps)

@@ -35,7 +35,7 @@ class Pairs(Decomposition):
     x_loadings, y_loadings : arrays of shape (k, p) and (k, q)
         Each variable's correlation with each pair. A pair's largest x loading is positive.
     x_mean, y_mean, x_spread, y_spread : arrays of shape (p,) and (q,)
-        Means and standard deviations. The spread of a constant column is 0.
+        Means and standard deviations; the latter are 0 for a constant column.
     rank : (int, int)
         The directions kept on each side.
     n_samples : int, float or None

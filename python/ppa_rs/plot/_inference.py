@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = None) -> Axes:
-    """The observed bits from one pair on, against what resampling gives by chance.
+    """The observed bits from one pair on, against their null distribution.
 
     Parameters
     ----------

@@ -88,6 +88,6 @@ def column_correlations(source: RemoteRows, centre: Floats, matrix: Floats) -> F
     if rows < 2:
         raise ValueError(f"x and y have {rows} usable rows; a correlation needs at least 2")
     products = products.reshape(2 * k, 2 * k)
-    spread = np.sqrt(np.maximum(products.diagonal(), 0))
-    size = spread[:k] * spread[k:]
+    std = np.sqrt(np.maximum(products.diagonal(), 0))
+    size = std[:k] * std[k:]
     return np.asarray(np.clip(products.diagonal(-k) / np.where(size > 0, size, np.inf), -1, 1))

@@ -25,9 +25,9 @@ from ..arrays import (
     Names,
     Table,
     as_vector,
-    in_their_places,
     names_of,
     precision_of,
+    with_dropped_rows,
 )
 from ..foreign import is_dask
 from ..labels import check_indexes
@@ -144,8 +144,8 @@ class DaskRows(RemoteRows):
         return array.Array(layer.graph(), layer.name, chunks, meta=np.empty((0, 0)))
 
     def _task(self, job: Callable[..., Any], run: Run, segment: Segment) -> Callable[..., Any]:
-        reading = _Reading(segment.rows, segment.shares, run.weights is not None)
-        return functools.partial(job, reading, self.drop_missing)
+        reader = _SegmentReader(segment.rows, segment.shares, run.weights is not None)
+        return functools.partial(job, reader, self.drop_missing)
 
     def _arguments(self) -> list[Argument]:
         return list({id(a): a for run in self.runs for a, _ in run.placed()}.values())
@@ -271,7 +271,7 @@ def _copy_of(piece: Any, rows: slice) -> Any:
     return _rows_of(piece, rows).copy()
 
 
-class _Reading:
+class _SegmentReader:
     """Turns a segment's pieces into the core's tables."""
 
     def __init__(self, rows: list[slice], shares: list[Share], weighted: bool) -> None:
@@ -313,15 +313,15 @@ def _table(pieces: list[Any], rows: slice, share: Share) -> Table:
     return Columns(panels, tuple(float(precision_of(table).max(initial=0)) for table in tables))
 
 
-def _block_moments(reading: _Reading, drop: bool, pieces: Any, transform: Transform) -> Any:
-    return reading.apply(core.block_moments, pieces, drop, _aligned(transform))
+def _block_moments(reader: _SegmentReader, drop: bool, pieces: Any, transform: Transform) -> Any:
+    return reader.apply(core.block_moments, pieces, drop, _aligned(transform))
 
 
-def _block_magnitudes(reading: _Reading, drop: bool, pieces: Any) -> Any:
-    return reading.apply(core.block_magnitudes, pieces, drop)
+def _block_magnitudes(reader: _SegmentReader, drop: bool, pieces: Any) -> Any:
+    return reader.apply(core.block_magnitudes, pieces, drop)
 
 
-def _block_affine(reading: _Reading, drop: bool, pieces: Any, map_: tuple[Floats, ...]) -> Any:
+def _block_affine(reader: _SegmentReader, drop: bool, pieces: Any, map_: tuple[Floats, ...]) -> Any:
     def image(parts: list[tuple[Table, str, int]], _: None) -> Floats:
         tables, labels = [part[0] for part in parts], [part[1] for part in parts]
         try:
@@ -329,10 +329,10 @@ def _block_affine(reading: _Reading, drop: bool, pieces: Any, map_: tuple[Floats
                 return core.affine(tables, labels, *_aligned(map_))
             complete = core.complete_rows(tables, labels, True)
             result = core.affine([table[complete] for table in tables], labels, *_aligned(map_))
-            return in_their_places(result, complete, len(tables[0]))
+            return with_dropped_rows(result, complete, len(tables[0]))
         except ValueError:
             # This names a bad value by its row in the whole array.
             core.block_magnitudes(parts, None, drop)
             raise
 
-    return reading.apply(image, pieces)
+    return reader.apply(image, pieces)

@@ -159,7 +159,7 @@ class DeviceRows(RemoteRows):
         return moments
 
     def _sum_about(self, shift: Any | None, transform: Transform) -> Moments:
-        xp, width, change = self.xp, sum(self.widths), _Change(self, transform)
+        xp, width, change = self.xp, sum(self.widths), _DeviceTransform(self, transform)
         rows = dropped = 0
         weight = squared_weight = 0.0
         total: Any = None
@@ -249,7 +249,7 @@ class DeviceRows(RemoteRows):
         return result
 
 
-class _Change:
+class _DeviceTransform:
     """A `Transform` with its arrays on the device."""
 
     def __init__(self, rows: DeviceRows, transform: Transform) -> None:
