@@ -75,6 +75,5 @@ __all__ = [
     "significance",
 ]
 
-
 _saved.publish(__name__)
-_saved.accept_format_1_pickles(globals())
+_saved.accept_format_1_pickles({name: globals()[name] for name in __all__})

@@ -6,16 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._base.options import (
-    Missing,
-    Pca,
-    Shrinkage,
-    ShrinkageOrAuto,
-    as_count,
-    as_flag,
-    is_auto,
-    solver_options,
-)
+from ._base.options import Missing, Pca, ShrinkageOrAuto, as_count, as_flag, as_solver, is_auto
 from ._data.arrays import Data
 from ._data.tables import as_trajectories
 from ._fit.covariance import fit_covariance
@@ -87,10 +78,10 @@ def fit(
     array([0.71, 0.45])
     """
     if is_auto(shrinkage):
-        shrinkage = _auto_shrinkage(
-            x, y, weights, confounds, groups, missing, stack, k=k, epsilon=epsilon, pca=pca
-        )
-    solver = solver_options(k, epsilon, shrinkage, pca)
+        _refuse_stack(stack)
+        study = Study.of(x, y, confounds, missing, weights, groups=groups)
+        shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
+    solver = as_solver(k, epsilon, shrinkage, pca)
     if stack is not False and as_flag(stack, "stack"):
         return Pairs(fit_row_stack(x, y, weights, confounds, missing, solver, bits_only=False))
     return Pairs(fit_rows(x, y, weights, confounds, missing, solver, bits_only=False))
@@ -145,7 +136,7 @@ def fit_lagged(
         shrinkage = shrinkage_for_series(
             z, lag, weights, groups, missing, k=k, epsilon=epsilon, pca=pca
         )
-    solver = solver_options(k, epsilon, shrinkage, pca, reversible)
+    solver = as_solver(k, epsilon, shrinkage, pca, reversible)
     return fit_series(z, lag, weights, missing, solver)
 
 
@@ -182,10 +173,10 @@ def mutual_information(
     0.3219
     """
     if is_auto(shrinkage) and y is not None:
-        shrinkage = _auto_shrinkage(
-            x, y, weights, confounds, groups, missing, stack, k=k, epsilon=epsilon, pca=pca
-        )
-    solver = solver_options(k, epsilon, shrinkage, pca)
+        _refuse_stack(stack)
+        study = Study.of(x, y, confounds, missing, weights, groups=groups)
+        shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
+    solver = as_solver(k, epsilon, shrinkage, pca)
     if y is not None and split is None:
         bits_of = fit_row_stack if as_flag(stack, "stack") else fit_rows
         return bits_of(x, y, weights, confounds, missing, solver, bits_only=True)
@@ -196,20 +187,9 @@ def mutual_information(
     return fit_covariance(x, split, None, None, solver, bits_only=True)
 
 
-def _auto_shrinkage(
-    x: Data,
-    y: Data,
-    weights: ArrayLike | None,
-    confounds: Data | None,
-    groups: Data | None,
-    missing: Missing,
-    stack: bool,
-    **options: Any,
-) -> Shrinkage:
+def _refuse_stack(stack: bool) -> None:
     if as_flag(stack, "stack"):
         raise ValueError(
             'shrinkage="auto" chooses for one problem; for a stack give a number, such as the one '
             "that cross_validate chooses for a typical member"
         )
-    study = Study.of(x, y, confounds, missing, weights, groups=groups)
-    return chosen_shrinkage(study, groups, **options)

@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._base.options import Solver
-from ._data.arrays import Floats, Table
-from ._data.sources.remote import Moments, RemoteRows, Transform
+from ._data.arrays import Floats, Moments, Table
+from ._data.sources.remote import RemoteRows, Transform
 
 # The named tuple `_inference.study.Study`, which cannot be imported here without a cycle.
 Study: TypeAlias = tuple[list[Table], bool, Floats | None, int | None]

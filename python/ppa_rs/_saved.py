@@ -56,23 +56,10 @@ def publish(package: str) -> None:
                 member.__module__ = package
 
 
-# The migration of format 1, whose pickles name these private modules and a method `_restore`.
-_FORMAT_1 = {
-    "_decompositions": "PrincipalComponents SignalNoise principal_components signal_noise",
-    "_fit": "fit fit_lagged from_covariance mutual_information",
-    "_frontiers": "frontiers retained_information",
-    "_load": "load",
-    "_pairs": "Pairs",
-    "_process": "ARProcess lyapunov oscillators",
-    "_rolling": "rolling_covariance rolling_information",
-    "_runtime": "build_info set_threads",
-    "_streams": "Covariance LaggedCovariance",
-}
-
-
 def accept_format_1_pickles(exports: dict[str, Any]) -> None:
-    for old, names in _FORMAT_1.items():
-        module = sys.modules.setdefault(f"ppa_rs.{old}", ModuleType(f"ppa_rs.{old}"))
-        vars(module).update({name: exports[name] for name in names.split()})
+    """The migration of format 1, whose pickles name these private modules and `_restore`."""
+    moved = "_decompositions _fit _frontiers _load _pairs _process _rolling _runtime _streams"
+    for path in (f"ppa_rs.{module}" for module in moved.split()):
+        vars(sys.modules.setdefault(path, ModuleType(path))).update(exports)
     for kind in _MODELS:
         kind._restore = classmethod(_restored)

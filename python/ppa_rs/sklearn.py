@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,8 +26,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._api import fit
 from ._base import core
-from ._base.options import Pca, ShrinkageOrAuto, as_count, is_auto, solver_options
-from ._data.arrays import Data, Floats, names_of, precision_of
+from ._base.options import Pca, ShrinkageOrAuto, as_count, as_solver, is_auto
+from ._data.arrays import Data, Floats, Moments, names_of, precision_of
 from ._data.foreign import is_foreign, is_remote
 from ._data.labels import check_indexes
 from ._data.tables import as_table, is_frame
@@ -38,9 +38,6 @@ from ._model.decomposition import View, views
 from ._model.fields import named
 from ._model.new_rows import decoding
 from ._model.pairs import Pairs
-
-if TYPE_CHECKING:
-    from ._data.sources.remote import Moments
 
 __all__ = ["PPA"]
 
@@ -123,11 +120,9 @@ class PPA(
             self.pairs_ = fit(X, y, weights=sample_weight, **options)
             return self
         study = Study.of(X, y, None, None, sample_weight)
-        if is_auto(options.pop("shrinkage")):
-            shrinkage: Any = chosen_shrinkage(study, None, **options)
-        else:
-            shrinkage = self.shrinkage
-        solver = solver_options(shrinkage=shrinkage, **options)
+        if is_auto(shrinkage := options.pop("shrinkage")):
+            shrinkage = chosen_shrinkage(study, None, **options)
+        solver = as_solver(shrinkage=shrinkage, **options)
         fields, moments = core.fit_keeping_moments(study.tables, study.weights, solver)
         if moments is not None:
             self._moments = moments, np.concatenate(list(map(precision_of, study.tables)))

@@ -1,7 +1,5 @@
 """Optional libraries: recognising their objects without importing them, and importing on demand."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 from typing import Any

@@ -1,7 +1,5 @@
 """Checks the types of options. The core checks their ranges, where it knows the data's shape."""
 
-from __future__ import annotations
-
 import numbers
 import operator
 from typing import Any, Literal, TypeAlias
@@ -101,7 +99,7 @@ def _as_cut(cut: Any) -> Cut:
     return as_count(cut, "pca") if isinstance(cut, numbers.Integral) else as_real(cut, "pca")
 
 
-def solver_options(
+def as_solver(
     k: int | None,
     epsilon: float | None,
     shrinkage: ShrinkageOrAuto,

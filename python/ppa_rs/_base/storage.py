@@ -1,20 +1,16 @@
 """The file format: an ``.npz`` archive of arrays and one JSON manifest, with no pickle inside."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 FORMAT = "ppa-rs"
 VERSION = 1
-
-T = TypeVar("T")
 
 
 def write(path: str | os.PathLike[str], kind: str, fields: Mapping[str, Any]) -> None:
@@ -39,7 +35,7 @@ def write(path: str | os.PathLike[str], kind: str, fields: Mapping[str, Any]) ->
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str], makers: Mapping[str, Callable[[dict[str, Any]], T]]) -> T:
+def read(path: str | os.PathLike[str], makers: Mapping[str, Callable[..., Any]]) -> Any:
     """Open a saved file, and hand its fields to the maker for its kind."""
     with Path(path).open("rb") as file:
         try:

@@ -14,6 +14,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Data: TypeAlias = Any
 """An array, a nested list, a data frame, or anything else that holds numbers."""
 Names: TypeAlias = tuple[str, ...] | None
+Moments: TypeAlias = tuple[int, int, float, float, Floats, Floats, Floats]
+"""Rows, rows dropped, weight, squared weight, origin, offset and flat products, as in the core."""
 
 EPSILON = float(np.finfo(np.float64).eps)
 _FLOAT64 = np.dtype(np.float64)
@@ -177,13 +179,6 @@ def precision_of(table: Table) -> Floats:
 
 def names_of(table: Table) -> Names:
     return table.names if isinstance(table, Columns) else None
-
-
-def with_dropped_rows(result: Floats, rows: NDArray[np.intp], length: int) -> Floats:
-    """Gives skipped rows their places back, as NaN, so that results for x and for y line up."""
-    whole = np.full((length, result.shape[1]), np.nan)
-    whole[rows] = result
-    return whole
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

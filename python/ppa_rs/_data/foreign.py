@@ -1,7 +1,5 @@
 """Recognises other libraries' arrays without importing anything, and fetches their values."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

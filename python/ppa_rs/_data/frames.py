@@ -5,8 +5,6 @@ directly: narwhals scans each of its columns for NaN, which takes longer than th
 the repeated names that pandas allows.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any

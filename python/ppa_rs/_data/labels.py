@@ -1,7 +1,5 @@
 """The labels of rows: pandas indexes, and groups."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

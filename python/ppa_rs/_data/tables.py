@@ -1,15 +1,15 @@
 """Any argument as a table of rows, or as a table for each trajectory."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base import core
 from .._base.extras import packages_of
-from .arrays import Columns, Data, Names, Table, as_numbers, names_of
+from .arrays import Columns, Data, Floats, Names, Table, as_numbers, names_of
 from .foreign import is_foreign
+from .labels import check_indexes
 
 
 def as_table(values: Data, name: str, width: int | None = None, names: Names = None) -> Table:
@@ -112,3 +112,17 @@ def as_trajectories(values: Data, name: str) -> list[Table]:
         tables.append(as_table(part, label, names=names if same_width else None))
         names = names or names_of(tables[-1])
     return tables
+
+
+def as_tables(given: Mapping[str, Data], **others: Data) -> list[Table]:
+    """Arguments whose rows pair up. `others`, such as weights, only have their indexes checked."""
+    tables = {label: as_table(values, label) for label, values in given.items()}
+    check_indexes(**tables, **others)
+    return list(tables.values())
+
+
+def with_dropped_rows(result: Floats, rows: NDArray[np.intp], length: int) -> Floats:
+    """Gives skipped rows their places back, as NaN, so that results for x and for y line up."""
+    whole = np.full((length, result.shape[1]), np.nan)
+    whole[rows] = result
+    return whole

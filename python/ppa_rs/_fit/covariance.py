@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import core
-from .._base.options import Pca, Shrinkage, Solver, as_count, as_real, solver_options
+from .._base.options import Pca, Shrinkage, Solver, as_count, as_real, as_solver
 from .._data.arrays import as_floats, as_matrix, as_vector, names_of
 from .._data.tables import as_table, is_frame
 from .._model.fields import named
@@ -56,7 +56,7 @@ def from_covariance(
     >>> ppa.from_covariance([[4.0, 1.2], [1.2, 1.0]], split=1).correlations
     array([0.6])
     """
-    solver = solver_options(k, epsilon, shrinkage, pca, reversible)
+    solver = as_solver(k, epsilon, shrinkage, pca, reversible)
     return Pairs(fit_covariance(matrix, split, mean, n_samples, solver, bits_only=False))
 
 

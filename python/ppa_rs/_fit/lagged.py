@@ -1,7 +1,5 @@
 """Principal pairs of a time series and its own future."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._base import core

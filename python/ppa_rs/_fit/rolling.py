@@ -6,9 +6,8 @@ from contextlib import AbstractContextManager
 
 from .._base import core
 from .._base.options import Missing, Shrinkage, as_count, as_flag, drops_missing, shrinkage_per_side
-from .._data.arrays import Data, Floats, Table
-from .._data.labels import check_indexes
-from .._data.tables import as_table
+from .._data.arrays import Data, Floats
+from .._data.tables import as_tables
 from .stacks import naming_members
 
 
@@ -53,8 +52,9 @@ def rolling_information(
     """
     spacing = as_count(window, "window", least=2), as_count(step, "step")
     options = shrinkage_per_side(shrinkage), as_flag(unbiased, "unbiased")
+    tables = as_tables({"x": x, "y": y})
     with _naming_windows(*spacing):
-        return core.rolling_information(_tables(x, y), drops_missing(missing), spacing, *options)
+        return core.rolling_information(tables, drops_missing(missing), spacing, *options)
 
 
 def rolling_covariance(
@@ -77,14 +77,9 @@ def rolling_covariance(
            [0.6  ]])
     """
     spacing = as_count(window, "window", least=2), as_count(step, "step")
+    tables = as_tables({"x": x, "y": y})
     with _naming_windows(*spacing):
-        return core.rolling_covariance(_tables(x, y), drops_missing(missing), spacing)
-
-
-def _tables(x: Data, y: Data) -> tuple[Table, Table]:
-    tables = as_table(x, "x"), as_table(y, "y")
-    check_indexes(x=tables[0], y=tables[1])
-    return tables
+        return core.rolling_covariance(tables, drops_missing(missing), spacing)
 
 
 def _naming_windows(window: int, step: int) -> AbstractContextManager[None]:

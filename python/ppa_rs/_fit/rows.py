@@ -1,7 +1,5 @@
 """Principal pairs from rows of x and y, in memory or elsewhere."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,8 +8,7 @@ from .._base import core
 from .._base.options import Missing, Solver, drops_missing
 from .._data.arrays import Data, as_vector, names_of
 from .._data.foreign import is_remote
-from .._data.labels import check_indexes
-from .._data.tables import as_table
+from .._data.tables import as_tables
 from .._model.fields import named
 
 
@@ -36,11 +33,10 @@ def fit_rows(
         result = core.fit_remote(rows, solver, bits_only)
         names = [argument.names for argument in rows.runs[0].arguments]
     else:
-        tables = {label: as_table(values, label) for label, values in given.items()}
-        check_indexes(**tables, weights=weights)
+        tables = as_tables(given, weights=weights)
         counts = None if weights is None else as_vector(weights, "weights")
-        result = core.fit(list(tables.values()), counts, drop_missing, solver, bits_only)
-        names = list(map(names_of, tables.values()))
+        result = core.fit(tables, counts, drop_missing, solver, bits_only)
+        names = list(map(names_of, tables))
     if not bits_only:
         result |= named(*names)
     return result

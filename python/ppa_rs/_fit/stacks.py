@@ -1,7 +1,5 @@
 """Stacks: many problems of one shape, whose results have the same leading axes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -75,7 +73,7 @@ def fit_row_stack(
 ) -> Any:
     """The fields of a stack of `Pairs`, or an array of bits."""
     x, y, confounds, weights = _without_labels(x=x, y=y, confounds=confounds, weights=weights)
-    tables = [_as_tables(x, "x"), _as_tables(y, "y")]
+    tables = [_as_members(x, "x"), _as_members(y, "y")]
     x_shape, y_shape = (array.shape for array, _ in tables)
     if x_shape[:-1] != y_shape[:-1]:
         raise ValueError(
@@ -111,7 +109,7 @@ def _without_labels(**arguments: Data) -> list[Data]:
     return list(arguments.values())
 
 
-def _as_tables(values: Data, name: str) -> tuple[NDArray[Any], float]:
+def _as_members(values: Data, name: str) -> tuple[NDArray[Any], float]:
     array, precision = as_numbers(values, name)
     if array.ndim < 2 or not array.shape[-1]:
         raise ValueError(

@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import core
-from .._base.options import (
-    Missing,
-    Pca,
-    Shrinkage,
-    as_count,
-    as_real,
-    drops_missing,
-    solver_options,
-)
-from .._data.arrays import Data, Floats, Names, as_vector, names_of
+from .._base.options import Missing, Pca, Shrinkage, as_count, as_real, as_solver, drops_missing
+from .._data.arrays import Data, Floats, Moments, Names, as_vector, names_of
 from .._data.labels import check_indexes
 from .._data.tables import as_table
 from .._model.decomposition import views
 from .._model.fields import named
 from .._model.pairs import Pairs
-
-if TYPE_CHECKING:
-    from .._data.sources.remote import Moments
 
 Kind = TypeVar("Kind", bound="_Stream")
 
@@ -39,6 +28,7 @@ class _Stream:
     _core: core.Stream
     _settings: dict[str, Any]
     """The arguments that make an empty stream like this one."""
+    _widths: tuple[int, int]
     _names: dict[str, Names]
 
     def _start(
@@ -55,21 +45,19 @@ class _Stream:
             "window": None if window is None else as_count(window, "window", least=2),
             "missing": "drop" if drops_missing(missing) else None,
         }
-        self._names = {}
+        widths = [self._settings[name] for name in shape if name != "lag"]
+        self._widths, self._names = (widths[0], widths[-1]), {}
         self._core = self._new_core(None)
-
-    def _widths(self) -> tuple[int, int]:
-        raise NotImplementedError
 
     def _new_core(self, saved: dict[str, Any] | None) -> core.Stream:
         lag, halflife, window = map(self._settings.get, ("lag", "halflife", "window"))
         drop = drops_missing(self._settings["missing"])
-        return core.Stream(self._widths(), lag, halflife, window, drop, saved)
+        return core.Stream(self._widths, lag, halflife, window, drop, saved)
 
     def _convert_and_update(self, sides: tuple[Data, ...], weights: ArrayLike | None) -> None:
         tables = {
             name: as_table(rows, name, width, self._names.get(name))
-            for name, rows, width in zip(self._SIDES, sides, self._widths(), strict=False)
+            for name, rows, width in zip(self._SIDES, sides, self._widths, strict=False)
         }
         check_indexes(**tables, weights=weights)
         counts = None if weights is None else as_vector(weights, "weights")
@@ -123,7 +111,7 @@ class _Stream:
         >>> stream.pairs().correlations
         array([0.5])
         """
-        fields = self._core.pairs(solver_options(k, epsilon, shrinkage, pca, reversible))
+        fields = self._core.pairs(as_solver(k, epsilon, shrinkage, pca, reversible))
         fields |= named(self._names.get(self._SIDES[0]), self._names.get(self._SIDES[-1]))
         decayed, lag = self._settings["halflife"] is not None, self._settings.get("lag")
         return Pairs(fields | {"decayed": decayed, "lag": lag})
@@ -152,7 +140,7 @@ class _Stream:
                     "the other; feed both the same columns in the same order"
                 )
         merged = object.__new__(type(self))
-        merged._core = self._core.merge(other._core)
+        merged._core, merged._widths = self._core.merge(other._core), self._widths
         merged._settings, merged._names = self._settings, other._names | self._names
         return merged
 
@@ -180,7 +168,7 @@ class _Stream:
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         type(self).__init__(self, **saved["settings"])
-        widths = dict(zip(self._SIDES, self._widths(), strict=False))
+        widths = dict(zip(self._SIDES, self._widths, strict=False))
         for side, names in saved["names"].items():
             if len(names) != widths.get(side) or not all(isinstance(name, str) for name in names):
                 raise ValueError(f"the saved names of {side} do not fit the stream")
@@ -243,9 +231,6 @@ class Covariance(_Stream):
         missing: Missing = None,
     ) -> None:
         self._start({"p": p, "q": q}, halflife, window, missing)
-
-    def _widths(self) -> tuple[int, int]:
-        return self._settings["p"], self._settings["q"]
 
     @classmethod
     def _from_moments(cls, moments: Moments, precision: Floats, pairs: Pairs) -> Covariance:
@@ -321,9 +306,6 @@ class LaggedCovariance(_Stream):
         missing: Missing = None,
     ) -> None:
         self._start({"d": d, "lag": lag}, halflife, window, missing)
-
-    def _widths(self) -> tuple[int, int]:
-        return self._settings["d"], self._settings["d"]
 
     def update(self, z: Data, *, weights: ArrayLike | None = None) -> None:
         """Add the next rows of the trajectory. Pairs that span chunks are kept.

@@ -13,18 +13,15 @@ from .._base.options import (
     Pca,
     ShrinkageOrAuto,
     as_count,
+    as_solver,
     is_auto,
     per_side,
     shrinkage_per_side,
-    solver_options,
 )
 from .._data.arrays import Data, Floats, read_only
 from .._data.labels import Indices, as_labels
 from . import progress
 from .results import HeldOut, bits
-from .serial import are_serial, groups_are_serial, sampled_scores
-from .shuffles import in_series
-from .steps import shared_steps
 from .study import Study
 
 GRID = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
@@ -94,7 +91,7 @@ def held_out(
     pca: Pca = None,
 ) -> HeldOut:
     """`folds` of None means five, or as many as the rows allow."""
-    solver = solver_options(k, epsilon, None, pca)
+    solver = as_solver(k, epsilon, None, pca)
     usable = core.usable_rows(study)
     grid = _as_grid(shrinkage)
     if is_auto(shrinkage) and pca is None and study.columns >= 2 * len(usable):
@@ -134,6 +131,10 @@ def held_out(
 
 def _in_fold_order(study: Study, usable: Indices, groups: Indices | None) -> tuple[Indices, bool]:
     """Each row's unit, numbered so that folds are ranges; and whether the rows are a series."""
+    from .serial import are_serial, groups_are_serial, sampled_scores
+    from .shuffles import in_series
+    from .steps import shared_steps
+
     rows = len(usable)
     units = np.arange(rows) if groups is None else groups
     if study.lag is not None or rows < 2 * FEWEST_IN_FOLD:

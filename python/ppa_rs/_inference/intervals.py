@@ -13,16 +13,13 @@ from .._base.options import (
     as_count,
     as_real,
     as_seed,
-    solver_options,
+    as_solver,
 )
 from .._data.arrays import Data
 from .._data.labels import as_labels
 from . import progress
 from .results import Intervals
-from .serial import Scores, groups_are_serial, sampled_scores
 from .shrinkage import observed_pairs
-from .shuffles import in_series
-from .steps import shared_steps
 from .study import Study
 
 
@@ -77,6 +74,10 @@ def bootstrap(
     >>> print(low < np.sqrt(0.5) < high)
     True
     """
+    from .serial import Scores, groups_are_serial, sampled_scores
+    from .shuffles import in_series
+    from .steps import shared_steps
+
     resamples, level = as_count(resamples, "resamples", least=20), as_real(level, "level")
     block, key = None if block is None else as_count(block, "block"), as_seed(seed)
     pairs = observed_pairs(x, y, shrinkage, pca, confounds, groups, missing)
@@ -84,7 +85,7 @@ def bootstrap(
     usable = core.usable_rows(study)
     if groups is not None:
         labels = as_labels(groups, "groups", study.rows, usable)
-    solver = solver_options(None, None, pairs.shrinkage, pca)
+    solver = as_solver(None, None, pairs.shrinkage, pca)
     if block is None and labels is None:
         # A sample rules most tables out, but only all the rows show short-range dependence.
         stepped = shared_steps(*sampled_scores(study, usable)[0][:2])

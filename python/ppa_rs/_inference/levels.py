@@ -5,8 +5,6 @@ same way on both sides, and shuffles that undo the leak would make it look like 
 the few directions that hold the leak are set aside as extra rows, and the rest has clean levels.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._data.arrays import Floats

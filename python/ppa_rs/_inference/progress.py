@@ -1,12 +1,9 @@
 """A progress bar for long work, shown only when a person is watching."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 from .._base import core
 
@@ -18,7 +15,7 @@ DELAY = 1.0
 def shown(label: str) -> Iterator[core.Progress]:
     """A counter for the core to advance. A thread draws it, so the workers never need the GIL."""
     progress = core.Progress()
-    if not (_is_interactive() and find_spec("tqdm")):
+    if not _is_interactive():
         yield progress
         return
     finished = threading.Event()
@@ -38,8 +35,10 @@ def _is_interactive() -> bool:
 def _draw(progress: core.Progress, label: str, finished: threading.Event) -> None:
     if finished.wait(DELAY):
         return
-    from tqdm import tqdm  # type: ignore[import-untyped]
-
+    try:
+        from tqdm import tqdm  # type: ignore[import-untyped]
+    except ImportError:
+        return
     done, planned = progress.read()
     with tqdm(desc=label, initial=done, total=planned, leave=False) as bar:
         while not finished.wait(0.1):

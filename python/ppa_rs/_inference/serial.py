@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import core
-from .._base.options import solver_options
+from .._base.options import as_solver
 from .._data.arrays import Floats
 from .._data.labels import Indices
 from . import surrogates
@@ -45,7 +45,7 @@ def sampled_scores(study: Study, usable: Indices) -> tuple[Scores, int]:
     """The scores of evenly spaced rows, shrunk so that any shape will do; and their spacing."""
     stride = -(-len(usable) // MOST_SAMPLED)
     sample = study if stride == 1 else study.taking(usable[::stride])
-    return Scores(*core.scores(sample, solver_options(None, None, 0.5, None))), stride
+    return Scores(*core.scores(sample, as_solver(None, None, 0.5, None))), stride
 
 
 def are_serial(scores: Scores, scheme: Scheme) -> bool:
@@ -54,9 +54,7 @@ def are_serial(scores: Scores, scheme: Scheme) -> bool:
     if len(scheme.classes) > 1:
         removed = surrogates.orthonormal(scheme.centred(removed))
         sides = [scheme.centred(side) - removed @ (removed.T @ side) for side in sides]
-    return all(
-        core.serial_evidence(side, removed, scheme.lengths) > SERIAL_THRESHOLD for side in sides
-    )
+    return all(core.serial_evidence(s, removed, scheme.lengths) > SERIAL_THRESHOLD for s in sides)
 
 
 def groups_are_serial(scores: Scores, series: Scheme, groups: Indices) -> bool:

@@ -1,7 +1,5 @@
 """What ``shrinkage="auto"`` stands for. Other keywords are the fit's k, epsilon and pca."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,9 @@ from .._base.options import (
     Pca,
     Shrinkage,
     ShrinkageOrAuto,
+    as_solver,
     drops_missing,
     is_auto,
-    solver_options,
 )
 from .._data.arrays import Data, Table
 from .._data.labels import check_indexes, label_array
@@ -41,7 +39,7 @@ def observed_pairs(
     if is_auto(shrinkage):
         study = Study.of(x, y, confounds, missing, groups=groups)
         shrinkage = chosen_shrinkage(study, groups, pca=pca)
-    solver = solver_options(None, None, shrinkage, pca)
+    solver = as_solver(None, None, shrinkage, pca)
     return Pairs(fit_rows(x, y, None, confounds, missing, solver, bits_only=False))
 
 
@@ -53,9 +51,8 @@ def shrinkage_for_series(
     missing: Missing,
     **options: Any,
 ) -> Shrinkage:
-    study = Study(
-        trajectories, drops_missing(missing), pair_weights(trajectories, lag, weights), lag
-    )
+    counts = pair_weights(trajectories, lag, weights)
+    study = Study(trajectories, drops_missing(missing), counts, lag)
     labels = None if groups is None else _pair_labels(groups, trajectories, lag)
     return chosen_shrinkage(study, labels, **options)
 

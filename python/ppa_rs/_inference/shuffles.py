@@ -1,7 +1,5 @@
 """Which rows may take each other's places."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

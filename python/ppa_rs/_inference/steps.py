@@ -4,8 +4,6 @@ In both, neighbouring rows are alike. But a sorted table changes level in a few 
 same rows on both sides, and has little autocorrelation between them.
 """
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from .._base.options import Missing, drops_missing
 from .._data.arrays import Data, Floats, Table, as_vector
-from .._data.labels import Indices, check_indexes
-from .._data.tables import as_table
+from .._data.labels import Indices
+from .._data.tables import as_tables
 
 
 class Study(NamedTuple):
@@ -29,16 +29,10 @@ class Study(NamedTuple):
         **labels: Data,
     ) -> Study:
         """`labels`, such as groups, are only checked to be indexed as the rows are."""
-        tables = [as_table(x, "x"), as_table(y, "y")]
-        if confounds is not None:
-            tables.append(as_table(confounds, "confounds"))
-        named = dict(zip(("x", "y", "confounds"), tables, strict=False))
-        check_indexes(**named, weights=weights, **labels)
-        return cls(
-            tables,
-            drops_missing(missing),
-            None if weights is None else as_vector(weights, "weights"),
-        )
+        given = {"x": x, "y": y} | ({} if confounds is None else {"confounds": confounds})
+        tables = as_tables(given, weights=weights, **labels)
+        counts = None if weights is None else as_vector(weights, "weights")
+        return cls(tables, drops_missing(missing), counts)
 
     def taking(self, rows: Indices) -> Study:
         """A copy of these rows of x, y and the confounds, without weights."""

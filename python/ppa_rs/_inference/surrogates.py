@@ -5,8 +5,6 @@ that jump alone makes every shifted copy fit worse than the original: two unrela
 five columns come out significant most of the time. Flipping signs in these bases makes no jump.
 """
 
-from __future__ import annotations
-
 from itertools import accumulate, pairwise
 
 import numpy as np

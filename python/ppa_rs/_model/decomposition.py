@@ -49,8 +49,7 @@ class Decomposition:
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"Pairs is immutable, so {name} cannot be changed; fit again")
 
-    def __delattr__(self, name: str) -> NoReturn:
-        self.__setattr__(name)
+    __delattr__ = __setattr__
 
     def __len__(self) -> int:
         return len(self.correlations)

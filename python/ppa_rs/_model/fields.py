@@ -1,7 +1,5 @@
 """The one table of a model's fields, and the slicing and checking that it drives."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any, Literal, NamedTuple
 

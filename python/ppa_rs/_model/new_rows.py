@@ -10,10 +10,10 @@ import numpy as np
 
 from .._base import core
 from .._base.options import Missing, drops_missing
-from .._data.arrays import Data, Floats, Table, with_dropped_rows
+from .._data.arrays import Data, Floats, Table
 from .._data.foreign import is_remote
 from .._data.labels import check_indexes, is_later_by
-from .._data.tables import as_table
+from .._data.tables import as_table, with_dropped_rows
 from .decomposition import Decomposition
 
 if TYPE_CHECKING:
@@ -132,9 +132,8 @@ class NewRows:
 
     def _coefficients(self, side: str) -> Floats:
         """Shape (columns of that side, confounds)."""
-        split = len(self.pairs.x_mean)
-        on_all = np.asarray(self.pairs.confound_coefficients).T
-        return on_all[:split] if side == "x" else on_all[split:]
+        split, both = len(self.pairs.x_mean), np.asarray(self.pairs.confound_coefficients).T
+        return both[:split] if side == "x" else both[split:]
 
     def _adjusted(self, maps: Maps) -> Maps:
         """The maps, and one for the confounds that takes out their part."""

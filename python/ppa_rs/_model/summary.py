@@ -1,7 +1,5 @@
 """What the table of a fit says."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -115,20 +113,15 @@ def _describe_stack(pairs: Decomposition, most_rows: int | None) -> Report:
     """The range of each pair's r and bits over the members."""
     *leading, count = pairs.correlations.shape
     widths = pairs.x_mean.shape[-1], pairs.y_mean.shape[-1]
-    title = (
-        f"A stack of shape {tuple(leading)}: {count} pair{'' if count == 1 else 's'} "
-        f"of {widths[0]} + {widths[1]} columns each"
-    )
+    each = f"{count} pair{'s' * (count != 1)} of {widths[0]} + {widths[1]} columns each"
+    title = f"A stack of shape {tuple(leading)}: {each}"
     if not math.prod(leading):
         return Report(title, {})
     shown = range(count)[:most_rows]
     columns = {"pair": [str(i + 1) for i in shown]}
-    for name, values, form in (
-        ("r", pairs.correlations, ".4f"),
-        ("bits", pairs.information, ".3f"),
-    ):
+    for name, values in ("r", pairs.correlations), ("bits", pairs.information):
         for word, statistic in (("least", np.min), ("median", np.median), ("most", np.max)):
-            columns[f"{word} {name}"] = [format(statistic(values[..., i]), form) for i in shown]
+            columns[f"{word} {name}"] = cells(map(statistic, values.T[:most_rows]), _FORMATS[name])
     notable = {
         "Members with dropped directions": np.less(pairs.rank, widths).any(axis=-1),
         "Members with an exact pair": np.isinf(pairs.mutual_information),

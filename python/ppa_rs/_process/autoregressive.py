@@ -18,8 +18,8 @@ from .._base.options import (
     as_count,
     as_real,
     as_seed,
+    as_solver,
     is_auto,
-    solver_options,
 )
 from .._data.arrays import EPSILON, Data, Floats, Names, as_floats, as_matrix, as_vector, read_only
 from .._data.tables import as_table, as_trajectories, is_frame
@@ -138,7 +138,7 @@ class ARProcess:
         if is_auto(shrinkage):
             z = as_trajectories(z, "z")
             shrinkage = shrinkage_for_series(z, 1, None, None, missing, epsilon=epsilon)
-        pairs = fit_series(z, 1, None, missing, solver_options(None, epsilon, shrinkage, None))
+        pairs = fit_series(z, 1, None, missing, as_solver(None, epsilon, shrinkage, None))
         matrices, mean = core.fitted_process(pairs)
         state = dict(zip(("transition", "noise", "covariance"), matrices, strict=True))
         process = cls.__new__(cls)
@@ -258,8 +258,7 @@ class ARProcess:
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"ARProcess is immutable, so {name} cannot be changed; make a new one")
 
-    def __delattr__(self, name: str) -> NoReturn:
-        self.__setattr__(name)
+    __delattr__ = __setattr__
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_simulator"}

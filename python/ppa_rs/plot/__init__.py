@@ -1,4 +1,4 @@
-"""Pictures of pairs. Each function takes ``ax=`` and returns the axes.
+"""Pictures of pairs. Each function draws on ``ax``, by default a new figure's, and returns it.
 
 They need Matplotlib: ``pip install "ppa-rs[plot]"``.
 """
@@ -19,6 +19,5 @@ __all__ = [
     "scatter",
     "timescales",
 ]
-
 
 _saved.publish(__name__)

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from .._inference.results import HeldOut, Intervals, Significance
 from . import _style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from .._inference.results import HeldOut, Intervals, Significance
 
 
 def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = None) -> Axes:
@@ -23,12 +22,6 @@ def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = No
         The result of a permutation or shift test.
     pair : int
         Which pair, counted from 0.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -39,7 +32,8 @@ def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = No
     """
     if test.method == "wilks":
         raise ValueError('Wilks\'s test makes no resamples to draw; use method="permutation"')
-    _check_pair(pair, len(test.null), "resampled")
+    if not 0 <= pair < (count := len(test.null)):
+        raise ValueError(f"pair is {pair}, but {count} pairs were resampled, counted from 0")
     ax = _style.axes(ax)
     null, observed = test.null[pair], test.statistic[pair]
     ax.hist(null[np.isfinite(null)], bins=30, color=_style.SKY, label=f"by chance ({test.method})")
@@ -74,12 +68,6 @@ def loading_intervals(
         Whose variables to show.
     top : int
         The most variables to show.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -109,12 +97,6 @@ def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
     ----------
     check : HeldOut
         The result of `cross_validate`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -144,8 +126,3 @@ def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
     ax.axhline(0, color=_style.GREY, linewidth=0.5)
     ax.legend(ncols=2, framealpha=1, edgecolor="none")
     return ax
-
-
-def _check_pair(pair: int, count: int, state: str) -> None:
-    if not 0 <= pair < count:
-        raise ValueError(f"pair is {pair}, but {count} pairs were {state}, counted from 0")

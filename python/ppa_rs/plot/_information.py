@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._data.arrays import Floats
+from .._model.pairs import Pairs
 from ._style import BLUE, COLOURS, MARKERS, axes, count_along_x, plain, single
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from numpy.typing import ArrayLike, NDArray
-
-    from .._model.pairs import Pairs
+    from numpy.typing import ArrayLike
 
 METHOD_NAMES = {
     "ppa": "PPA",
@@ -34,12 +34,6 @@ def frontier(curves: Pairs | Mapping[str, ArrayLike], *, ax: Axes | None = None)
     ----------
     curves : Pairs, or mapping from a label to an array of shape (k,)
         A fit, or rival methods as :func:`ppa_rs.frontiers` returns them.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -89,12 +83,6 @@ def information(pairs: Pairs, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     pairs : Pairs
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -115,7 +103,7 @@ def information(pairs: Pairs, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _mark_infinity(ax: Axes, bits: NDArray[np.float64]) -> float:
+def _mark_infinity(ax: Axes, bits: Floats) -> float:
     """The height that stands for infinity, which gets a line and a tick if any value needs it."""
     from matplotlib.ticker import MaxNLocator
 

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._data.arrays import Floats
 from .._model.decomposition import views
+from .._model.pairs import Pairs
 from ._style import BLUE, VERMILION, axes, plain, single
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from numpy.typing import NDArray
-
-    from .._model.pairs import Pairs
 
 MOST_BARS_PER_SIDE = 15
 MOST_POINTS = 20_000
@@ -32,12 +31,6 @@ def loadings(pairs: Pairs, *, pair: int = 0, ax: Axes | None = None) -> Axes:
     pairs : Pairs
     pair : int, default 0
         The pair's index. Labels count from 1, so index 0 is "pair 1".
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -81,12 +74,6 @@ def scatter(
         The pair's index. Labels count from 1, so index 0 is "pair 1".
     confounds : array_like of shape (n, c), optional
         Required if the fit had confounds.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -125,7 +112,7 @@ def _index(pairs: Pairs, pair: int) -> int:
     return pair % count
 
 
-def _strongest(values: NDArray[np.float64]) -> list[int]:
+def _strongest(values: Floats) -> list[int]:
     """The columns to show, in their own order."""
     return sorted(np.argsort(-np.abs(values), kind="stable")[:MOST_BARS_PER_SIDE].tolist())
 

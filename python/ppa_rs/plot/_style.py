@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .._base.extras import require
+from .._model.pairs import Pairs
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from .._model.pairs import Pairs
 
 # Okabe and Ito's palette, whose colours stay distinct for colour-blind readers.
 BLUE = "#0072B2"
@@ -25,11 +26,8 @@ def axes(ax: Axes | None) -> Axes:
     """The caller's axes, or those of a new figure."""
     if ax is not None:
         return ax
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError as error:
-        raise ImportError('ppa_rs.plot needs Matplotlib: pip install "ppa-rs[plot]"') from error
-    _, fresh = plt.subplots(layout="constrained")
+    pyplot = require("matplotlib.pyplot", "plot", "ppa_rs.plot")
+    fresh: Axes = pyplot.subplots(layout="constrained")[1]
     fresh.spines[["top", "right"]].set_visible(False)
     return fresh
 

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._model.pairs import Pairs
 from ._style import COLOURS, GREY, MARKERS, axes, count_along_x, single
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from .._model.pairs import Pairs
 
 
 def timescales(fits: Iterable[Pairs], *, ax: Axes | None = None) -> Axes:
@@ -26,12 +25,6 @@ def timescales(fits: Iterable[Pairs], *, ax: Axes | None = None) -> Axes:
     ----------
     fits : iterable of Pairs
         Lagged fits of one series. The pairs that all of them have are drawn.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

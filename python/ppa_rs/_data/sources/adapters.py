@@ -1,7 +1,5 @@
 """Hands arguments to the adapter for the place where they lie."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

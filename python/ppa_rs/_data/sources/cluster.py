@@ -4,8 +4,6 @@ The arguments are cut wherever any of them has a block boundary, so that each ta
 single blocks. Nothing is rechunked, and lagged pairs that span two blocks get a small task.
 """
 
-from __future__ import annotations
-
 import bisect
 import functools
 import itertools
@@ -18,21 +16,11 @@ import numpy as np
 
 from ..._base import core
 from ..._base.extras import require
-from ..arrays import (
-    Columns,
-    Data,
-    Floats,
-    Names,
-    Table,
-    as_vector,
-    names_of,
-    precision_of,
-    with_dropped_rows,
-)
+from ..arrays import Columns, Data, Floats, Moments, Names, Table, as_vector, names_of, precision_of
 from ..foreign import is_dask
 from ..labels import check_indexes
-from ..tables import as_table
-from .remote import Argument, Moments, RemoteRows, Run, Transform
+from ..tables import as_table, with_dropped_rows
+from .remote import Argument, RemoteRows, Run, Transform
 
 dask = require("dask", "dask", "a Dask collection")
 Delayed = require("dask.delayed", "dask", "a Dask collection").Delayed

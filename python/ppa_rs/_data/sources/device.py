@@ -3,8 +3,6 @@
 Moments are summed on the device in float64, a block at a time, and only they come to the host.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools
@@ -16,10 +14,10 @@ import numpy as np
 
 from ..._base import core
 from ..._base.extras import packages_of, require
-from ..arrays import EPSILON, Data, Floats, Names, names_of, precision_of
+from ..arrays import EPSILON, Data, Floats, Moments, Names, names_of, precision_of
 from ..foreign import is_on_device, to_numpy
 from ..tables import as_table
-from .remote import Argument, Moments, RemoteRows, Run, Transform
+from .remote import Argument, RemoteRows, Run, Transform
 
 compat = require("array_api_compat", "arrays", "an array on a device")
 

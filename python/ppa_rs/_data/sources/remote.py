@@ -1,17 +1,12 @@
 """What every adapter provides, and how its arguments are lined up."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..arrays import Data, Floats, Names
-
-Moments: TypeAlias = tuple[int, int, float, float, Floats, Floats, Floats]
-"""Rows, rows dropped, weight, squared weight, origin, offset and flat products, as in the core."""
+from ..arrays import Data, Floats, Moments, Names
 
 Transform: TypeAlias = tuple[bool, Floats | None, tuple[Floats, Floats] | None]
 """Whether to swap the sides, a scale, and a whitening's centre and lower factor, as in the core."""
