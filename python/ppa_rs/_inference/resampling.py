@@ -19,8 +19,7 @@ from .serial import Scores, are_serial, groups_are_serial
 from .shuffles import Scheme, Units, arrange, in_series
 from .study import Study
 
-Draws = tuple[int, int]
-"""The number of resamples, and the seed."""
+Draws = tuple[int, int]  # The number of resamples, and the seed.
 
 STOP_ABOVE = 0.25
 """A p-value above this needs no further check."""

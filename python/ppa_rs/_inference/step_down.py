@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
+import numpy as np  # noqa: F401 (typing.get_type_hints needs it for `Seed`)
+
 from .._base import core
 from .._base.options import Missing, Pca, Seed, ShrinkageOrAuto, as_count, as_seed
 from .._data.arrays import Data
