@@ -3,6 +3,7 @@
 `make fuzz` runs many more cases. A failure shows the seed of its `Awkward`.
 """
 
+import contextlib
 import io
 import json
 import pickle
@@ -11,7 +12,9 @@ import tempfile
 import traceback
 import warnings
 import zipfile
+from collections import defaultdict
 from pathlib import Path
+from random import Random
 from statistics import NormalDist
 
 import numpy as np
@@ -25,6 +28,8 @@ from ppa_rs.sklearn import PPA
 
 SHRINKAGES = [0, 0.3, 0.99, (0.1, 0.6)]
 CASES = []
+ANSWERED = defaultdict(list)
+"""For each function by name, whether each call of it so far gave a result."""
 
 
 def case(function):
@@ -38,9 +43,11 @@ class Refused(Exception):
 
 def call(function, *arguments, answerable=False, **options):
     """The result, which no NumPy warning may accompany, or else a refusal in our own words."""
+    outcomes = ANSWERED[arguments[1] if function is getattr else function.__qualname__]
+    outcomes.append(False)
     try:
         with np.errstate(all="raise", under="ignore"):
-            return function(*arguments, **options)
+            result = function(*arguments, **options)
     except (ValueError, TypeError, MemoryError) as error:
         if answerable:
             raise AssertionError(f"a fair call was refused: {error}") from error
@@ -52,6 +59,8 @@ def call(function, *arguments, answerable=False, **options):
         if not (ours or isinstance(error, MemoryError)):
             raise AssertionError(f"an unclear message: {error}") from error
         raise Refused from error
+    outcomes[-1] = True
+    return result
 
 
 def assert_near(found, expected, tolerance=1e-7):
@@ -101,6 +110,12 @@ def plain_correlations(draw, matrix, p, options):
     y = np.linalg.cholesky((1 - sy) * matrix[p:, p:] + sy * np.eye(len(matrix) - p))
     cross = np.linalg.solve(y, np.linalg.solve(x, matrix[:p, p:]).T) * np.sqrt((1 - sx) * (1 - sy))
     return np.linalg.svd(cross, compute_uv=False)[: k or None]
+
+
+def all_plain(draw, matrices, p, options):
+    """Whether there are matrices, and the textbook has an answer for each."""
+    answers = [plain_correlations(draw, matrix, p, options) for matrix in matrices]
+    return bool(answers) and all(answer is not None for answer in answers)
 
 
 def check_pairs(pairs, expected=None):
@@ -160,7 +175,8 @@ def methods_of_pairs(draw):
     x, y, rows, p = two_sides(draw)
     given, confounds = draw.rows(len(rows), 2) if draw.chance(0.2) else (None, rows[:, :0])
     extra = {} if given is None else {"confounds": given}
-    pairs = call(ppa.fit, x, y, missing="drop", **extra)
+    clear = draw.fair and plain_covariance(draw, np.hstack([rows, confounds])) is not None
+    pairs = call(ppa.fit, x, y, missing="drop", answerable=clear, **extra)
     answerable = draw.fair
     assert "nan" not in call(pairs.summary, answerable=True)
     pairs = call(
@@ -175,9 +191,10 @@ def methods_of_pairs(draw):
     v = call(pairs.encode_y, y, answerable=answerable, **extra)
     # A row that is skipped keeps its place, as NaN.
     skipped = np.isnan(np.hstack([rows, confounds])).any(axis=1).sum() if "missing" in extra else 0
-    for result in u, v, call(pairs.predict, x, **extra), call(pairs.signal, x, y, **extra):
+    predicted = call(pairs.predict, x, answerable=answerable, **extra)
+    for result in u, v, predicted, call(pairs.signal, x, y, answerable=answerable, **extra):
         assert np.isnan(result).any(axis=1).sum() <= skipped
-    score = call(pairs.score, x, y, **extra)
+    score = call(pairs.score, x, y, answerable=answerable and clear, **extra)
     assert (np.abs(score) <= 1).all()
     if draw.fair and "confounds" not in extra:
         scale = np.abs(rows[:, :p]) @ np.abs(pairs.x_map.T) + 1
@@ -221,8 +238,12 @@ def from_covariance(draw):
     extra = draw.options(n_samples=[100, 1e6], mean=[draw.sprinkled(np.ones(p + q))])
     if draw.spoils():
         extra["reversible"], draw.understood = draw.option(True), False
-    pairs = call(ppa.from_covariance, matrix, split=split, **options, **extra)
-    total = call(ppa.mutual_information, matrix, split=split, **options)
+    members = [exact[index] for index in np.ndindex(leading)]
+    answerable = draw.fair and p + q < 100 and all_plain(draw, members, p, options)
+    pairs = call(
+        ppa.from_covariance, matrix, split=split, answerable=answerable, **options, **extra
+    )
+    total = call(ppa.mutual_information, matrix, split=split, answerable=answerable, **options)
     check_pairs(pairs)
     assert np.all(total >= 0) and "nan" not in call(repr, pairs, answerable=True)
     for index in np.ndindex(leading):
@@ -242,9 +263,13 @@ def stacks_of_rows(draw):
     options["weights"], weights = draw.weights(*rows.shape[:-1])
     if draw.chance(0.1):
         options["confounds"], draw.understood = draw.rows(*rows.shape[:-1], 1)[0], False
-    stack = call(ppa.fit, x, y, stack=True, **options)
+    members = (plain_covariance(draw, rows[i], weights[i]) for i in np.ndindex(leading))
+    draw.fair &= not hasattr(options["weights"], "iloc")  # A frame's rows are samples, not members.
+    answerable = draw.fair and all_plain(draw, members, p, options)
+    stack = call(ppa.fit, x, y, stack=True, answerable=answerable, **options)
     check_pairs(stack)
-    assert np.all(call(ppa.mutual_information, x, y, stack=True, **options) >= 0)
+    total = call(ppa.mutual_information, x, y, stack=True, answerable=answerable, **options)
+    assert np.all(total >= 0)
     if draw.understood and len(rows):
         index = tuple(map(draw.random.randrange, leading))
         matrix = plain_covariance(draw, rows[index], weights[index])
@@ -307,7 +332,8 @@ def streams(draw):
     if draw.chance(0.2):
         stream = call(pickle.loads, call(pickle.dumps, stream), answerable=True)
     if draw.chance(0.1):
-        stream = call(stream.merge, draw.option(stream))
+        other, forgets = draw.option(stream), settings.keys() - {"missing"}
+        stream = call(stream.merge, other, answerable=draw.fair and not forgets)
         draw.understood = False
     assert stream.n_samples >= 0 and "nan" not in call(repr, stream, answerable=True)
     options, matrix = solver_options(draw), None
@@ -333,14 +359,17 @@ def rolling(draw):
     window, step = draw.option(2, 12, 30), draw.option(1, 3, 50)
     shared = {"window": window, "step": step} | draw.options(missing=["drop"])
     options = draw.options(shrinkage=SHRINKAGES, unbiased=[True])
+    starts = range(0, len(rows) - window + 1, step) if draw.fair else ()
     if draw.chance(0.4):
-        matrices = call(ppa.rolling_covariance, x, y, **shared)
+        matrices = call(ppa.rolling_covariance, x, y, answerable=bool(starts), **shared)
         assert_no_nan(matrices)
         if draw.fair:
             expected = np.cov(rows[(len(matrices) - 1) * step :][:window].T)
             assert_near(matrices[-1], expected, 1e-6 * (1 + np.abs(expected).max()))
         return
-    found = call(ppa.rolling_information, x, y, **shared, **options)
+    windows = (plain_covariance(draw, rows[start:][:window]) for start in starts)
+    answerable = len(options) < 2 and all_plain(draw, windows, p, options)
+    found = call(ppa.rolling_information, x, y, answerable=answerable, **shared, **options)
     assert_no_nan(found)
     if draw.understood and "unbiased" not in options:
         assert len(found) == (len(rows) - window) // step + 1
@@ -426,6 +455,7 @@ def inference(draw):
     if draw.chance(0.3):
         options["groups"] = draw.labels(len(rows))
     expected = plain_correlations(draw, plain_covariance(draw, rows), p, {}) if plain else None
+    ample = expected is not None and len(rows) >= 20 + 4 * rows.shape[1]
     kind = draw.pick("significance", "significance", "bootstrap", "cross_validate")
     if kind == "significance":
         options |= {"resamples": draw.option(1, 9), "seed": draw.option(0)}
@@ -438,13 +468,15 @@ def inference(draw):
         check_pairs(result.pairs, expected)
     elif kind == "bootstrap":
         # Any count takes the same memory, so a huge one would be obeyed.
-        options |= {"resamples": draw.pick(20, 20, 20, 0, 2.5), "seed": draw.option(0)}
-        result = call(ppa.bootstrap, x, y, **options, **draw.options(level=[0.5], block=[1, 4]))
+        options |= {"resamples": draw.pick(0, 2.5) if draw.spoils(3) else 20}
+        options |= {"seed": draw.option(0)} | draw.options(level=[0.5], block=[1, 4])
+        result = call(ppa.bootstrap, x, y, answerable=draw.fair and ample, **options)
         for low_high in (result.correlations, result.mutual_information, result.x_loadings):
             assert (low_high[..., 0] <= low_high[..., 1]).all()
         check_pairs(result.pairs, expected)
     else:
-        result = call(ppa.cross_validate, x, y, **options, **draw.options(k=[1], folds=[2, 3]))
+        options |= draw.options(k=[1], folds=[2, 3])
+        result = call(ppa.cross_validate, x, y, answerable=draw.fair and ample, **options)
         assert (np.abs(result.correlations) <= 1).all()
         assert_no_nan(result.information, result.curve)
     assert "nan" not in call(repr, result, answerable=True)
@@ -558,20 +590,32 @@ def load(draw):
         assert_no_nan(call(loaded.predict, np.ones(2)))
 
 
-def run(function, random):
+def run(function, draw):
     # The oracles and the generators overflow freely; `call` is strict again.
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", ".*converting a masked element to nan")
-        try:
-            function(Awkward(random))
-        except Refused:
-            return False
-    return True
+        with contextlib.suppress(Refused):
+            function(draw)
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 @settings(max_examples=4 * settings.default.max_examples)
 @given(random=st.randoms(use_true_random=True))
 def test_a_right_result_or_a_clear_refusal(function, random):
-    run(function, random)
+    run(function, Awkward(random))
+
+
+# A damaged file deserves no answer, and the estimator judges its refusals without `call`.
+@pytest.mark.parametrize(
+    "function", [f for f in CASES if f not in (load, estimator)], ids=lambda f: f.__name__
+)
+def test_ordinary_calls_are_mostly_answered(function):
+    """Where no oracle knows if one call deserves an answer, refusing them all must still fail."""
+    ANSWERED.clear()
+    for seed in range(150):
+        draw = Awkward(Random(seed))
+        draw.mischief = 0
+        run(function, draw)
+    shares = {name: np.mean(outcomes) for name, outcomes in ANSWERED.items()}
+    assert min(shares.values()) >= 0.25, shares

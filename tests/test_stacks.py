@@ -1,4 +1,7 @@
-"""A stack gives what single calls give, and what NumPy gives."""
+"""A stack gives what NumPy gives, and what single calls give.
+
+Small single calls share the stack's solver, so only NumPy can show that either is right.
+"""
 
 import pickle
 
@@ -6,10 +9,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import oracle
 import ppa_rs as ppa
-
-ARRAYS = ["correlations", "information"]
-ARRAYS += [f"{side}_{name}" for side in "xy" for name in ("map", "loadings", "mean", "spread")]
+from ppa_rs._model.fields import FIELDS
 
 
 def tables(rng, leading, n, p, q):
@@ -25,12 +27,64 @@ def covariances(x, y):
 
 
 def assert_same(member, single, tolerance=1e-9):
-    for name in ARRAYS:
+    for name, field in FIELDS.items():
         found, wanted = getattr(member, name), getattr(single, name)
-        assert_allclose(found, wanted, rtol=tolerance, atol=tolerance, err_msg=name, strict=True)
-    for name in ("rank", "rows_dropped", "shrinkage", "reversible", "confound_rank"):
-        assert getattr(member, name) == getattr(single, name), name
-    assert member.n_samples == pytest.approx(single.n_samples)
+        if field.kind == "array" and wanted is not None:
+            assert_allclose(found, wanted, tolerance, tolerance, err_msg=name, strict=True)
+        else:
+            assert found == pytest.approx(wanted), name
+
+
+def whitening(block, epsilon, pca):
+    """Rows that take one side to uncorrelated variables of unit variance."""
+    std = np.ones(len(block)) if pca else np.sqrt(np.diag(block))
+    variances, axes = np.linalg.eigh(block / np.outer(std, std))
+    kept = np.flatnonzero(variances > epsilon * variances[-1])[-pca:]
+    return (axes[:, kept] / np.sqrt(variances[kept])).T / std
+
+
+def textbook(matrix, p, mean, k=None, shrinkage=0.0, epsilon=0.0, pca=0, reversible=False):
+    """The fields of the pairs of one covariance, by NumPy alone."""
+    cx, cross, cy = oracle.blocks(matrix, p)
+    sx, sy = np.broadcast_to(shrinkage, 2)
+    cx, cy = ((1 - s) * c + s * np.diag(np.diag(c)) for s, c in ((sx, cx), (sy, cy)))
+    wx, wy = (whitening(c, epsilon, pca) for c in (cx, cy))
+    whitened = wx @ cross @ wy.T * np.sqrt((1 - sx) * (1 - sy))
+    u, r, vt = np.linalg.svd(whitened, full_matrices=False)
+    if reversible:
+        r, vt = r * np.sign(np.sum(u.T * vt, axis=1)), u.T
+    fields = {"correlations": r[:k], "information": oracle.information(r[:k])}
+    fields |= {"rank": (len(wx), len(wy)), "x_mean": mean[:p], "y_mean": mean[p:]}
+    signs = None
+    for side, map_, block in ("x", (u.T @ wx)[:k], cx), ("y", (vt @ wy)[:k], cy):
+        std = np.sqrt(np.diag(block))
+        loadings = map_ @ block / std
+        if signs is None:
+            signs = np.sign(np.take_along_axis(loadings, abs(loadings).argmax(1)[:, None], 1))
+        fields |= {f"{side}_map": signs * map_, f"{side}_loadings": signs * loadings}
+        fields[f"{side}_spread"] = std
+    return fields
+
+
+def textbook_of_rows(x, y, weights=None, confounds=None, missing=None, **options):
+    width = x.shape[1] + y.shape[1]
+    rows = np.column_stack([x, y] if confounds is None else [x, y, confounds]).astype(float)
+    complete = ~np.isnan(rows).any(axis=1)
+    rows, weights = rows[complete], (np.ones(len(x), int) if weights is None else weights)[complete]
+    mean = np.average(rows, axis=0, weights=weights)
+    matrix, cross, of_confounds = oracle.blocks(np.cov(rows.T, fweights=weights), width)
+    slopes = np.linalg.solve(of_confounds, cross.T)
+    fields = textbook(matrix - cross @ slopes, x.shape[1], mean[:width], **options)
+    if confounds is not None:
+        fields |= {"confound_mean": mean[width:], "confound_coefficients": slopes}
+    counts = {"n_samples": weights.sum(), "rows_dropped": np.sum(~complete)}
+    return fields | counts | {"confound_rank": len(slopes)}
+
+
+def assert_textbook(member, fields):
+    for name, wanted in fields.items():
+        assert np.shape(getattr(member, name)) == np.shape(wanted), name
+        assert_allclose(getattr(member, name), wanted, rtol=1e-9, atol=1e-9, err_msg=name)
 
 
 @pytest.mark.parametrize("p, q", [(1, 1), (1, 4), (4, 4), (5, 3), (13, 17), (60, 45)])
@@ -47,6 +101,7 @@ def test_covariances_match_numpy_and_single_calls(rng, p, q):
     assert_allclose(stack.mutual_information, bits, rtol=1e-11)
     assert_allclose(ppa.mutual_information(matrices, split=p), bits, rtol=1e-11)
     for member, matrix in zip(stack, matrices, strict=True):
+        assert_textbook(member, textbook(matrix, p, np.zeros(p + q)))
         assert_same(member, ppa.from_covariance(matrix, split=p))
 
 
@@ -61,6 +116,12 @@ def test_options_on_covariances(rng, options):
     for i, matrix in enumerate(matrices):
         single = ppa.from_covariance(matrix, split=3, mean=means[i], n_samples=30 + i, **options)
         assert_same(stack[i], single)
+        mean = means[i]
+        if "reversible" in options:  # Pool the rows with the same rows, sides swapped.
+            swap = [3, 4, 5, 0, 1, 2]
+            gap, mean = (mean - mean[swap]) / 2, (mean + mean[swap]) / 2
+            matrix = (matrix + matrix[swap][:, swap]) / 2 + np.outer(gap, gap) * (30 + i) / (29 + i)
+        assert_textbook(stack[i], textbook(matrix, 3, mean, **options) | {"n_samples": 30 + i})
     if "reversible" not in options:
         bits = ppa.mutual_information(matrices, split=3, **options)
         assert_allclose(bits, stack.mutual_information, rtol=1e-11)
@@ -81,7 +142,9 @@ def test_options_on_rows(rng, options, extra):
     bits = ppa.mutual_information(x, y, stack=True, **each, **options)
     assert_allclose(bits, stack.mutual_information, rtol=1e-11)
     for i in range(10):
-        single = ppa.fit(x[i], y[i], **{name: v[i] for name, v in each.items()}, **options)
+        own = {name: values[i] for name, values in each.items()} | options
+        assert_textbook(stack[i], textbook_of_rows(x[i], y[i], **own))
+        single = ppa.fit(x[i], y[i], **own)
         assert_same(stack[i], single)
         if stack.unbiased_information is not None:
             assert stack.unbiased_information[i] == pytest.approx(single.unbiased_information)
@@ -108,7 +171,14 @@ def test_awkward_members_give_what_a_single_call_gives(rng):
     assert from_rows.correlations.shape == (12, 3) and not from_rows.x_map[1, 2].any()
     assert from_rows.mutual_information[3] == from_matrices.mutual_information[3] == np.inf
     row_bits, matrix_bits = ppa.mutual_information(x, y, stack=True), []
+    independent = {1: [1, 2], 2: [0, 1], 5: []}
     for i in range(12):
+        bases = (
+            np.linalg.qr(side - side.mean(axis=0))[0]
+            for side in ((x[i] - x[i, 0])[:, independent.get(i, [0, 1, 2])], y[i])
+        )
+        r = np.linalg.svd(next(bases).T @ next(bases), compute_uv=False)
+        oracle.assert_close(from_rows[i].correlations, r, 1e-9)
         assert_same(from_rows[i], ppa.fit(x[i], y[i]))
         assert row_bits[i] == pytest.approx(ppa.mutual_information(x[i], y[i]), rel=1e-11)
         # Moments resolve these two only to about 1e-4, on either route.
@@ -184,7 +254,7 @@ def test_leading_axes_indexing_and_saving(rng, tmp_path):
     assert stack[stack.mutual_information > 0].x_mean.shape == (15, 3)
     stack.save(tmp_path / "stack")
     for copy in (stack, ppa.load(tmp_path / "stack"), pickle.loads(pickle.dumps(stack))):
-        assert_same(copy[2, -1], ppa.fit(x[2, 4], y[2, 4]))
+        assert_textbook(copy[2, -1], textbook_of_rows(x[2, 4], y[2, 4]))
         assert not any(v.flags.writeable for v in vars(copy).values() if hasattr(v, "flags"))
     assert_allclose(stack[1][2].encode_x(x[1, 2]).std(axis=0, ddof=1), 1)
     assert "(3, 5)" in repr(stack) and "<table>" in stack._repr_html_()
@@ -210,6 +280,7 @@ def test_wide_members_with_shrinkage(rng):
     stack = ppa.fit(x, y, stack=True, shrinkage=0.5)
     assert stack.correlations.shape == (3, 20)
     assert_same(stack[1], ppa.fit(x[1], y[1], shrinkage=0.5))
+    assert_textbook(stack[1], textbook_of_rows(x[1], y[1], shrinkage=0.5, k=7))
 
 
 def test_refusals_give_advice(rng):
