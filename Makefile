@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint docs fuzz paper bench sweep soak calibrate build dist check-arm bench-dask
+.PHONY: demo test lint docs fuzz paper bench sweep soak calibrate build dist check-installs check-arm bench-dask
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -51,6 +51,9 @@ dist: .venv/.demo
 	rm -rf dist
 	$(BIN)/maturin build --release --locked --interpreter $(BIN)/python --out dist
 	$(BIN)/maturin sdist --out dist
+
+check-installs: dist
+	PYTHON=$(PYTHON) .ci/check-installs
 
 # Needs that target's standard library: rustup target add aarch64-unknown-linux-gnu
 check-arm:
