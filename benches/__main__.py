@@ -52,20 +52,20 @@ def run_races(
             complain(failures, race.name, "; ".join(outcome.disputes))
             continue
         results.append((race, outcome))
-        report.show(report.race_row(race, outcome), report.RACE_WIDTHS)
+        report.show(report.race_row(race, outcome, targets=True), report.RACE_WIDTHS)
     return results
 
 
-def run_costs(costs: list[cases.Cost], failures: list[str]) -> list[report.Row]:
-    rows = []
+def run_costs(costs: list[cases.Cost], failures: list[str]) -> list[tuple[cases.Cost, float]]:
+    results = []
     for cost in costs:
         try:
-            rows.append(report.cost_row(cost, cost.measure()))
+            results.append((cost, cost.measure()))
         except Exception as error:
             complain(failures, cost.name, repr(error))
             continue
-        report.show(rows[-1], report.COST_WIDTHS)
-    return rows
+        report.show(report.cost_row(*results[-1], targets=True), report.COST_WIDTHS)
+    return results
 
 
 def main() -> int:
@@ -84,7 +84,7 @@ def main() -> int:
     if costs:
         print()
         report.show(report.COST_HEADER, report.COST_WIDTHS)
-    cost_rows = run_costs(costs, failures)
+    measured = run_costs(costs, failures)
 
     peak_rows = []
     if PEAK in arguments.chosen:
@@ -96,8 +96,8 @@ def main() -> int:
 
     if arguments.markdown:
         tables = (
-            [report.RACE_HEADER, *(report.race_row(*result) for result in results)],
-            [report.COST_HEADER, *cost_rows],
+            [report.RACE_HEADER, *(report.race_row(*result, targets=False) for result in results)],
+            [report.COST_HEADER, *(report.cost_row(*cost, targets=False) for cost in measured)],
             [report.PEAK_HEADER, *peak_rows],
         )
         report.write_markdown(arguments.markdown, f"Measured with {caption}.", tables)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 
@@ -59,5 +60,7 @@ def import_milliseconds() -> float:
         "import time, numpy, threadpoolctl; start = time.perf_counter(); import ppa_rs; "
         "print(time.perf_counter() - start)"
     )
-    command = [sys.executable, "-c", program]
-    return 1e3 * min(float(subprocess.check_output(command)) for _ in range(7))
+    # An installed package has its bytecode, so -E overrides PYTHONDONTWRITEBYTECODE.
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-E", "-X", f"pycache_prefix={cache}", "-c", program]
+        return 1e3 * min(float(subprocess.check_output(command)) for _ in range(7))

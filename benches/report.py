@@ -1,4 +1,4 @@
-"""Results as terminal lines, Markdown tables and one picture."""
+"""Results as terminal lines, Markdown tables and one picture. Only the terminal shows targets."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,8 +10,8 @@ Row = Sequence[str]
 
 RACE_HEADER = "case", "ppa-rs", "fastest library", "over it", "NumPy", "over it", "work"
 RACE_WIDTHS = 20, 9, 28, 21, 9, 19, 0
-COST_HEADER = "case", "measured", "limit", "what"
-COST_WIDTHS = 20, 16, 8, 0
+COST_HEADER = "case", "measured", "what"
+COST_WIDTHS = 20, 24, 0
 PEAK_HEADER = "case", "arithmetic", "memory traffic"
 PEAK_WIDTHS = 20, 22, 0
 START, END = "<!-- benchmark results -->", "<!-- end of benchmark results -->"
@@ -39,26 +39,21 @@ def beside_target(ratio: float | None, target: float | None) -> str:
     return f"{figure(ratio)}x ({'≥' if ratio >= target else 'misses'} {target:g}x)"
 
 
-def race_row(race: Race, outcome: Outcome) -> Row:
+def race_row(race: Race, outcome: Outcome, *, targets: bool) -> Row:
     return (
         race.name,
         duration(outcome.ours),
         f"{outcome.library} {duration(outcome.published)}".strip(),
-        beside_target(outcome.over_published, race.over_published),
+        beside_target(outcome.over_published, race.over_published if targets else None),
         duration(outcome.numpy),
-        beside_target(outcome.over_numpy, race.over_numpy),
+        beside_target(outcome.over_numpy, race.over_numpy if targets else None),
         outcome.work,
     )
 
 
-def cost_row(cost: Cost, value: float) -> Row:
-    verdict = "" if value <= cost.limit else " (misses)"
-    return (
-        cost.name,
-        f"{figure(value)}{cost.unit}{verdict}",
-        f"{cost.limit:g}{cost.unit}",
-        cost.work,
-    )
+def cost_row(cost: Cost, value: float, *, targets: bool) -> Row:
+    limit = f" ({'≤' if value <= cost.limit else 'misses'} {cost.limit:g}{cost.unit})"
+    return cost.name, f"{figure(value)}{cost.unit}{limit if targets else ''}", cost.work
 
 
 def peak_rows(results: Iterable[tuple[Race, Outcome]], flops: float, traffic: float) -> list[Row]:

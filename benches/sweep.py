@@ -220,7 +220,7 @@ def main() -> int:
     widths = (28, *report.RACE_WIDTHS[1:])
     report.show(report.RACE_HEADER, widths)
     for race, outcome in sorted(results, key=lambda result: margin(result[1])):
-        report.show(report.race_row(race, outcome), widths)
+        report.show(report.race_row(race, outcome, targets=True), widths)
     below = sum(margin(outcome) < 1 for _, outcome in results)
     print("", *notes, f"{below} of {len(results)} shapes are below the floor.", sep="\n")
     print("To time shape N again, add --start N --count 1.")
