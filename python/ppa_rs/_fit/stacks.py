@@ -137,9 +137,9 @@ def _flattened(array: NDArray[Any], leading: Shape) -> NDArray[Any]:
 
 
 def _as_fields(arrays: dict[str, Floats], leading: Shape, solver: Solver) -> Fields:
-    fields: Fields = {
-        name: read_only(array).reshape(leading + array.shape[1:]) for name, array in arrays.items()
-    }
+    fields: Fields = {name: read_only(array) for name, array in arrays.items()}
+    if len(leading) != 1:
+        fields = {name: array.reshape(leading + array.shape[1:]) for name, array in fields.items()}
     # The core packs the numbers of each member into the columns of one array, in the table's order.
     counts = fields.pop("counts")
     for name, field in FROM_CORE.items():

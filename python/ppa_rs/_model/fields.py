@@ -57,6 +57,8 @@ FIELDS = FROM_CORE | FROM_PYTHON
 
 NAMES = {field.axes: name for name, field in FIELDS.items() if field.kind == "name"}
 """The field that holds the names along each axis of columns."""
+_BY_PAIR = [(n, [slice(None)] * len(f.axes[1:])) for n, f in FIELDS.items() if f.axes[:1] == "k"]
+"""The fields with an entry for each pair, and a whole slice of each later axis."""
 # A stack's array has the first type of its kind.
 TYPES: dict[str, tuple[type, ...]] = {
     "array": (float,),
@@ -76,11 +78,7 @@ def named(*names: Names) -> Fields:
 
 
 def leading_pairs(fields: Fields, count: int) -> Fields:
-    return fields | {
-        name: fields[name][(..., slice(count), *[slice(None)] * (len(field.axes) - 1))]
-        for name, field in FIELDS.items()
-        if field.axes.startswith("k")
-    }
+    return fields | {name: fields[name][(..., slice(count), *rest)] for name, rest in _BY_PAIR}
 
 
 def select(fields: Fields, key: Any) -> Fields:
@@ -100,7 +98,7 @@ def select(fields: Fields, key: Any) -> Fields:
 
 def single(fields: Fields) -> Fields:
     """A stack with no leading axes as a single call gives it: plain values, and no padding."""
-    fields = leading_pairs(fields, fields["x_map"].any(axis=1).sum())
+    fields = leading_pairs(fields, int(np.count_nonzero(fields["x_map"].any(axis=1))))
     for name, value in fields.items():
         if isinstance(value, np.ndarray) and FIELDS[name].kind != "array":
             plain = tuple(value.tolist()) if value.ndim else value.item()
