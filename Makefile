@@ -2,7 +2,10 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint docs fuzz paper bench sweep soak calibrate build dist check-installs check-arm bench-dask
+# The core with overflow checks and debug assertions, on the release build's libraries.
+CHECKED_CARGO := cargo --config .ci/checked.toml
+
+.PHONY: demo test test-unsafe races lint docs fuzz paper bench sweep soak calibrate build dist check-installs check-arm bench-dask
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -11,20 +14,27 @@ paper: .venv/.demo build
 	$(BIN)/python examples/paper.py
 
 test: .venv/.test build lint
-	cargo test --release --locked -p ppa-core
-	cargo run --release --locked -p ppa-core --example fit
+	$(CHECKED_CARGO) test --release --locked --tests
+	cargo run --release --locked --example fit
 	$(BIN)/python -m pytest -q -n 2
+
+# The unit tests of the code that holds `unsafe`, under Valgrind, which has no AVX-512.
+test-unsafe:
+	$(CHECKED_CARGO) test --release --locked --tests \
+		--config 'target."cfg(all())".runner="valgrind --quiet --error-exitcode=1"' \
+		-- kernels:: linalg:: moments:: rows:: runtime::
 
 fuzz: .venv/.test build
 	PPA_TEST_EXAMPLES=$${PPA_TEST_EXAMPLES:-20000} $(BIN)/python -m pytest -q -n 2 tests/test_fuzz.py
 
 lint: .venv/.test
 	cargo fmt --all --check
-	PYO3_PYTHON=$(BIN)/python cargo clippy --locked --workspace --all-targets -- -D warnings
+	PYO3_PYTHON=$(BIN)/python cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	PYTHONPATH=python $(BIN)/lint-imports --no-cache --no-logo
+	$(BIN)/python .ci/check_layers.py
 
 docs: .venv/.docs
 	NO_MKDOCS_2_WARNING=1 PATH="$(BIN):$$PATH" mkdocs build
@@ -34,6 +44,9 @@ FAIR_PYTHON := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
 bench: .venv/.bench build
 	set -f; $(FAIR_PYTHON) -m benches $(CASES)
+
+races:
+	cargo bench --locked -p ppa-core --features races --bench races -- $(CASES)
 
 sweep: .venv/.bench build
 	$(FAIR_PYTHON) -m benches.sweep $(if $(SEED),--seed $(SEED))

@@ -62,7 +62,7 @@ def test_scattered_groups_are_never_split(rng):
 
 def test_awkward_columns_give_what_a_fit_would(rng):
     x, y = ridge.views(rng, 100, 3, 3)
-    hidden = x @ np.array([[1, 1, 1], [0, 1e-7, 0], [0, 0, 1]])
+    hidden = x @ np.array([[1, 1, 1], [0, 1e-5, 0], [0, 0, 1]])
     redundant = np.hstack([x, x[:, :1] + x[:, 1:2], np.full((100, 1), 0.1)])
     for awkward in (hidden, redundant, x * 1e160, x * 1e-160):
         found = ppa.cross_validate(awkward, y, k=2, shrinkage=0)

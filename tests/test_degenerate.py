@@ -83,9 +83,9 @@ def test_rounding_noise_is_judged_at_each_sides_own_precision(rng):
     x, y = oracle.ordinary(rng, 500)
     x = np.column_stack([x, x.sum(axis=1)]).astype(np.float32)
     y = np.column_stack([y, y[:, 0] + 1e-9 * rng.standard_normal(500)])
-    assert tuple(ppa.fit(x, y).rank) == (4, 4)
-    # The same values, given as float64, claim digits that float32 would have rounded away.
-    assert tuple(ppa.fit(x.astype(float), y).rank) == (5, 4)
+    assert tuple(ppa.fit(x, y, epsilon=0).rank) == (4, 4)
+    assert tuple(ppa.fit(x.astype(float), y, epsilon=0).rank) == (4, 4)
+    assert tuple(ppa.fit(x, y).rank) == (4, 3)
 
 
 def test_a_small_real_direction_in_float32_is_kept(rng):

@@ -147,11 +147,12 @@ def test_offsets_units_and_float32(rng, reversible):
         np.testing.assert_allclose(found, solve(same[:-2], same[2:]), atol=1e-10)
 
 
-def test_a_slow_signal_in_a_faint_direction_is_found(rng):
+def test_a_faint_direction_that_only_predicts_itself_needs_epsilon_zero(rng):
     loud, faint = rng.normal(size=5000), series(rng, 5000, 1)[:, 0]
     z = np.column_stack([loud, loud + 1e-9 * faint])
     apart = np.column_stack([loud, (z[:, 1] - loud) * 1e9])
-    found = ppa.fit_lagged(z, lag=1).correlations
+    assert tuple(ppa.fit_lagged(z, lag=1).rank) == (1, 1)
+    found = ppa.fit_lagged(z, lag=1, epsilon=0).correlations
     np.testing.assert_allclose(found, by_qr(apart[:-1], apart[1:]), atol=1e-6)
 
 

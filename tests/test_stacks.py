@@ -47,8 +47,8 @@ def textbook(matrix, p, mean, k=None, shrinkage=0.0, epsilon=0.0, pca=0, reversi
     """The fields of the pairs of one covariance, by NumPy alone."""
     cx, cross, cy = oracle.blocks(matrix, p)
     sx, sy = np.broadcast_to(shrinkage, 2)
-    cx, cy = ((1 - s) * c + s * np.diag(np.diag(c)) for s, c in ((sx, cx), (sy, cy)))
-    wx, wy = (whitening(c, epsilon, pca) for c in (cx, cy))
+    shrunk = ((1 - s) * c + s * np.diag(np.diag(c)) for s, c in ((sx, cx), (sy, cy)))
+    wx, wy = (whitening(c, epsilon, pca) for c in shrunk)
     whitened = wx @ cross @ wy.T * np.sqrt((1 - sx) * (1 - sy))
     u, r, vt = np.linalg.svd(whitened, full_matrices=False)
     if reversible:
@@ -58,7 +58,7 @@ def textbook(matrix, p, mean, k=None, shrinkage=0.0, epsilon=0.0, pca=0, reversi
     signs = None
     for side, map_, block in ("x", (u.T @ wx)[:k], cx), ("y", (vt @ wy)[:k], cy):
         std = np.sqrt(np.diag(block))
-        loadings = map_ @ block / std
+        loadings = map_ @ block / std / np.sqrt(np.diag(map_ @ block @ map_.T))[:, None]
         if signs is None:
             signs = np.sign(np.take_along_axis(loadings, abs(loadings).argmax(1)[:, None], 1))
         fields |= {f"{side}_map": signs * map_, f"{side}_loadings": signs * loadings}

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 
 from ._base.options import Missing, Pca, ShrinkageOrAuto, as_count, as_flag, as_solver, is_auto
 from ._data.arrays import Data
+from ._data.rows import Rows
 from ._data.tables import as_trajectories
 from ._fit.covariance import fit_covariance
 from ._fit.lagged import fit_series
 from ._fit.rows import fit_rows
 from ._fit.stacks import fit_row_stack
 from ._inference.shrinkage import chosen_shrinkage, shrinkage_for_series
-from ._inference.study import Study
 from ._model.pairs import Pairs
 
 
@@ -79,7 +79,7 @@ def fit(
     """
     if is_auto(shrinkage):
         _refuse_stack(stack)
-        study = Study.of(x, y, confounds, missing, weights, groups=groups)
+        study = Rows.of(x, y, confounds, missing, weights, groups=groups)
         shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = as_solver(k, epsilon, shrinkage, pca)
     if stack is not False and as_flag(stack, "stack"):
@@ -174,7 +174,7 @@ def mutual_information(
     """
     if is_auto(shrinkage) and y is not None:
         _refuse_stack(stack)
-        study = Study.of(x, y, confounds, missing, weights, groups=groups)
+        study = Rows.of(x, y, confounds, missing, weights, groups=groups)
         shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = as_solver(k, epsilon, shrinkage, pca)
     if y is not None and split is None:

@@ -6,29 +6,18 @@ from numpy.typing import NDArray
 
 from ._base.options import Solver
 from ._data.arrays import Floats, Moments, Table
-from ._data.sources.remote import RemoteRows, Transform
+from ._data.sources.remote import Preconditioner, RemoteRows
 
-# The named tuple `_inference.study.Study`, which cannot be imported here without a cycle.
-Study: TypeAlias = tuple[list[Table], bool, Floats | None, int | None]
+# The named tuple `_data.rows.Rows`, which cannot be imported here without a cycle.
+Rows: TypeAlias = tuple[Sequence[Table], Table | None, int | None, Floats | None, bool]
+
+FIELDS: list[tuple[str, tuple[str, Any, float, float, bool]]]
 
 # Fitting. Each returns the fields of a `Pairs`, or a float with `bits_only`.
-def fit(
-    tables: Sequence[Table],
-    weights: Floats | None,
-    drop_missing: bool,
-    solver: Solver,
-    bits_only: bool,
-) -> Any: ...
+def fit(rows: Rows, solver: Solver, bits_only: bool) -> Any: ...
 def fit_keeping_moments(
-    tables: Sequence[Table], weights: Floats | None, solver: Solver
-) -> tuple[dict[str, Any], Moments | None]: ...
-def fit_lagged(
-    trajectories: Sequence[Table],
-    lag: int,
-    weights: Floats | None,
-    drop_missing: bool,
-    solver: Solver,
-) -> Any: ...
+    rows: Rows, solver: Solver
+) -> tuple[dict[str, Any], tuple[Moments, Floats] | None]: ...
 def from_covariance(
     matrix: Floats,
     precision: float,
@@ -42,6 +31,7 @@ def principal_components(matrix: Floats, precision: float) -> list[Floats]: ...
 def bias_in_bits(n: float, x_rank: int, y_rank: int) -> float | None: ...
 
 # Rows
+def precision(table: Table) -> Floats: ...
 def is_plain(object: object) -> bool: ...
 def complete_rows(
     tables: Sequence[Table], labels: Sequence[str], drop_missing: bool
@@ -59,8 +49,8 @@ def column_correlations(u: Floats, v: Floats) -> Floats: ...
 class Progress:
     def read(self) -> tuple[int, int]: ...
 
-def usable_rows(study: Study) -> NDArray[np.intp]: ...
-def scores(study: Study, solver: Solver) -> list[Floats]: ...
+def usable_rows(rows: Rows) -> NDArray[np.intp]: ...
+def scores(rows: Rows, solver: Solver) -> list[Floats]: ...
 def serial_evidence(table: Floats, removed: Floats, runs: Sequence[int]) -> float: ...
 def step_down(
     scores: tuple[Floats, Floats, Floats],
@@ -72,14 +62,14 @@ def step_down(
 ) -> tuple[Floats, Floats]: ...
 def wilks(information: Sequence[float], rank: tuple[int, int], freedom: float) -> Floats: ...
 def bootstrap(
-    study: Study,
+    rows: Rows,
     solver: Solver,
     groups: NDArray[np.uintp] | None,
     plan: tuple[int | None, int, float, int],
     progress: Progress,
 ) -> tuple[Floats, Floats, Floats, Floats, int]: ...
 def cross_validate(
-    study: Study,
+    rows: Rows,
     solver: Solver,
     folds: NDArray[np.uintp],
     grid: Sequence[tuple[float, float]],
@@ -91,14 +81,15 @@ def gaussianize(variables: Floats) -> None: ...
 def from_covariance_stack(
     matrices: Floats,
     precision: float,
-    split: int,
+    widths: Sequence[int],
     means: Floats | None,
     n_samples: Floats | None,
     solver: Solver,
     bits_only: bool,
 ) -> Any: ...
 def fit_stack(
-    tables: Sequence[tuple[NDArray[Any], float]],
+    views: Sequence[tuple[NDArray[Any], float]],
+    confounds: tuple[NDArray[Any], float] | None,
     weights: Floats | None,
     drop_missing: bool,
     solver: Solver,
@@ -106,12 +97,18 @@ def fit_stack(
 ) -> Any: ...
 
 # Rows on a cluster or a device
-def fit_remote(rows: RemoteRows, solver: Solver, bits_only: bool) -> Any: ...
+def fit_remote(
+    rows: RemoteRows,
+    view_widths: Sequence[int],
+    confound_width: int | None,
+    solver: Solver,
+    bits_only: bool,
+) -> Any: ...
 def block_moments(
     parts: Sequence[tuple[Table, str, int]],
     weights: Floats | None,
     drop_missing: bool,
-    transform: Transform,
+    preconditioner: Preconditioner,
 ) -> Moments: ...
 def block_magnitudes(
     parts: Sequence[tuple[Table, str, int]], weights: Floats | None, drop_missing: bool
@@ -123,7 +120,7 @@ def check_states(states: int) -> None: ...
 def lyapunov(
     transition: Floats, noise: Floats, precision: float, transition_name: str, noise_name: str
 ) -> Floats: ...
-def fitted_process(pairs: object) -> tuple[list[Floats], Floats]: ...
+def fitted_process(pairs: object, y_mixing: Floats) -> tuple[list[Floats], Floats]: ...
 def transition_over(drift: Floats, step: float) -> Floats: ...
 def covariance_root(covariance: Floats) -> Floats: ...
 def lagged_covariance(transition: Floats, covariance: Floats, lag: int) -> Floats: ...

@@ -27,13 +27,13 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from ._api import fit
 from ._base import core
 from ._base.options import Pca, ShrinkageOrAuto, as_count, as_solver, is_auto
-from ._data.arrays import Data, Floats, Moments, names_of, precision_of
+from ._data.arrays import Data, Floats, Moments
 from ._data.foreign import is_foreign, is_remote
 from ._data.labels import check_indexes
+from ._data.rows import Rows
 from ._data.tables import as_table, is_frame
 from ._fit.streams import Covariance
 from ._inference.shrinkage import chosen_shrinkage
-from ._inference.study import Study
 from ._model.decomposition import View, views
 from ._model.fields import named
 from ._model.new_rows import decoding
@@ -119,14 +119,12 @@ class PPA(
         if is_remote(X, y, sample_weight):
             self.pairs_ = fit(X, y, weights=sample_weight, **options)
             return self
-        study = Study.of(X, y, None, None, sample_weight)
+        rows = Rows.of(X, y, None, None, sample_weight)
         if is_auto(shrinkage := options.pop("shrinkage")):
-            shrinkage = chosen_shrinkage(study, None, **options)
+            shrinkage = chosen_shrinkage(rows, None, **options)
         solver = as_solver(shrinkage=shrinkage, **options)
-        fields, moments = core.fit_keeping_moments(study.tables, study.weights, solver)
-        if moments is not None:
-            self._moments = moments, np.concatenate(list(map(precision_of, study.tables)))
-        self.pairs_ = Pairs(fields | named(*map(names_of, study.tables)))
+        fields, self._moments = core.fit_keeping_moments(rows, solver)
+        self.pairs_ = Pairs(fields | named(*rows.names))
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> PPA:
@@ -336,7 +334,7 @@ def _varies(stream: Covariance) -> bool:
 
 def _decoded(scores: Data, name: str, view: View) -> Floats:
     scores = np.asarray(as_table(check_array(scores, input_name=name), name, len(view.map)))
-    return np.asarray(scores @ (view.loadings * view.std) + view.mean)
+    return np.asarray(scores @ view.mixing() + view.mean)
 
 
 def _orthonormal(columns: Floats) -> Floats:

@@ -3,3 +3,6 @@
 from .. import _ppa_core as core
 
 __all__ = ["core"]
+
+FORMAT_VERSION = 2
+"""Of saved files and pickles."""

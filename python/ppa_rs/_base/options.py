@@ -13,9 +13,9 @@ Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 Cut: TypeAlias = int | float | None
 Pca: TypeAlias = Cut | tuple[Cut, Cut]
 Solver: TypeAlias = (
-    tuple[int | None, float | None, tuple[float, float], tuple[Cut, Cut], bool] | None
+    tuple[int | None, float | None, tuple[float, float], tuple[Cut, Cut], bool, bool, bool] | None
 )
-"""k, epsilon, shrinkage, pca and reversible, or None for the defaults."""
+"""k, epsilon, shrinkage, pca, reversible, regression and relative weights; None by default."""
 
 _LARGEST_COUNT = 2**62
 
@@ -105,8 +105,11 @@ def as_solver(
     shrinkage: ShrinkageOrAuto,
     pca: Pca,
     reversible: bool = False,
+    *,
+    regression: bool = False,
 ) -> Solver:
-    if k is None and epsilon is None and shrinkage is None and pca is None and reversible is False:
+    plain = k is None and epsilon is None and shrinkage is None and pca is None
+    if plain and reversible is False and not regression:
         return None
     x_cut, y_cut = (None, None) if pca is None else map(_as_cut, per_side(pca, "pca"))
     return (
@@ -115,4 +118,6 @@ def as_solver(
         (0.0, 0.0) if shrinkage is None else shrinkage_per_side(shrinkage),
         (x_cut, y_cut),
         as_flag(reversible, "reversible"),
+        regression,
+        False,
     )

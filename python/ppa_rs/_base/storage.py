@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from . import FORMAT_VERSION
+
 FORMAT = "ppa-rs"
-VERSION = 1
 
 
 def write(path: str | os.PathLike[str], kind: str, fields: Mapping[str, Any]) -> None:
     """Save arrays and JSON values so that `path` holds the whole old file or the whole new one."""
     arrays: dict[str, Any] = {name: v for name, v in fields.items() if isinstance(v, np.ndarray)}
     values = {name: value for name, value in fields.items() if name not in arrays}
-    manifest = {"format": FORMAT, "version": VERSION, "kind": kind}
+    manifest = {"format": FORMAT, "version": FORMAT_VERSION, "kind": kind}
     arrays["manifest"] = np.array(json.dumps(manifest | {"arrays": list(arrays), "values": values}))
     target = Path(path).resolve()
     draft = target.with_name(f".ppa-{os.urandom(8).hex()}.tmp")
@@ -45,9 +46,10 @@ def read(path: str | os.PathLike[str], makers: Mapping[str, Callable[..., Any]])
                 manifest = json.loads(archive["manifest"].item())
                 if manifest["format"] != FORMAT:
                     raise ValueError("it is in another format")
-                if (version := manifest["version"]) <= VERSION:
+                if (version := manifest["version"]) <= FORMAT_VERSION:
                     arrays = {name: archive[name] for name in manifest["arrays"]}
-                    return makers[manifest["kind"]](manifest["values"] | arrays)
+                    saved = manifest["values"] | arrays | {"version": version}
+                    return makers[manifest["kind"]](saved)
         except MemoryError as error:
             raise MemoryError(
                 f"{path} needs more memory than this process can have, or is damaged and only "
@@ -60,6 +62,6 @@ def read(path: str | os.PathLike[str], makers: Mapping[str, Callable[..., Any]])
                 "restore it from a copy, or save it again"
             ) from error
     raise ValueError(
-        f"{path} has format version {version}, newer than the {VERSION} that this ppa-rs reads; "
-        "upgrade ppa-rs"
+        f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
+        "ppa-rs reads; upgrade ppa-rs"
     )

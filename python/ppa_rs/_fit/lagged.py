@@ -18,11 +18,11 @@ def fit_series(z: Data, lag: int, weights: Data | None, missing: Missing, solver
         from .._data.sources.adapters import lagged
 
         rows, names = lagged(z, lag, weights, drop_missing)
-        fields = core.fit_remote(rows, solver, False)
+        fields = core.fit_remote(rows, rows.widths, None, solver, False)
     else:
         trajectories = as_trajectories(z, "z")
         counts = pair_weights(trajectories, lag, weights)
-        fields = core.fit_lagged(trajectories, lag, counts, drop_missing, solver)
+        fields = core.fit((trajectories, None, lag, counts, drop_missing), solver, False)
         names = next(filter(None, map(names_of, trajectories)), None)
     return Pairs(fields | named(names, names) | {"lag": lag})
 

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 
 from .._base import core
 from .._base.options import Missing, Solver, drops_missing
-from .._data.arrays import Data, as_vector, names_of
+from .._data.arrays import Data
 from .._data.foreign import is_remote
-from .._data.tables import as_tables
+from .._data.rows import Rows
 from .._model.fields import named
 
 
@@ -24,19 +24,18 @@ def fit_rows(
     """The fields of a `Pairs`, or the bits."""
     drop_missing = drops_missing(missing)
     if weights is None and confounds is None and core.is_plain(x) and core.is_plain(y):
-        return core.fit((x, y), None, drop_missing, solver, bits_only)
+        return core.fit(((x, y), None, None, None, drop_missing), solver, bits_only)
     given = {"x": x, "y": y} | ({} if confounds is None else {"confounds": confounds})
     if is_remote(*given.values(), weights):
         from .._data.sources.adapters import side_by_side
 
-        rows = side_by_side(given, weights, drop_missing)
-        result = core.fit_remote(rows, solver, bits_only)
-        names = [argument.names for argument in rows.runs[0].arguments]
+        remote = side_by_side(given, weights, drop_missing)
+        confound_width = None if confounds is None else remote.widths[-1]
+        result = core.fit_remote(remote, remote.widths[:2], confound_width, solver, bits_only)
+        names = [argument.names for argument in remote.runs[0].arguments]
     else:
-        tables = as_tables(given, weights=weights)
-        counts = None if weights is None else as_vector(weights, "weights")
-        result = core.fit(tables, counts, drop_missing, solver, bits_only)
-        names = list(map(names_of, tables))
+        rows = Rows.of(x, y, confounds, missing, weights)
+        result, names = core.fit(rows, solver, bits_only), rows.names
     if not bits_only:
         result |= named(*names)
     return result

@@ -45,7 +45,7 @@ def fit_covariance_stack(
         result = core.from_covariance_stack(
             _flattened(matrices, leading),
             precision,
-            split,
+            (split, width - split),
             None if means is None else _flattened(means, leading),
             None if counts is None else _flattened(counts, leading),
             solver,
@@ -53,7 +53,7 @@ def fit_covariance_stack(
         )
     if bits_only:
         return result.reshape(leading)
-    fields = _as_fields(result, leading, solver)
+    fields = _as_fields(result, leading)
     if not fields.get("reversible"):
         means = read_only(np.zeros((*leading, width)) if means is None else means.copy())
         fields["x_mean"], fields["y_mean"] = means[..., :split], means[..., split:]
@@ -90,8 +90,15 @@ def fit_row_stack(
         weights = _flattened(_for_each_member(weights, "weights", leading, (rows,)), leading)
     flat = [(_flattened(array, leading), precision) for array, precision in tables]
     with _naming_members(leading):
-        result = core.fit_stack(flat, weights, drops_missing(missing), solver, bits_only)
-    return result.reshape(leading) if bits_only else _as_fields(result, leading, solver)
+        result = core.fit_stack(
+            flat[:2],
+            None if confounds is None else flat[2],
+            weights,
+            drops_missing(missing),
+            solver,
+            bits_only,
+        )
+    return result.reshape(leading) if bits_only else _as_fields(result, leading)
 
 
 def _without_labels(**arguments: Data) -> list[Data]:
@@ -136,23 +143,13 @@ def _flattened(array: NDArray[Any], leading: Shape) -> NDArray[Any]:
     return array.reshape(math.prod(leading), *array.shape[len(leading) :])
 
 
-def _as_fields(arrays: dict[str, Floats], leading: Shape, solver: Solver) -> Fields:
-    fields: Fields = {name: read_only(array) for name, array in arrays.items()}
-    if len(leading) != 1:
-        fields = {name: array.reshape(leading + array.shape[1:]) for name, array in fields.items()}
-    # The core packs the numbers of each member into the columns of one array, in the table's order.
-    counts = fields.pop("counts")
-    for name, field in FROM_CORE.items():
-        if field.kind != "array" and counts.shape[-1]:
-            width = 2 if field.axes else 1
-            part, counts = counts[..., :width], counts[..., width:]
-            part = part.astype(TYPES[field.kind][0], copy=False)
-            fields[name] = read_only(part if field.axes else part[..., 0])
-    if not fields["confound_mean"].shape[-1]:
-        fields = {name: value for name, value in fields.items() if not name.startswith("confound")}
-    if solver is not None:
-        _, _, fields["shrinkage"], cuts, fields["reversible"] = solver
-        fields["pca_sides"] = tuple(cut is not None for cut in cuts)
+def _as_fields(found: Fields, leading: Shape) -> Fields:
+    """The core gives each field that is not shared as floats, along one leading axis."""
+    fields = dict(found)
+    for name, value in found.items():
+        if not FROM_CORE[name].shared:
+            typed = value.astype(TYPES[FROM_CORE[name].kind][0], copy=False)
+            fields[name] = read_only(typed).reshape(leading + value.shape[1:])
     return fields if leading else single(fields)
 
 

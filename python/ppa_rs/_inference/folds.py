@@ -20,9 +20,9 @@ from .._base.options import (
 )
 from .._data.arrays import Data, Floats, read_only
 from .._data.labels import Indices, as_labels
+from .._data.rows import Rows
 from . import progress
 from .results import HeldOut, bits
-from .study import Study
 
 GRID = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
 FEWEST_IN_FOLD = 3
@@ -76,12 +76,12 @@ def cross_validate(
     >>> ppa.cross_validate(x, x * [1.0, 0.5, 0.0] + noise, k=2).correlations.round(1)
     array([0.7, 0.4])
     """
-    study = Study.of(x, y, confounds, missing, groups=groups)
+    study = Rows.of(x, y, confounds, missing, groups=groups)
     return held_out(study, groups, shrinkage, k=k, pca=pca, folds=as_count(folds, "folds", 2))
 
 
 def held_out(
-    study: Study,
+    study: Rows,
     groups: Data | None,
     shrinkage: Any,
     *,
@@ -96,26 +96,24 @@ def held_out(
     grid = _as_grid(shrinkage)
     if is_auto(shrinkage) and pca is None and study.columns >= 2 * len(usable):
         grid = grid[1:]  # No shrinkage would be refused, but only after costly work.
-    units = None if groups is None else as_labels(groups, "groups", study.rows, usable)
+    units = None if groups is None else as_labels(groups, "groups", study.length, usable)
     units, serial = _in_fold_order(study, usable, units)
-    labels = np.zeros(study.rows, np.uintp)
+    labels = np.zeros(study.length, np.uintp)
     labels[usable] = _fold_labels(units, folds, "rows" if groups is None else "groups")
-    if len(usable) < study.rows and (np.diff(units) >= 0).all():
+    if len(usable) < study.length and (np.diff(units) >= 0).all():
         # Dropped rows join their neighbours, so that folds are read in one run.
         np.maximum.accumulate(labels, out=labels)
     with progress.shown("cross-validation") as counter:
         outcomes = core.cross_validate(study, solver, labels, grid, counter)
 
-    fitted = [i for i, outcome in enumerate(outcomes) if not isinstance(outcome, str)]
-    if not fitted:
-        raise ValueError(f"with a fold held out, {outcomes[0]}")
+    fitted = [i for i, outcome in enumerate(outcomes) if outcome is not None]
     pairs = min(outcomes[i][0].shape[1] for i in fitted)
     curve = np.array([outcomes[i][0][:, :pairs].mean(axis=0) for i in fitted])
     tried = np.array(grid)[fitted]
     best = _best(curve, tried[:, 0], len(usable), all_pairs=k is not None, auto=is_auto(shrinkage))
     by_fold, training = (table[:, :pairs] for table in outcomes[fitted[best]])
     x_shrinkage, y_shrinkage = grid[fitted[best]]
-    assignment = np.full(study.rows, -1)
+    assignment = np.full(study.length, -1)
     assignment[usable] = labels[usable]
     return HeldOut(
         correlations=read_only(curve[best]),
@@ -129,7 +127,7 @@ def held_out(
     )
 
 
-def _in_fold_order(study: Study, usable: Indices, groups: Indices | None) -> tuple[Indices, bool]:
+def _in_fold_order(study: Rows, usable: Indices, groups: Indices | None) -> tuple[Indices, bool]:
     """Each row's unit, numbered so that folds are ranges; and whether the rows are a series."""
     from .serial import are_serial, groups_are_serial, sampled_scores
     from .shuffles import in_series

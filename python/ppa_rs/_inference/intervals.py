@@ -17,10 +17,10 @@ from .._base.options import (
 )
 from .._data.arrays import Data
 from .._data.labels import as_labels
+from .._data.rows import Rows
 from . import progress
 from .results import Intervals
 from .shrinkage import observed_pairs
-from .study import Study
 
 
 def bootstrap(
@@ -81,10 +81,10 @@ def bootstrap(
     resamples, level = as_count(resamples, "resamples", least=20), as_real(level, "level")
     block, key = None if block is None else as_count(block, "block"), as_seed(seed)
     pairs = observed_pairs(x, y, shrinkage, pca, confounds, groups, missing)
-    study, labels = Study.of(x, y, confounds, missing, groups=groups), None
+    study, labels = Rows.of(x, y, confounds, missing, groups=groups), None
     usable = core.usable_rows(study)
     if groups is not None:
-        labels = as_labels(groups, "groups", study.rows, usable)
+        labels = as_labels(groups, "groups", study.length, usable)
     solver = as_solver(None, None, pairs.shrinkage, pca)
     if block is None and labels is None:
         # A sample rules most tables out, but only all the rows show short-range dependence.

@@ -11,13 +11,13 @@ from .._base import core
 from .._base.options import Pca, as_solver
 from .._data.arrays import Data, Floats, read_only
 from .._data.labels import as_labels
+from .._data.rows import Rows
 from .._model.pairs import Pairs
 from . import progress, surrogates
 from .levels import separated
 from .results import Significance
 from .serial import Scores, are_serial, groups_are_serial
 from .shuffles import Scheme, Units, arrange, in_series
-from .study import Study
 
 Draws = tuple[int, int]  # The number of resamples, and the seed.
 
@@ -30,18 +30,18 @@ LONGEST_MODELLED = 2048
 
 
 def resampled_test(
-    pairs: Pairs, study: Study, pca: Pca, groups: Data, within: Data, method: str, draws: Draws
+    pairs: Pairs, study: Rows, pca: Pca, groups: Data, within: Data, method: str, draws: Draws
 ) -> Significance:
     usable = core.usable_rows(study)
-    scheme = arrange(groups, within, study.rows, usable)
+    scheme = arrange(groups, within, study.length, usable)
     solver = as_solver(None, None, pairs.shrinkage, pca)
     scores = Scores(*core.scores(study, solver))
     if groups is None:
         series = scheme
         serial = method == "auto" and are_serial(_in_order(scores, scheme), scheme)
     else:
-        units = as_labels(groups, "groups", study.rows, usable)
-        strata = None if within is None else as_labels(within, "within", study.rows, usable)
+        units = as_labels(groups, "groups", study.length, usable)
+        strata = None if within is None else as_labels(within, "within", study.length, usable)
         series = in_series(units, strata)
         serial = method == "auto" and groups_are_serial(scores, series, units)
     method = "shift" if serial or method == "shift" else "permutation"

@@ -10,10 +10,10 @@ from .._base import core
 from .._base.options import as_solver
 from .._data.arrays import Floats
 from .._data.labels import Indices
+from .._data.rows import Rows
 from . import surrogates
 from .shuffles import Scheme
 from .steps import shared_steps
-from .study import Study
 
 SERIAL_THRESHOLD = 2.2
 """Standard deviations of evidence needed on each side. Treating independent rows as a series is
@@ -41,7 +41,7 @@ class Scores(NamedTuple):
         return Scores(self.x[:, pair:], self.y[:, pair:], removed)
 
 
-def sampled_scores(study: Study, usable: Indices) -> tuple[Scores, int]:
+def sampled_scores(study: Rows, usable: Indices) -> tuple[Scores, int]:
     """The scores of evenly spaced rows, shrunk so that any shape will do; and their spacing."""
     stride = -(-len(usable) // MOST_SAMPLED)
     sample = study if stride == 1 else study.taking(usable[::stride])

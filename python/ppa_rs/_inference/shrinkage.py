@@ -15,14 +15,14 @@ from .._base.options import (
 )
 from .._data.arrays import Data, Table
 from .._data.labels import check_indexes, label_array
+from .._data.rows import Rows
 from .._fit.lagged import pair_weights
 from .._fit.rows import fit_rows
 from .._model.pairs import Pairs
 from .folds import held_out
-from .study import Study
 
 
-def chosen_shrinkage(study: Study, groups: Data | None, **options: Any) -> Shrinkage:
+def chosen_shrinkage(study: Rows, groups: Data | None, **options: Any) -> Shrinkage:
     return held_out(study, groups, "auto", folds=None, **options).shrinkage
 
 
@@ -37,7 +37,7 @@ def observed_pairs(
 ) -> Pairs:
     """The fit that a test or an interval is about."""
     if is_auto(shrinkage):
-        study = Study.of(x, y, confounds, missing, groups=groups)
+        study = Rows.of(x, y, confounds, missing, groups=groups)
         shrinkage = chosen_shrinkage(study, groups, pca=pca)
     solver = as_solver(None, None, shrinkage, pca)
     return Pairs(fit_rows(x, y, None, confounds, missing, solver, bits_only=False))
@@ -52,7 +52,7 @@ def shrinkage_for_series(
     **options: Any,
 ) -> Shrinkage:
     counts = pair_weights(trajectories, lag, weights)
-    study = Study(trajectories, drops_missing(missing), counts, lag)
+    study = Rows(trajectories, None, lag, counts, drops_missing(missing))
     labels = None if groups is None else _pair_labels(groups, trajectories, lag)
     return chosen_shrinkage(study, labels, **options)
 

@@ -9,10 +9,10 @@ import numpy as np  # noqa: F401 (typing.get_type_hints needs it for `Seed`)
 from .._base import core
 from .._base.options import Missing, Pca, Seed, ShrinkageOrAuto, as_count, as_seed
 from .._data.arrays import Data
+from .._data.rows import Rows
 from .._model.pairs import Pairs
 from .results import Significance
 from .shrinkage import observed_pairs
-from .study import Study
 
 Method = Literal["auto", "wilks", "permutation", "shift"]
 
@@ -83,7 +83,7 @@ def significance(
 
     from .resampling import resampled_test
 
-    study = Study.of(x, y, confounds, missing, groups=groups, within=within)
+    study = Rows.of(x, y, confounds, missing, groups=groups, within=within)
     return resampled_test(pairs, study, pca, groups, within, method, draws)
 
 

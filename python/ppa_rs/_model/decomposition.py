@@ -93,20 +93,24 @@ class Decomposition:
             return None
         if any(self.shrinkage):
             with np.errstate(divide="ignore"):
-                return self.lag / np.abs(np.log(self._unshrunk_sizes()))
+                return self.lag / np.abs(np.log(np.abs(self.fitted_correlations)))
         # Near r = 1 the bits know 1 - r² better than r does.
         with np.errstate(divide="ignore", over="ignore"):
             near_one = 0.5 * np.log1p(-np.exp2(-2 * self.information))
             logs = np.where(self.information > 1, near_one, np.log(np.abs(self.correlations)))
             return self.lag / np.abs(logs)
 
-    def _unshrunk_sizes(self) -> Floats:
-        """|r| of the latent numbers themselves: the ridge is no part of their variance."""
-        size = np.abs(self.correlations)
-        for view, shrinkage, cut in zip(views(self), self.shrinkage, self.pca_sides, strict=True):
-            ridge = shrinkage * (1.0 if cut else np.sum((view.map * view.std) ** 2, axis=-1))
-            size = size / np.sqrt(np.maximum(1 - ridge, 1e-12))
-        return np.asarray(np.minimum(size, 1.0))
+    @property
+    def fitted_correlations(self) -> Floats:
+        """Shape (k,): the correlation of each pair's scores on the rows that were fitted.
+
+        They equal `correlations` without shrinkage, and are larger with it.
+        """
+        if not any(self.shrinkage):
+            return self.correlations
+        x, y = (view.score_std() for view in views(self))
+        scale = x * y * np.sqrt((1 - self.shrinkage[0]) * (1 - self.shrinkage[1]))
+        return np.asarray(np.clip(self.correlations / np.where(scale > 0, scale, np.inf), -1, 1))
 
 
 class View(NamedTuple):
@@ -118,13 +122,27 @@ class View(NamedTuple):
     mean: Floats
     std: Floats
     names: Names
+    ridge: float
+    """The shrinkage, unless it came after `pca`, whose components it leaves as they are."""
+
+    def score_std(self) -> Floats:
+        """Shape (k,): 1 without a ridge, which otherwise makes up part of the unit variance."""
+        return np.asarray(np.sum(self.map * self.std[..., None, :] * self.loadings, axis=-1))
+
+    def mixing(self) -> Floats:
+        """Shape (k, columns): each score's covariance with each variable, in the shrunk matrix."""
+        if not self.ridge:
+            return self.loadings * self.std
+        own = self.loadings * self.score_std()[:, None]
+        return ((1 - self.ridge) * own + self.ridge * self.map * self.std) * self.std
 
 
 def views(pairs: Decomposition) -> tuple[View, View]:
     """x is view 0, and y is view 1."""
+    x, y = (0.0 if cut else s for s, cut in zip(pairs.shrinkage, pairs.pca_sides, strict=True))
     return (
-        View("x", pairs.x_map, pairs.x_loadings, pairs.x_mean, pairs.x_spread, pairs.x_names),
-        View("y", pairs.y_map, pairs.y_loadings, pairs.y_mean, pairs.y_spread, pairs.y_names),
+        View("x", pairs.x_map, pairs.x_loadings, pairs.x_mean, pairs.x_spread, pairs.x_names, x),
+        View("y", pairs.y_map, pairs.y_loadings, pairs.y_mean, pairs.y_spread, pairs.y_names, y),
     )
 
 

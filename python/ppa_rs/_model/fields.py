@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .._base import core
 from .._data.arrays import Names, read_only
 
 
@@ -21,31 +22,7 @@ class Field(NamedTuple):
     """Whether a stack holds one plain value for all its members instead."""
 
 
-_CORRELATION = -1.000001, 1.000001
-_COUNT = 0, 2**62
-
-FROM_CORE = {
-    "correlations": Field("k", "array", *_CORRELATION),
-    "information": Field("k", "array", 0, np.inf),
-    "x_map": Field("kp", "array"),
-    "y_map": Field("kq", "array"),
-    "x_loadings": Field("kp", "array", *_CORRELATION),
-    "y_loadings": Field("kq", "array", *_CORRELATION),
-    "x_mean": Field("p", "array"),
-    "y_mean": Field("q", "array"),
-    "x_spread": Field("p", "array", 0),
-    "y_spread": Field("q", "array", 0),
-    "confound_mean": Field("c", "array"),
-    "confound_coefficients": Field("cd", "array"),
-    "rank": Field("v", "count", *_COUNT),
-    "n_samples": Field("", "real", 0),
-    "rows_dropped": Field("", "count", *_COUNT),
-    "confound_rank": Field("", "count", *_COUNT),
-    "fractional_weights": Field("", "flag"),
-    "shrinkage": Field("v", "real", 0, 1, shared=True),
-    "pca_sides": Field("v", "flag", shared=True),
-    "reversible": Field("", "flag", shared=True),
-}
+FROM_CORE = {name: Field(*declared) for name, declared in core.FIELDS}
 FROM_PYTHON = {
     "x_names": Field("p", "name", shared=True),
     "y_names": Field("q", "name", shared=True),
@@ -103,6 +80,20 @@ def single(fields: Fields) -> Fields:
         if isinstance(value, np.ndarray) and FIELDS[name].kind != "array":
             plain = tuple(value.tolist()) if value.ndim else value.item()
             fields[name] = int(plain) if isinstance(plain, float) and plain.is_integer() else plain
+    return fields
+
+
+def migrated(fields: Fields) -> Fields:
+    """Format 1 held, as loadings, the covariances of the shrunk matrix: ``(1 - s) C f + s f``."""
+    shrinkages, cuts = fields.get("shrinkage", (0, 0)), fields.get("pca_sides", (False, False))
+    fields = dict(fields)
+    for side, ridge, cut in zip("xy", shrinkages, cuts, strict=True):
+        if ridge and not cut:
+            weights = fields[f"{side}_map"] * fields[f"{side}_spread"][..., None, :]
+            covariances = (fields[f"{side}_loadings"] - ridge * weights) / (1 - ridge)
+            variances = np.sum(weights * covariances, axis=-1, keepdims=True)
+            loadings = covariances / np.sqrt(np.where(variances > 1e-13, variances, np.inf))
+            fields[f"{side}_loadings"] = read_only(np.clip(loadings, -1, 1))
     return fields
 
 

@@ -14,7 +14,7 @@ from .._data.arrays import Data, Floats, Table
 from .._data.foreign import is_remote
 from .._data.labels import check_indexes, is_later_by
 from .._data.tables import as_table, with_dropped_rows
-from .decomposition import Decomposition
+from .decomposition import Decomposition, views
 
 if TYPE_CHECKING:
     from .._data.sources.remote import RemoteRows
@@ -38,7 +38,7 @@ def _cached(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T
 @_cached
 def decoding(pairs: Decomposition) -> tuple[Floats, Floats]:
     """The centre of x's latent numbers, and the map from them to the centred y."""
-    decoder = (pairs.y_loadings * pairs.y_spread).T * pairs.correlations
+    decoder = views(pairs)[1].mixing().T * pairs.correlations
     return np.zeros(len(pairs)), decoder
 
 

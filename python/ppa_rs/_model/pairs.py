@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base import core
+from .._base import FORMAT_VERSION, core
 from .._base.options import Missing, as_count, as_real
 from .._data.arrays import Data, Floats
 from .decomposition import Decomposition
-from .fields import Fields, checked, leading_pairs, select
+from .fields import Fields, checked, leading_pairs, migrated, select
 from .new_rows import NewRows, decoding, signal_map
 from .summary import as_frame, describe
 
@@ -44,7 +44,7 @@ class Pairs(Decomposition):
         Incomplete rows skipped.
     x_names, y_names : tuple of str, or None
     shrinkage : (float, float)
-        With shrinkage, correlations, bits and loadings are those of the shrunk covariance.
+        With shrinkage, correlations and bits are those of the shrunk covariance.
     lag : int or None
     reversible : bool
 
@@ -251,5 +251,9 @@ class Pairs(Decomposition):
 
         write(path, self._KIND, vars(self))
 
+    def __getstate__(self) -> Fields:
+        return vars(self) | {"version": FORMAT_VERSION}
+
     def __setstate__(self, saved: Fields) -> None:
-        super().__init__(checked(saved, Pairs))
+        fields = checked({name: v for name, v in saved.items() if name != "version"}, Pairs)
+        super().__init__(migrated(fields) if saved.get("version", 1) == 1 else fields)

@@ -26,6 +26,7 @@ from .._data.tables import as_table, as_trajectories, is_frame
 from .._fit.covariance import from_covariance
 from .._fit.lagged import fit_series
 from .._inference.shrinkage import shrinkage_for_series
+from .._model.decomposition import views
 from .._model.fields import named
 from .._model.pairs import Pairs
 
@@ -138,8 +139,9 @@ class ARProcess:
         if is_auto(shrinkage):
             z = as_trajectories(z, "z")
             shrinkage = shrinkage_for_series(z, 1, None, None, missing, epsilon=epsilon)
-        pairs = fit_series(z, 1, None, missing, as_solver(None, epsilon, shrinkage, None))
-        matrices, mean = core.fitted_process(pairs)
+        solver = as_solver(None, epsilon, shrinkage, None, regression=True)
+        pairs = fit_series(z, 1, None, missing, solver)
+        matrices, mean = core.fitted_process(pairs, views(pairs)[1].mixing())
         state = dict(zip(("transition", "noise", "covariance"), matrices, strict=True))
         process = cls.__new__(cls)
         process.__setstate__(state | {"mean": mean, "names": pairs.x_names})

@@ -114,7 +114,7 @@ fn unprepared() -> PyErr {
     PyTypeError::new_err("an array reached the core unprepared; call it through ppa_rs")
 }
 
-/// A plain float64 array, as `_input.as_floats` makes it.
+/// A plain float64 array, as `as_floats` makes it in Python.
 pub fn floats<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> PyResult<ArrayView<'a, f64, D>> {
     match D::NDIM.and_then(|dimensions| element_type(object, dimensions)) {
         // SAFETY: the type and the dimensions were just checked.
@@ -123,15 +123,15 @@ pub fn floats<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> PyResult<ArrayV
     }
 }
 
-/// One argument's rows, as `_input.as_table` makes them: a plain array or an `_input.Columns`.
-pub struct Input<'py> {
+/// One argument's rows, as `as_table` makes them in Python: a plain array or a `Columns`.
+pub struct GivenTable<'py> {
     panels: Vec<Bound<'py, PyAny>>,
     /// Each panel's machine epsilon; empty where its type tells.
     precisions: Vec<f64>,
     names: Option<Vec<String>>,
 }
 
-impl<'py> FromPyObject<'_, 'py> for Input<'py> {
+impl<'py> FromPyObject<'_, 'py> for GivenTable<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
@@ -154,7 +154,7 @@ impl<'py> FromPyObject<'_, 'py> for Input<'py> {
     }
 }
 
-impl Input<'_> {
+impl GivenTable<'_> {
     /// `label` is the argument's name in error messages.
     pub fn table(&self, label: impl Into<Cow<'static, str>>) -> PyResult<Table<'_>> {
         let mut panels = Vec::with_capacity(self.panels.len());
@@ -176,15 +176,9 @@ pub fn frozen<D: Dimension>(py: Python<'_>, array: Array<f64, D>) -> Bound<'_, P
     array
 }
 
-/// An uninitialised float64 array from NumPy's allocator, which raises `MemoryError` where Rust's
-/// would abort, and asks for huge pages, which makes large results several times quicker to fill.
-pub fn allocate<'py, D: Dimension>(
-    py: Python<'py>,
-    shape: D,
-) -> PyResult<Bound<'py, PyArray<f64, D>>> {
-    static EMPTY: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
+/// Zeros for a result that NumPy will take over, or a `MemoryError` where Rust would abort.
+pub fn allocate<D: Dimension>(shape: D, purpose: &str) -> PyResult<Array<f64, D>> {
     let count = shape.slice().iter().map(|&length| length as f64).product();
-    ppa_core::memory::check_room(count, "the result").map_err(to_python)?;
-    let shape = PyTuple::new(py, shape.slice())?;
-    Ok(EMPTY.import(py, "numpy", "empty")?.call1((shape,))?.cast_into()?)
+    ppa_core::runtime::memory::check_room(count, purpose).map_err(to_python)?;
+    Ok(Array::zeros(shape))
 }

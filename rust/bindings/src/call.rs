@@ -29,13 +29,13 @@ pub fn stop_with(exception: PyErr) -> Error {
 
 pub fn to_python(error: Error) -> PyErr {
     match error {
-        Error::Invalid(message) => PyValueError::new_err(message),
         Error::Members { indices, cause } => Python::attach(|py| {
-            let error = PyValueError::new_err(cause);
+            let error = PyValueError::new_err(cause.to_string());
             error.value(py).setattr("indices", indices).err().unwrap_or(error)
         }),
         Error::OutOfMemory(message) => PyMemoryError::new_err(message),
         Error::Interrupted => RAISED.take().unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
+        refusal => PyValueError::new_err(refusal.to_string()),
     }
 }
 
@@ -47,7 +47,7 @@ pub fn run<T: Send>(
 ) -> PyResult<T> {
     if numbers >= TINY {
         // While the GIL still keeps other threads from changing it.
-        ppa_core::threads::read_environment();
+        ppa_core::runtime::threads::read_environment();
     }
     let guarded = || catch_unwind(AssertUnwindSafe(work));
     match if numbers < TINY { guarded() } else { py.detach(guarded) } {

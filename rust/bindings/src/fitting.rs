@@ -1,16 +1,17 @@
 //! Fits from rows and from covariances. With `bits_only`, each returns a float and not fields.
 
-use ppa_core::moments::Source;
-use ppa_core::pairs::{self, Bits, Covariance, Cut, Options, Pairs};
+use ppa_core::solve::{self, Bits, Pairs};
+use ppa_core::whiten::{Covariance, Cut, Input, Options, ViewOptions};
 use pyo3::prelude::*;
 use pyo3::types::PyInt;
 
-use crate::arrays::{Input, floats, frozen};
-use crate::call::run;
+use crate::arrays::{floats, frozen};
+use crate::call::{run, to_python};
+use crate::moments::moments_to_python;
 use crate::results::IntoResult;
-use crate::rows::{lagged, side_by_side, with_options};
+use crate::rows::GivenRows;
 
-/// The solver's options, as `_options.solver_options` makes them.
+/// The solver's options, as `solver_options` makes them in Python.
 pub struct Solver(pub Options);
 
 impl<'py> FromPyObject<'_, 'py> for Solver {
@@ -20,61 +21,91 @@ impl<'py> FromPyObject<'_, 'py> for Solver {
         if object.is_none() {
             return Ok(Self(Options::default()));
         }
-        type Given<'py> = Option<Bound<'py, PyAny>>;
-        let cut = |given: Given<'py>| match given {
-            Some(count) if count.is_instance_of::<PyInt>() => {
-                count.extract().map(Cut::Count).map(Some)
-            }
-            Some(share) => share.extract().map(Cut::Share).map(Some),
-            None => Ok(None),
+        let (k, epsilon, shrinkage, cuts, reversible, regression, relative_weights): (
+            _,
+            _,
+            Vec<f64>,
+            Vec<Option<Bound<PyAny>>>,
+            _,
+            _,
+            _,
+        ) = object.extract()?;
+        let view = |(shrinkage, cut): (f64, Option<Bound<PyAny>>)| {
+            let pca = cut.map(|cut| match cut.is_instance_of::<PyInt>() {
+                true => cut.extract().map(Cut::Count),
+                false => cut.extract().map(Cut::Share),
+            });
+            Ok(ViewOptions { shrinkage, pca: pca.transpose()? })
         };
-        let (k, epsilon, (x_shrinkage, y_shrinkage), (x_cut, y_cut), reversible) =
-            object.extract()?;
-        let (shrinkage, pca) = ([x_shrinkage, y_shrinkage], [cut(x_cut)?, cut(y_cut)?]);
-        Ok(Self(Options { k, epsilon, shrinkage, pca, reversible }))
+        let views = shrinkage.into_iter().zip(cuts).map(view).collect::<PyResult<_>>()?;
+        Ok(Self(Options {
+            k,
+            epsilon,
+            views,
+            reversible,
+            regression,
+            relative_weights,
+            route: None,
+        }))
     }
 }
 
-/// Fits rows that come to about `numbers` numbers.
-pub fn fit_source<'py>(
+/// Solves what `input` makes, which comes to about `numbers` numbers.
+pub fn solve_input<'py, 'a>(
     py: Python<'py>,
-    source: &(impl Source + Sync),
+    input: impl FnOnce() -> Input<'a> + Send,
     numbers: usize,
-    Solver(options): Solver,
+    options: &Options,
     bits_only: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     if bits_only {
-        run(py, numbers, || pairs::fit::<Bits>(source, &options))?.into_result(py, &options)
+        run(py, numbers, || solve::solve::<Bits>(&mut input(), options))?.into_result(py, options)
     } else {
-        run(py, numbers, || pairs::fit::<Pairs>(source, &options))?.into_result(py, &options)
+        run(py, numbers, || solve::solve::<Pairs>(&mut input(), options))?.into_result(py, options)
     }
 }
 
 #[pyfunction]
 fn fit<'py>(
     py: Python<'py>,
-    tables: Vec<Input<'py>>,
-    weights: Option<Bound<'py, PyAny>>,
-    drop_missing: bool,
+    rows: GivenRows<'py>,
     solver: Solver,
     bits_only: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let rows = side_by_side(&tables, ["x", "y", "confounds"])?;
-    let rows = with_options(rows, weights.as_ref(), drop_missing)?;
-    fit_source(py, &rows, rows.len().saturating_mul(rows.width()), solver, bits_only)
+    let rows = rows.rows()?;
+    solve_input(
+        py,
+        || Input::from_source(&rows),
+        rows.len().saturating_mul(rows.width()),
+        &solver.0,
+        bits_only,
+    )
 }
 
+/// Also gives the moments and each column's machine epsilon, so that a stream can go on from them;
+/// or `None` if the rows were wide or had to be rescaled.
 #[pyfunction]
-fn fit_lagged<'py>(
+fn fit_keeping_moments<'py>(
     py: Python<'py>,
-    trajectories: Vec<Input<'py>>,
-    lag: usize,
-    weights: Option<Bound<'py, PyAny>>,
-    drop_missing: bool,
+    rows: GivenRows<'py>,
     solver: Solver,
-) -> PyResult<Bound<'py, PyAny>> {
-    let rows = with_options(lagged(&trajectories, lag)?, weights.as_ref(), drop_missing)?;
-    fit_source(py, &rows, rows.len().saturating_mul(rows.width()), solver, false)
+) -> PyResult<(Bound<'py, PyAny>, Option<Bound<'py, PyAny>>)> {
+    let (rows, Solver(options)) = (rows.rows()?, solver);
+    let (pairs, kept) = run(py, rows.len().saturating_mul(rows.width()), || {
+        let mut input = Input::from_source(&rows);
+        let pairs: Pairs = solve::solve(&mut input, &options)?;
+        Ok((
+            pairs,
+            input.known_moments().map(|(moments, precision)| (moments.clone(), precision.to_vec())),
+        ))
+    })?;
+    let kept = kept.map(|(moments, precision)| {
+        pyo3::IntoPyObjectExt::into_bound_py_any(
+            (moments_to_python(py, &moments)?, frozen(py, ndarray::Array1::from(precision))),
+            py,
+        )
+    });
+    Ok((pairs.into_result(py, &options)?, kept.transpose()?))
 }
 
 #[pyfunction]
@@ -87,17 +118,11 @@ fn from_covariance<'py>(
     solver: Solver,
     bits_only: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (py, Solver(options)) = (matrix.py(), solver);
     let mean = mean.as_ref().map(floats).transpose()?;
-    let given = Covariance { matrix: floats(&matrix)?, split, mean, n_samples, precision };
-    let numbers = given.matrix.len();
-    if bits_only {
-        run(py, numbers, || pairs::from_covariance::<Bits>(&given, &options))?
-            .into_result(py, &options)
-    } else {
-        run(py, numbers, || pairs::from_covariance::<Pairs>(&given, &options))?
-            .into_result(py, &options)
-    }
+    let given = Covariance { matrix: floats(&matrix)?, mean, n_samples, precision };
+    let layout = given.split_at(split).map_err(to_python)?;
+    let input = || Input::from_covariance(given, &layout);
+    solve_input(matrix.py(), input, given.matrix.len(), &solver.0, bits_only)
 }
 
 #[pyfunction]
@@ -105,21 +130,20 @@ fn principal_components<'py>(
     matrix: Bound<'py, PyAny>,
     precision: f64,
 ) -> PyResult<[Bound<'py, PyAny>; 3]> {
-    let (py, given) =
-        (matrix.py(), Covariance { precision, ..Covariance::new(floats(&matrix)?, 0) });
-    let found = run(py, given.matrix.len(), || pairs::principal_components(&given))?;
+    let (py, given) = (matrix.py(), Covariance { precision, ..Covariance::new(floats(&matrix)?) });
+    let found = run(py, given.matrix.len(), || solve::principal_components(&given))?;
     let (variances, entropy) = (frozen(py, found.variances), frozen(py, found.entropy));
     Ok([variances.into_any(), frozen(py, found.map).into_any(), entropy.into_any()])
 }
 
 #[pyfunction]
 fn bias_in_bits(n: f64, x_rank: usize, y_rank: usize) -> Option<f64> {
-    pairs::bias_in_bits(n, x_rank, y_rank)
+    solve::bias_in_bits(n, x_rank, y_rank)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fit, module)?)?;
-    module.add_function(wrap_pyfunction!(fit_lagged, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_keeping_moments, module)?)?;
     module.add_function(wrap_pyfunction!(from_covariance, module)?)?;
     module.add_function(wrap_pyfunction!(principal_components, module)?)?;
     module.add_function(wrap_pyfunction!(bias_in_bits, module)?)

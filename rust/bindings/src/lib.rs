@@ -4,11 +4,11 @@
 mod allocator;
 mod arrays;
 mod call;
-mod estimator;
 mod fitting;
+mod inference;
+mod moments;
 mod process;
 mod remote;
-mod resample;
 mod results;
 mod rows;
 mod runtime;
@@ -19,10 +19,10 @@ use pyo3::prelude::*;
 
 #[pymodule]
 fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    ppa_core::threads::set_interrupt_check(call::signal_raised);
-    estimator::register(module)?;
+    ppa_core::runtime::threads::set_interrupt_check(call::signal_raised);
+    results::register(module)?;
     fitting::register(module)?;
-    resample::register(module)?;
+    inference::register(module)?;
     remote::register(module)?;
     process::register(module)?;
     rows::register(module)?;

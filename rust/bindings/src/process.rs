@@ -3,8 +3,11 @@
 use ndarray::{Ix2, Ix3};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyArray3};
-use ppa_core::pairs::Covariance;
 use ppa_core::process::{self, Names};
+use ppa_core::solve;
+use ppa_core::solve::fields::FIELDS;
+use ppa_core::solve::fields::Quantity::{Correlations, Information, Map, Mean, Std};
+use ppa_core::whiten::Covariance;
 use pyo3::prelude::*;
 
 use crate::arrays::{allocate, floats};
@@ -40,26 +43,20 @@ fn lyapunov<'py>(
 #[pyfunction]
 fn fitted_process<'py>(
     pairs: Bound<'py, PyAny>,
+    y_mixing: Bound<'py, PyAny>,
 ) -> PyResult<([Matrix<'py>; 3], Bound<'py, PyArray1<f64>>)> {
-    let fields = [
-        "correlations",
-        "information",
-        "x_map",
-        "y_loadings",
-        "x_mean",
-        "y_mean",
-        "x_spread",
-        "y_spread",
-    ];
+    let wanted = [Correlations, Information, Map(0), Mean(0), Mean(1), Std(0), Std(1)];
+    let named =
+        wanted.iter().flat_map(|&quantity| FIELDS.iter().find(|field| field.quantity == quantity));
     let (py, held) =
-        (pairs.py(), fields.iter().map(|&name| pairs.getattr(name)).collect::<PyResult<Vec<_>>>()?);
+        (pairs.py(), named.map(|field| pairs.getattr(field.name)).collect::<PyResult<Vec<_>>>()?);
     let step = process::OneStep {
         correlations: floats(&held[0])?,
         information: floats(&held[1])?,
         x_map: floats(&held[2])?,
-        y_loadings: floats(&held[3])?,
-        means: [floats(&held[4])?, floats(&held[5])?],
-        spreads: [floats(&held[6])?, floats(&held[7])?],
+        y_mixing: floats(&y_mixing)?,
+        means: [floats(&held[3])?, floats(&held[4])?],
+        stds: [floats(&held[5])?, floats(&held[6])?],
     };
     let (matrices, mean) = run(py, numbers_in(step.x_map), || step.process())?;
     Ok((matrices.map(|matrix| matrix.into_pyarray(py)), mean.into_pyarray(py)))
@@ -95,8 +92,8 @@ fn retained_information(
     y_map: Bound<'_, PyAny>,
 ) -> PyResult<f64> {
     let maps = [floats(&x_map)?, floats(&y_map)?];
-    let given = Covariance { precision, ..Covariance::new(floats(&matrix)?, maps[0].ncols()) };
-    run(matrix.py(), given.matrix.len(), || process::retained_information(&given, maps))
+    let given = Covariance { precision, ..Covariance::new(floats(&matrix)?) };
+    run(matrix.py(), given.matrix.len(), || solve::retained_information(&given, maps))
 }
 
 #[pyfunction]
@@ -107,8 +104,8 @@ fn retained_frontiers<'py>(
 ) -> PyResult<Vec<Bound<'py, PyArray1<f64>>>> {
     let (py, matrix) = (matrix.py(), floats::<Ix2>(&matrix)?);
     let maps = maps.iter().map(floats).collect::<PyResult<Vec<_>>>()?;
-    let given = Covariance { precision, ..Covariance::new(matrix, matrix.nrows() / 2) };
-    let curves = run(py, matrix.len(), || process::retained_frontiers(&given, &maps))?;
+    let given = Covariance { precision, ..Covariance::new(matrix) };
+    let curves = run(py, matrix.len(), || solve::retained_frontiers(&given, &maps))?;
     Ok(curves.into_iter().map(|bits| bits.into_pyarray(py)).collect())
 }
 
@@ -138,14 +135,11 @@ impl Simulator {
         start: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyArray3<f64>>> {
         let (states, start) = (self.0.states(), start.as_ref().map(floats).transpose()?);
-        let numbers = paths as f64 * steps as f64 * states as f64;
         let purpose = format!("simulating {paths} × {steps} steps of {states} states");
-        ppa_core::memory::check_room(numbers, &purpose).map_err(to_python)?;
-        let array = allocate(py, Ix3(paths, steps, states))?;
-        let mut borrowed = array.readwrite();
-        let out = borrowed.as_slice_mut()?;
+        let mut array = allocate(Ix3(paths, steps, states), &purpose)?;
+        let out = array.as_slice_mut().expect("fresh");
         run(py, out.len(), || self.0.fill(out, steps, seed, start))?;
-        Ok(array)
+        Ok(array.into_pyarray(py))
     }
 }
 

@@ -1,84 +1,44 @@
 //! Rows that are not in this process's memory. Python sums them where they lie (on a cluster,
 //! through the functions here) and the core's one `fit` decides what to ask for.
 
-use ndarray::{Array1, Ix1, Ix2};
+use ndarray::Array1;
 use numpy::ToPyArray;
-use ppa_core::moments::{Moments, Source, Transform};
-use ppa_core::rows::Rows;
-use ppa_core::{memory, threads};
-use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
+use ppa_core::moments::{Moments, Preconditioner, Source};
+use ppa_core::rows::{Layout, Rows};
+use ppa_core::runtime::{memory, threads};
+use ppa_core::whiten::Input;
 use pyo3::prelude::*;
 
-use crate::arrays::{Input, floats};
+use crate::arrays::GivenTable;
 use crate::call::{run, stop_with, to_python};
-use crate::fitting::{Solver, fit_source};
+use crate::fitting::{Solver, solve_input};
+use crate::moments::{
+    Object, moments_from_python, moments_to_python, preconditioner_from_python,
+    preconditioner_to_python, vector,
+};
 use crate::rows::with_options;
 
-type Object<'py> = Bound<'py, PyAny>;
-
-fn vector(array: &Object<'_>) -> PyResult<Array1<f64>> {
-    Ok(floats::<Ix1>(array)?.to_owned())
-}
-
-/// [`Moments`] travel as a tuple of their fields, `_remote.rows.Moments`.
-pub fn moments_to_python<'py>(py: Python<'py>, moments: &Moments) -> PyResult<Object<'py>> {
-    let Moments { rows, dropped, weight, squared_weight, origin, offset, products } = moments;
-    let [origin, offset, products] = [origin, offset, products].map(|v| v.to_pyarray(py));
-    (rows, dropped, weight, squared_weight, origin, offset, products).into_bound_py_any(py)
-}
-
-fn moments_from_python(fields: &Object<'_>, width: usize) -> PyResult<Moments> {
-    let (rows, dropped, weight, squared_weight, origin, offset, products) = fields.extract()?;
-    let entries = |array: Object<'_>, count: usize| match floats::<Ix1>(&array)? {
-        values if values.len() == count => Ok(values.to_vec()),
-        _ => Err(PyValueError::new_err("blocks differ in width; give each the same columns")),
-    };
-    let (origin, offset) = (entries(origin, width)?, entries(offset, width)?);
-    let products = entries(products, width * width)?;
-    Ok(Moments { rows, dropped, weight, squared_weight, origin, offset, products })
-}
-
-/// A [`Transform`] travels as `_remote.rows.Transform`.
-fn transform_to_python<'py>(py: Python<'py>, transform: &Transform) -> PyResult<Object<'py>> {
-    let Transform { swap_sides, scale, whitening } = transform;
-    let scale = scale.as_ref().map(|scale| scale.to_pyarray(py));
-    let whitening =
-        whitening.as_ref().map(|(centre, lower)| (centre.to_pyarray(py), lower.to_pyarray(py)));
-    (swap_sides, scale, whitening).into_bound_py_any(py)
-}
-
-fn transform_from_python<'py>(fields: &Object<'py>) -> PyResult<Transform> {
-    type Whitening<'py> = Option<(Object<'py>, Object<'py>)>;
-    let (swap_sides, scale, whitening): (bool, Option<Object>, Whitening) = fields.extract()?;
-    let whitening = match whitening {
-        Some((centre, lower)) => Some((vector(&centre)?, floats::<Ix2>(&lower)?.to_owned())),
-        None => None,
-    };
-    Ok(Transform { swap_sides, scale: scale.as_ref().map(vector).transpose()?, whitening })
-}
-
-/// A `_remote.rows.RemoteRows`.
+/// A Python `RemoteRows`.
 struct RemoteRows {
     rows: Py<PyAny>,
-    widths: Vec<usize>,
-    precision: Array1<f64>,
+    layout: Layout,
 }
 
 impl Source for RemoteRows {
-    fn widths(&self) -> &[usize] {
-        &self.widths
+    fn layout(&self) -> &Layout {
+        &self.layout
     }
 
-    fn precision(&self) -> Array1<f64> {
-        self.precision.clone()
+    fn precision(&self) -> ppa_core::Result<Vec<f64>> {
+        let precision = Python::attach(|py| vector(&self.rows.bind(py).getattr("precision")?));
+        Ok(precision.map_err(stop_with)?.to_vec())
     }
 
-    fn moments(&self, transform: &Transform) -> ppa_core::Result<Moments> {
+    fn moments(&self, preconditioner: &Preconditioner) -> ppa_core::Result<Moments> {
         Python::attach(|py| {
-            let arguments = (transform_to_python(py, transform)?,);
+            let arguments = (preconditioner_to_python(py, preconditioner)?,);
             let fields = self.rows.bind(py).call_method1("moments", arguments)?;
-            moments_from_python(&fields, self.precision.len())
+            moments_from_python(&fields, self.layout.width())
         })
         .map_err(stop_with)
     }
@@ -90,15 +50,22 @@ impl Source for RemoteRows {
 }
 
 #[pyfunction]
-fn fit_remote<'py>(rows: Object<'py>, solver: Solver, bits_only: bool) -> PyResult<Object<'py>> {
-    let widths = rows.getattr("widths")?.extract()?;
-    let precision = vector(&rows.getattr("precision")?)?;
-    let source = RemoteRows { rows: rows.clone().unbind(), widths, precision };
-    fit_source(rows.py(), &source, usize::MAX, solver, bits_only)
+fn fit_remote<'py>(
+    rows: Object<'py>,
+    view_widths: Vec<usize>,
+    confound_width: Option<usize>,
+    solver: Solver,
+    bits_only: bool,
+) -> PyResult<Object<'py>> {
+    let source = RemoteRows {
+        rows: rows.clone().unbind(),
+        layout: Layout::new(view_widths, confound_width),
+    };
+    solve_input(rows.py(), || Input::from_source(&source), usize::MAX, &solver.0, bits_only)
 }
 
 /// One argument's share of a block: its rows, its name, and where they start in the whole.
-type Part<'py> = (Input<'py>, String, usize);
+type Part<'py> = (GivenTable<'py>, String, usize);
 
 fn block<'a>(
     parts: &'a [Part<'_>],
@@ -118,11 +85,11 @@ fn block_moments<'py>(
     parts: Vec<Part<'py>>,
     weights: Option<Object<'py>>,
     drop_missing: bool,
-    transform: Object<'py>,
+    preconditioner: Object<'py>,
 ) -> PyResult<Object<'py>> {
-    let (py, transform) = (transform.py(), transform_from_python(&transform)?);
+    let (py, preconditioner) = (preconditioner.py(), preconditioner_from_python(&preconditioner)?);
     let rows = block(&parts, weights.as_ref(), drop_missing)?;
-    let moments = run(py, usize::MAX, || threads::alone(|| rows.moments(&transform)))?;
+    let moments = run(py, usize::MAX, || threads::alone(|| rows.moments(&preconditioner)))?;
     moments_to_python(py, &moments)
 }
 

@@ -1,6 +1,7 @@
 //! The thread count, the memory limit, and what this build is.
 
-use ppa_core::{memory, simd, threads};
+use ppa_core::kernels;
+use ppa_core::runtime::{memory, threads};
 use pyo3::prelude::*;
 
 #[pyfunction]
@@ -17,7 +18,7 @@ fn set_memory_limit(bytes: u64) {
 #[pyfunction]
 fn build_info() -> (&'static str, &'static str, usize) {
     threads::read_environment();
-    (env!("CARGO_PKG_VERSION"), simd::level_name(), threads::thread_count())
+    (env!("CARGO_PKG_VERSION"), kernels::level_name(), threads::thread_count())
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -9,15 +9,16 @@ use ndarray::{ArrayView1, Ix1, Ix3};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyArray3};
 use ppa_core::moments::Moments;
-use ppa_core::pairs::{Bits, Options, Pairs};
 use ppa_core::rows::{Table, Values};
-use ppa_core::stream::{self, Checkpoint, Held, Memory, Reading, Rolling, Settings};
-use ppa_core::threads::lock;
+use ppa_core::runtime::threads::lock;
+use ppa_core::solve::{Bits, Pairs};
+use ppa_core::stream::{self, Checkpoint, Held, Memory, Rolling, Settings, Snapshot};
+use ppa_core::whiten::Options;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Input, allocate, floats, read_row_or_rows};
+use crate::arrays::{GivenTable, allocate, floats, read_row_or_rows};
 use crate::call::{run, to_python};
 use crate::fitting::Solver;
 use crate::results::IntoResult;
@@ -64,11 +65,11 @@ impl Stream {
     fn read<T: Send>(
         &self,
         py: Python<'_>,
-        ask: impl FnOnce(Reading) -> ppa_core::Result<T> + Send,
+        ask: impl FnOnce(Snapshot) -> ppa_core::Result<T> + Send,
     ) -> PyResult<T> {
         run(py, self.numbers(), || {
-            let reading = lock(&self.state).read()?;
-            ask(reading)
+            let snapshot = lock(&self.state).read()?;
+            ask(snapshot)
         })
     }
 }
@@ -125,7 +126,7 @@ impl Stream {
     fn update(
         &self,
         py: Python<'_>,
-        tables: Vec<Input<'_>>,
+        tables: Vec<GivenTable<'_>>,
         weights: Option<Bound<'_, PyAny>>,
     ) -> PyResult<()> {
         let tables = tables.iter().zip(self.labels()).map(|(input, &label)| input.table(label));
@@ -143,27 +144,27 @@ impl Stream {
     }
 
     fn n_samples(&self, py: Python<'_>) -> PyResult<f64> {
-        self.read(py, |reading| Ok(reading.n_samples()))
+        self.read(py, |snapshot| Ok(snapshot.n_samples()))
     }
 
     fn ready(&self, py: Python<'_>) -> PyResult<bool> {
-        self.read(py, |reading| Ok(reading.is_ready()))
+        self.read(py, |snapshot| Ok(snapshot.is_ready()))
     }
 
     fn mean<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        Ok(self.read(py, |reading| reading.mean())?.into_pyarray(py))
+        Ok(self.read(py, |snapshot| snapshot.mean())?.into_pyarray(py))
     }
 
     fn matrix<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        Ok(self.read(py, |reading| reading.matrix())?.into_pyarray(py))
+        Ok(self.read(py, |snapshot| snapshot.matrix())?.into_pyarray(py))
     }
 
     fn bits(&self, py: Python<'_>) -> PyResult<f64> {
-        self.read(py, |reading| reading.solve(&Options::default())).map(|Bits(bits)| bits)
+        self.read(py, |snapshot| snapshot.solve(&Options::default())).map(|Bits(bits)| bits)
     }
 
     fn pairs<'py>(&self, py: Python<'py>, solver: Solver) -> PyResult<Bound<'py, PyAny>> {
-        self.read(py, |reading| reading.solve::<Pairs>(&solver.0))?.into_result(py, &solver.0)
+        self.read(py, |snapshot| snapshot.solve::<Pairs>(&solver.0))?.into_result(py, &solver.0)
     }
 
     fn checkpoint<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -200,7 +201,8 @@ fn read_checkpoint(fields: &Bound<'_, PyDict>) -> PyResult<Checkpoint> {
     let numbers = |name: &str| {
         let array = get(name)?;
         let array = floats::<Ix1>(&array)?;
-        ppa_core::memory::check_room(array.len() as f64, "the checkpoint").map_err(to_python)?;
+        ppa_core::runtime::memory::check_room(array.len() as f64, "the checkpoint")
+            .map_err(to_python)?;
         PyResult::Ok(array.to_vec())
     };
     let (blocks, leaving) = get("blocks")?.extract()?;
@@ -225,7 +227,7 @@ fn read_checkpoint(fields: &Bound<'_, PyDict>) -> PyResult<Checkpoint> {
 }
 
 fn rolling<'a>(
-    tables: &'a [Input<'_>],
+    tables: &'a [GivenTable<'_>],
     drop_missing: bool,
     (window, step): (usize, usize),
 ) -> PyResult<(Rolling<'a>, usize, usize)> {
@@ -238,33 +240,31 @@ fn rolling<'a>(
 #[pyfunction]
 fn rolling_information<'py>(
     py: Python<'py>,
-    tables: [Input<'py>; 2],
+    tables: [GivenTable<'py>; 2],
     drop_missing: bool,
     spacing: (usize, usize),
     shrinkage: [f64; 2],
     unbiased: bool,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let (rolling, _, numbers) = rolling(&tables, drop_missing, spacing)?;
-    let result = allocate(py, Ix1(rolling.count()))?;
-    let mut bits = result.readwrite();
-    let bits = bits.as_slice_mut()?;
-    run(py, numbers, || rolling.information(shrinkage, unbiased, bits))?;
-    Ok(result.clone())
+    let mut bits = allocate(Ix1(rolling.count()), "the result")?;
+    run(py, numbers, || {
+        rolling.information(&shrinkage, unbiased, bits.as_slice_mut().expect("fresh"))
+    })?;
+    Ok(bits.into_pyarray(py))
 }
 
 #[pyfunction]
 fn rolling_covariance<'py>(
     py: Python<'py>,
-    tables: [Input<'py>; 2],
+    tables: [GivenTable<'py>; 2],
     drop_missing: bool,
     spacing: (usize, usize),
 ) -> PyResult<Bound<'py, PyArray3<f64>>> {
     let (rolling, width, numbers) = rolling(&tables, drop_missing, spacing)?;
-    let result = allocate(py, Ix3(rolling.count(), width, width))?;
-    let mut entries = result.readwrite();
-    let entries = entries.as_slice_mut()?;
-    run(py, numbers, || rolling.covariances(entries))?;
-    Ok(result.clone())
+    let mut matrices = allocate(Ix3(rolling.count(), width, width), "the result")?;
+    run(py, numbers, || rolling.covariances(matrices.as_slice_mut().expect("fresh")))?;
+    Ok(matrices.into_pyarray(py))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

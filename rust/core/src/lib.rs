@@ -1,19 +1,25 @@
 //! Principal Pair Analysis: the few numbers from each of two vectors that keep the most mutual
 //! information. Also known as canonical correlation analysis, and as VAMP or TICA when lagged.
 //!
-//! Data flows one way: rows → moments → pairs → whatever is asked of the pairs.
+//! Data flows one way: rows → moments → whitened views → a solver → a model. Each module uses only
+//! those in the paragraphs above its own, which `make lint` checks.
 
-pub mod error;
+pub mod runtime;
+
+pub mod kernels;
+
 pub mod linalg;
-pub mod memory;
-pub mod moments;
-pub mod pairs;
-pub mod process;
-pub mod resample;
-pub mod rows;
-pub mod simd;
-pub mod stack;
-pub mod stream;
-pub mod threads;
 
-pub use error::{Error, Result};
+pub mod rows;
+
+pub mod moments;
+
+pub mod whiten;
+
+pub mod solve;
+
+pub mod inference;
+pub mod process;
+pub mod stream;
+
+pub use runtime::error::{Error, Result};

@@ -20,7 +20,7 @@ from ..arrays import Columns, Data, Floats, Moments, Names, Table, as_vector, na
 from ..foreign import is_dask
 from ..labels import check_indexes
 from ..tables import as_table, with_dropped_rows
-from .remote import Argument, RemoteRows, Run, Transform
+from .remote import Argument, Preconditioner, RemoteRows, Run
 
 dask = require("dask", "dask", "a Dask collection")
 Delayed = require("dask.delayed", "dask", "a Dask collection").Delayed
@@ -106,9 +106,9 @@ class DaskRows(RemoteRows):
         length = None if blocks.lengths is None else sum(blocks.lengths)
         return Argument(label, blocks, length, precision_of(sample), names_of(sample))
 
-    def moments(self, transform: Transform) -> Moments:
+    def moments(self, preconditioner: Preconditioner) -> Moments:
         merge = functools.partial(_merged, width=sum(self.widths))
-        moments: Moments = _aligned(self._reduce(_block_moments, merge, transform))
+        moments: Moments = _aligned(self._reduce(_block_moments, merge, preconditioner))
         return moments
 
     def magnitudes(self) -> Floats:
@@ -301,8 +301,10 @@ def _table(pieces: list[Any], rows: slice, share: Share) -> Table:
     return Columns(panels, tuple(float(precision_of(table).max(initial=0)) for table in tables))
 
 
-def _block_moments(reader: _SegmentReader, drop: bool, pieces: Any, transform: Transform) -> Any:
-    return reader.apply(core.block_moments, pieces, drop, _aligned(transform))
+def _block_moments(
+    reader: _SegmentReader, drop: bool, pieces: Any, preconditioner: Preconditioner
+) -> Any:
+    return reader.apply(core.block_moments, pieces, drop, _aligned(preconditioner))
 
 
 def _block_magnitudes(reader: _SegmentReader, drop: bool, pieces: Any) -> Any:

@@ -17,7 +17,7 @@ from ..._base.extras import packages_of, require
 from ..arrays import EPSILON, Data, Floats, Moments, Names, names_of, precision_of
 from ..foreign import is_on_device, to_numpy
 from ..tables import as_table
-from .remote import Argument, RemoteRows, Run, Transform
+from .remote import Argument, Preconditioner, RemoteRows, Run
 
 compat = require("array_api_compat", "arrays", "an array on a device")
 
@@ -144,20 +144,20 @@ class DeviceRows(RemoteRows):
         weights = None if run.weights is None else parts.pop()[0][0]
         core.block_magnitudes(parts, weights, self.drop_missing)
 
-    def moments(self, transform: Transform) -> Moments:
+    def moments(self, preconditioner: Preconditioner) -> Moments:
         with self._in_float64(), np.errstate(all="ignore"):
-            moments = self._sum_about(None, transform)
+            moments = self._sum_about(None, preconditioner)
             # The shift is a guess at the mean, made before the rows are read and judged after.
             for _ in range(3):
                 *_, origin, offset, products = moments
                 far = offset**2 > _FARTHEST_SQUARED_OFFSET * products[:: len(origin) + 1]
                 if not np.any(far & (origin + offset != origin)):
                     break
-                moments = self._sum_about(self._send(origin + offset), transform)
+                moments = self._sum_about(self._send(origin + offset), preconditioner)
         return moments
 
-    def _sum_about(self, shift: Any | None, transform: Transform) -> Moments:
-        xp, width, change = self.xp, sum(self.widths), _DeviceTransform(self, transform)
+    def _sum_about(self, shift: Any | None, preconditioner: Preconditioner) -> Moments:
+        xp, width, change = self.xp, sum(self.widths), _DeviceTransform(self, preconditioner)
         rows = dropped = 0
         weight = squared_weight = 0.0
         total: Any = None
@@ -248,10 +248,10 @@ class DeviceRows(RemoteRows):
 
 
 class _DeviceTransform:
-    """A `Transform` with its arrays on the device."""
+    """A `Preconditioner` with its arrays on the device."""
 
-    def __init__(self, rows: DeviceRows, transform: Transform) -> None:
-        self.xp, (self.swap_sides, scale, whitening) = rows.xp, transform
+    def __init__(self, rows: DeviceRows, preconditioner: Preconditioner) -> None:
+        self.xp, (self.swap_sides, scale, whitening) = rows.xp, preconditioner
         self.scale = None if scale is None else rows._send(scale)
         self.whitening = None
         if whitening is not None:

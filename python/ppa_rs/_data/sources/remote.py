@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Data, Floats, Moments, Names
 
-Transform: TypeAlias = tuple[bool, Floats | None, tuple[Floats, Floats] | None]
+Preconditioner: TypeAlias = tuple[bool, Floats | None, tuple[Floats, Floats] | None]
 """Whether to swap the sides, a scale, and a whitening's centre and lower factor, as in the core."""
 
 
@@ -66,7 +66,7 @@ class RemoteRows(ABC):
         """Any argument, local ones included, as `as_table` would read it."""
 
     @abstractmethod
-    def moments(self, transform: Transform) -> Moments:
+    def moments(self, preconditioner: Preconditioner) -> Moments:
         """The moments of the transformed rows. A NaN need only make them not finite."""
 
     @abstractmethod

@@ -5,24 +5,24 @@
 mod eigen;
 mod nonsymmetric;
 mod product;
-mod scratch;
 mod svd;
 mod transpose;
 mod triangular;
 
 pub use eigen::{Eigen, leading_eigen, symmetric_eigen};
 use faer::{MatMut, MatRef};
-use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2};
+use ndarray::{Array1, ArrayRef2, ArrayView2, ArrayViewMut2};
 pub use nonsymmetric::{
     Balanced, balance, exponential, schur_vectors, solve_square, spectral_radius,
 };
-pub use product::{Real, Shape, gram, multiply_into, product, shaped_product, symmetric_product};
-pub use scratch::{claim_scratch, scratch_bytes};
+pub use product::{
+    Real, Shape, gram, multiply_into, product, shaped_product, subtract_product, symmetric_product,
+};
 pub use svd::{Svd, select_rows, svd};
 pub use transpose::{mirror_lower, transposed};
 pub use triangular::{cholesky, cholesky_skipping, into_cholesky, invert_lower, solve_lower};
 
-use crate::simd::{vectorised, vectors};
+use crate::kernels::{vectorised, vectors};
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     vectorised(
@@ -37,6 +37,16 @@ pub fn squared_norm(matrix: &ArrayRef2<f64>) -> f64 {
         Some(entries) => dot(entries, entries),
         None => matrix.rows().into_iter().map(|row| row.dot(&row)).sum(),
     }
+}
+
+/// The dot product of each row of one matrix with the same row of another.
+pub fn row_products(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Array1<f64> {
+    a.outer_iter().zip(b.outer_iter()).map(|(a, b)| a.dot(&b)).collect()
+}
+
+/// `1 / value`, with 0 for 0: a constant column gets no weight.
+pub fn reciprocal(value: f64) -> f64 {
+    if value == 0.0 { 0.0 } else { 1.0 / value }
 }
 
 /// `a + b` rounded, and exactly what rounding lost (Knuth).
@@ -60,20 +70,12 @@ pub fn scatter(index: usize) -> f64 {
     (mixed ^ mixed >> 32) as i64 as f64 / i64::MAX as f64
 }
 
-/// A matrix made by `write`. Zeroing it first would pull it from the other cores' caches, only for
-/// them to take it back, and cost an eighth of a fit of 256 columns.
-///
-/// # Safety
-/// `write` must set every entry, and read none that it has not set.
-pub(crate) unsafe fn written<T>(
-    shape: (usize, usize),
-    write: impl FnOnce(ArrayViewMut2<T>),
-) -> Array2<T> {
-    let mut matrix = Array2::uninit(shape);
-    unsafe {
-        write(matrix.raw_view_mut().cast::<T>().deref_into_view_mut());
-        matrix.assume_init()
-    }
+/// How faer is run where it stands in for our own routines: on its own threads.
+fn faer_threads() -> faer::Par {
+    #[cfg(feature = "races")]
+    return faer::Par::rayon(crate::runtime::threads::thread_count());
+    #[cfg(not(feature = "races"))]
+    faer::Par::Seq
 }
 
 fn to_faer<T>(matrix: ArrayView2<'_, T>) -> MatRef<'_, T> {

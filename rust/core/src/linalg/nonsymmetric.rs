@@ -7,7 +7,8 @@ use nalgebra::{DMatrix, Schur};
 use ndarray::{Array1, Array2, ArrayRef2, Axis};
 
 use super::{product, to_faer, to_faer_mut, unit_scale};
-use crate::{Result, invalid, threads};
+use crate::runtime::threads;
+use crate::{Result, invalid};
 
 /// The same map in units that make each row about as large as its column.
 pub struct Balanced {

@@ -8,8 +8,9 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Par};
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{mirror_lower, to_faer, to_faer_mut, transposed, written};
-use crate::threads;
+use super::{faer_threads, mirror_lower, to_faer, to_faer_mut, transposed};
+use crate::runtime::shortcut::Shortcut;
+use crate::runtime::threads;
 
 /// A product of fewer operations is one tile.
 const TILED_FLOPS: f64 = 3e5;
@@ -63,6 +64,9 @@ pub fn multiply_into<T: Real>(
     if flops < TILED_FLOPS {
         return multiply_tile(out, factor, a, b);
     }
+    if !Shortcut::TiledProduct.is_on() {
+        return multiply_by_faer((out, out_shape), factor, (a, a_shape), (b, b_shape));
+    }
     if out.strides()[0] == 1 && out.strides()[1] > 1 && rows > 1 {
         let (a, b) = ((a.t(), a_shape.transposed()), (b.t(), b_shape.transposed()));
         return multiply_into((out.reversed_axes(), out_shape.transposed()), factor, b, a);
@@ -83,7 +87,22 @@ pub fn multiply_into<T: Real>(
         }
     }
     let size = |(tile, a, _): &(ArrayViewMut2<T>, ArrayView2<T>, _)| tile.len() * a.ncols();
-    threads::spread(tiles, flops, size, |(tile, a, b)| multiply_tile(tile, factor, a, b));
+    threads::distribute(tiles, flops, size, |(tile, a, b)| multiply_tile(tile, factor, a, b));
+}
+
+fn multiply_by_faer<T: Real>(
+    (out, out_shape): (ArrayViewMut2<T>, Shape),
+    factor: Option<T>,
+    (a, a_shape): (ArrayView2<T>, Shape),
+    (b, b_shape): (ArrayView2<T>, Shape),
+) {
+    use faer::linalg::matmul::triangular::{BlockStructure::*, matmul};
+    let [out_shape, a_shape, b_shape] = [out_shape, a_shape, b_shape]
+        .map(|shape| [Rectangular, TriangularUpper, TriangularLower][shape as usize]);
+    let accum = if factor.is_some() { Accum::Add } else { Accum::Replace };
+    let (out, a, b) = (to_faer_mut(out.reversed_axes()), to_faer(a.t()), to_faer(b.t()));
+    let factor = factor.unwrap_or(T::one());
+    matmul(out, out_shape, accum, b, b_shape, a, a_shape, factor, faer_threads());
 }
 
 /// faer copies its part of `b` for each tile, so tall strips are best unless `a` is a triangle,
@@ -121,14 +140,19 @@ fn multiply_tile<T: Real>(
 
 /// `a · b`, skipping the zeros of triangular operands.
 pub fn shaped_product<T: Real>(a: (ArrayView2<T>, Shape), b: (ArrayView2<T>, Shape)) -> Array2<T> {
-    // SAFETY: the product replaces every entry.
-    unsafe {
-        written((a.0.nrows(), b.0.ncols()), |out| multiply_into((out, Shape::Full), None, a, b))
-    }
+    let mut out = Array2::zeros((a.0.nrows(), b.0.ncols()));
+    multiply_into((out.view_mut(), Shape::Full), None, a, b);
+    out
 }
 
 pub fn product<T: Real>(a: &ArrayRef2<T>, b: &ArrayRef2<T>) -> Array2<T> {
     shaped_product((a.view(), Shape::Full), (b.view(), Shape::Full))
+}
+
+/// `out −= a · b`.
+pub fn subtract_product(out: &mut ArrayRef2<f64>, a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) {
+    let (a, b) = ((a.view(), Shape::Full), (b.view(), Shape::Full));
+    multiply_into((out.view_mut(), Shape::Full), Some(-1.0), a, b);
 }
 
 /// `a · b` where that is known to be symmetric, which the result is exactly.
@@ -136,12 +160,10 @@ pub fn symmetric_product<T: Real>(
     a: (ArrayView2<T>, Shape),
     b: (ArrayView2<T>, Shape),
 ) -> Array2<T> {
-    let write = |mut out: ArrayViewMut2<T>| {
-        multiply_into((out.view_mut(), Shape::Lower), None, a, b);
-        mirror_lower(&mut out);
-    };
-    // SAFETY: the product replaces the lower triangle, and its mirror image the rest.
-    unsafe { written((a.0.nrows(), a.0.nrows()), write) }
+    let mut out = Array2::zeros((a.0.nrows(), a.0.nrows()));
+    multiply_into((out.view_mut(), Shape::Lower), None, a, b);
+    mirror_lower(&mut out);
+    out
 }
 
 /// `a · aᵗ`: the dot products of the rows.

@@ -6,9 +6,10 @@
 use ndarray::{Array1, Array2, ArrayRef2, s};
 
 use super::{
-    Shape, gram, leading_eigen, multiply_into, product, scatter, squared_norm, symmetric_eigen,
+    gram, leading_eigen, product, scatter, squared_norm, subtract_product, symmetric_eigen, to_faer,
 };
-use crate::Result;
+use crate::runtime::shortcut::Shortcut;
+use crate::{Result, invalid};
 
 /// A round keeps singular values down to this share of its largest. Its vectors are then orthogonal
 /// to about machine epsilon over the square of it.
@@ -29,6 +30,14 @@ pub fn svd(matrix: &ArrayRef2<f64>, count: usize) -> Result<Svd> {
         return Ok(Svd { left: right, values, right: left });
     }
     let count = count.min(matrix.nrows());
+    if !Shortcut::LayeredSvd.is_on() {
+        let found = to_faer(matrix.view()).thin_svd().map_err(|error| invalid!("{error:?}"))?;
+        return Ok(Svd {
+            left: Array2::from_shape_fn((count, matrix.nrows()), |(i, j)| found.U()[(j, i)]),
+            values: found.S().column_vector().iter().take(count).copied().collect(),
+            right: Array2::from_shape_fn((count, matrix.ncols()), |(i, j)| found.V()[(j, i)]),
+        });
+    }
     let squares = gram(matrix);
     let mut eigen = leading_eigen(&squares, count)?;
     if layer_size(&eigen.values) < count && eigen.values.len() < squares.nrows() {
@@ -94,8 +103,7 @@ fn project_out_leading(rows: &mut Array2<f64>, leading: usize) {
     // Once leaves errors in proportion to what was removed, which may dwarf what remains.
     for _ in 0..2 {
         let overlap = product(&rest, &head.t());
-        let (overlap, head) = ((overlap.view(), Shape::Full), (head.view(), Shape::Full));
-        multiply_into((rest.view_mut(), Shape::Full), Some(-1.0), overlap, head);
+        subtract_product(&mut rest, &overlap, &head);
     }
 }
 

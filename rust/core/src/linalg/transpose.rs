@@ -1,10 +1,10 @@
 //! Moving entries across the diagonal, a band at a time so that both sides stay in cache.
 
-use ndarray::{Array2, ArrayRef2, ArrayViewMut2, Axis};
+use ndarray::{Array2, ArrayRef2, Axis};
 
-use super::{Real, written};
-use crate::simd::transpose_into;
-use crate::threads;
+use super::Real;
+use crate::kernels::transpose_into;
+use crate::runtime::threads;
 
 /// Rows of the result that are made together: a few cache lines of each row of the source.
 const BAND: usize = 32;
@@ -13,14 +13,11 @@ const FLOPS_PER_ENTRY: f64 = 10.0;
 
 /// The transpose, row-major.
 pub fn transposed<T: Real>(matrix: &ArrayRef2<T>) -> Array2<T> {
-    let write = |mut out: ArrayViewMut2<T>| {
-        let bands =
-            out.axis_chunks_iter_mut(Axis(0), BAND).zip(matrix.axis_chunks_iter(Axis(1), BAND));
-        let flops = FLOPS_PER_ENTRY * matrix.len() as f64;
-        threads::spread(bands, flops, |_| 1, |(out, band)| transpose_into(out, band));
-    };
-    // SAFETY: the bands cover the result.
-    unsafe { written((matrix.ncols(), matrix.nrows()), write) }
+    let mut out = Array2::zeros((matrix.ncols(), matrix.nrows()));
+    let bands = out.axis_chunks_iter_mut(Axis(0), BAND).zip(matrix.axis_chunks_iter(Axis(1), BAND));
+    let flops = FLOPS_PER_ENTRY * matrix.len() as f64;
+    threads::distribute(bands, flops, |_| 1, |(out, band)| transpose_into(out, band));
+    out
 }
 
 /// Copies the lower triangle onto the upper one.
@@ -34,7 +31,7 @@ pub fn mirror_lower<T: Real>(matrix: &mut ArrayRef2<T>) {
         *corner = Some(rest);
         Some((head, below, beside))
     });
-    threads::spread(
+    threads::distribute(
         bands,
         flops,
         |(_, below, _)| below.len(),

@@ -8,10 +8,16 @@ use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
-use super::{Shape, multiply_into, shaped_product, to_faer, to_faer_mut};
-use crate::threads;
+use super::{Shape, faer_threads, multiply_into, shaped_product, to_faer, to_faer_mut};
+use crate::runtime::shortcut::Shortcut;
+use crate::runtime::threads;
 
 const LEAF: usize = 96;
+
+/// How faer is to finish a triangle of this size, unless it is to be halved again.
+fn leaf_threads(size: usize) -> Option<Par> {
+    (size <= LEAF).then_some(Par::Seq).or((!Shortcut::BlockedCholesky.is_on()).then(faer_threads))
+}
 
 fn half_of(size: usize) -> usize {
     (size / 2).next_multiple_of(24)
@@ -36,11 +42,11 @@ pub fn into_cholesky(symmetric: Array2<f64>) -> Option<Array2<f64>> {
 
 fn factorise(mut matrix: ArrayViewMut2<f64>) -> Option<()> {
     let (size, half) = (matrix.nrows(), half_of(matrix.nrows()));
-    if size <= LEAF {
+    if let Some(threads) = leaf_threads(size) {
         let mut scratch =
-            MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
+            MemBuffer::new(cholesky_in_place_scratch::<f64>(size, threads, Default::default()));
         let (matrix, stack) = (to_faer_mut(matrix), MemStack::new(&mut scratch));
-        return cholesky_in_place(matrix, Default::default(), Par::Seq, stack, Default::default())
+        return cholesky_in_place(matrix, Default::default(), threads, stack, Default::default())
             .ok()
             .map(drop);
     }
@@ -99,8 +105,8 @@ pub fn invert_lower(lower: &ArrayRef2<f64>) -> Array2<f64> {
 
 fn invert_into(mut out: ArrayViewMut2<f64>, lower: ArrayView2<f64>) {
     let (size, half) = (lower.nrows(), half_of(lower.nrows()));
-    if size <= LEAF {
-        return invert_lower_triangular(to_faer_mut(out), to_faer(lower), Par::Seq);
+    if let Some(threads) = leaf_threads(size) {
+        return invert_lower_triangular(to_faer_mut(out), to_faer(lower), threads);
     }
     let (mut head, below, mut rest) =
         out.multi_slice_mut((s![..half, ..half], s![half.., ..half], s![half.., half..]));
@@ -124,7 +130,7 @@ pub fn solve_lower(lower: &ArrayRef2<f64>, columns: ArrayViewMut2<f64>) {
     let flops = columns.len() as f64 * lower.nrows() as f64;
     let width = columns.ncols().div_ceil(4).clamp(48, 192).next_multiple_of(24);
     let strips = columns.into_axis_chunks_iter_mut(Axis(1), width);
-    threads::spread(
+    threads::distribute(
         strips,
         flops,
         |strip| strip.len(),

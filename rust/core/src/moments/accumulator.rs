@@ -6,18 +6,21 @@ use std::ops::Range;
 use ndarray::{Axis, Slice};
 
 use super::narrow::{self, NARROW_WIDTH};
-use super::{Moments, Transform};
+use super::{Moments, Preconditioner};
+use crate::Result;
+use crate::kernels::{Padded, add_product};
 use crate::linalg::{Shape, multiply_into};
-use crate::rows::{Block, Rows, Shift, chunks};
-use crate::simd::{Padded, add_product};
-use crate::{Result, threads};
+use crate::rows::{Block, Rows, Shift};
+use crate::runtime::chunks;
+use crate::runtime::shortcut::Shortcut;
+use crate::runtime::threads;
 
 /// From this width on, a library product's packing pays for itself.
 pub(super) const LIBRARY_WIDTH: usize = 320;
 /// From this width on, threads share each product, since a matrix for each would be large.
 pub(super) const SHARED_PRODUCT_WIDTH: usize = 768;
 /// Sums about a shift this many variances from the mean lose four bits; beyond it, sum again.
-const FARTHEST_SQUARED_OFFSET: f64 = 16.0;
+pub const FARTHEST_SQUARED_OFFSET: f64 = 16.0;
 /// From this length on, it is quicker to read three rows twice than to shift a block afterwards.
 const SAMPLED_RUN: usize = 64;
 /// Below this width a side's products are too cheap to be worth sharing between lagged sides.
@@ -29,11 +32,13 @@ thread_local! {
 }
 
 /// The moments of a run of rows. They are not finite if a value was not, or if sums overflowed.
-pub fn sum_run(rows: &Rows, run: Range<usize>, transform: &Transform) -> Result<Moments> {
+pub fn sum_run(rows: &Rows, run: Range<usize>, preconditioner: &Preconditioner) -> Result<Moments> {
     let width = rows.width();
-    let spare = SPARE.take().filter(|spare| spare.products.rows() == width);
+    let spare = SPARE
+        .take()
+        .filter(|spare| Shortcut::SpareAccumulator.is_on() && spare.products.rows() == width);
     let mut accumulator = spare.unwrap_or_else(|| Accumulator::new(width));
-    let moments = accumulator.sum(rows, run, transform)?;
+    let moments = accumulator.sum(rows, run, preconditioner)?;
     SPARE.set((width < LIBRARY_WIDTH).then_some(accumulator));
     Ok(moments)
 }
@@ -76,9 +81,14 @@ impl Accumulator {
         }
     }
 
-    fn sum(&mut self, rows: &Rows, run: Range<usize>, transform: &Transform) -> Result<Moments> {
+    fn sum(
+        &mut self,
+        rows: &Rows,
+        run: Range<usize>,
+        preconditioner: &Preconditioner,
+    ) -> Result<Moments> {
         // The shift is a guess at the mean, made before the run is read and judged after.
-        let mut moments = self.sum_about(None, rows, run.clone(), transform)?;
+        let mut moments = self.sum_about(None, rows, run.clone(), preconditioner)?;
         for _ in 0..3 {
             let far = |j: usize| {
                 moments.offset[j].powi(2) > FARTHEST_SQUARED_OFFSET * moments.variance(j)
@@ -87,7 +97,7 @@ impl Accumulator {
             if !(0..moments.width()).any(|j| far(j) && movable(j)) {
                 break;
             }
-            moments = self.sum_about(Some(&moments), rows, run.clone(), transform)?;
+            moments = self.sum_about(Some(&moments), rows, run.clone(), preconditioner)?;
         }
         Ok(moments)
     }
@@ -97,7 +107,7 @@ impl Accumulator {
         earlier: Option<&Moments>,
         rows: &Rows,
         run: Range<usize>,
-        transform: &Transform,
+        preconditioner: &Preconditioner,
     ) -> Result<Moments> {
         let width = rows.width();
         let (mut moments, side) = (Moments::empty(width), width / 2);
@@ -107,7 +117,10 @@ impl Accumulator {
         }
         // Lagged sides have the same rows but for `lag` at each end, so most are multiplied once.
         let shared = rows.repeating_lag(run.clone()).filter(|&lag| {
-            transform.is_identity() && side >= SHARING_WIDTH && lag <= run.len() / 8
+            Shortcut::SharedLaggedRows.is_on()
+                && preconditioner.is_identity()
+                && side >= SHARING_WIDTH
+                && lag <= run.len() / 8
         });
         let mut shift_known = earlier.is_some();
         if let Some(earlier) = earlier {
@@ -115,7 +128,7 @@ impl Accumulator {
             self.set_shift(|j| mean[j], shared.is_some());
         }
         let middle = run.start + shared.unwrap_or(0)..run.end;
-        let plain = !rows.is_filtered() && transform.is_identity();
+        let plain = !rows.is_filtered() && preconditioner.is_identity();
         if plain && !shift_known && middle.len() >= SAMPLED_RUN {
             let sample = [middle.start, middle.start.midpoint(middle.end), middle.end - 1];
             for (at, row) in sample.into_iter().enumerate() {
@@ -125,7 +138,7 @@ impl Accumulator {
             self.guess_shift(shared.is_some());
         }
         for range in chunks(middle, self.block.values.rows()) {
-            if shift_known && plain && width <= NARROW_WIDTH {
+            if shift_known && plain && width <= NARROW_WIDTH && Shortcut::NarrowMoments.is_on() {
                 let rest = range.start..run.end;
                 narrow::add_rows(rows, rest.clone(), &mut self.shift, &mut self.products);
                 moments.count(rest.len(), &[]);
@@ -134,7 +147,7 @@ impl Accumulator {
                 rows.load_every_row(range, &mut self.block, Some(&mut self.shift));
             } else {
                 rows.load(range, &mut self.block)?;
-                transform.apply(&mut self.block);
+                preconditioner.apply(&mut self.block);
                 if !shift_known && self.block.len > 0 {
                     self.guess_shift(shared.is_some());
                     shift_known = true;
@@ -209,7 +222,7 @@ impl Accumulator {
     fn multiply(&mut self, rows: Range<usize>, columns: usize) -> Result<()> {
         let Block { values, len, lookahead, .. } = &mut self.block;
         let block = values.view().slice_axis_move(Axis(0), Slice::from(..*len));
-        if values.columns() < LIBRARY_WIDTH {
+        if values.columns() < LIBRARY_WIDTH && Shortcut::SmallProduct.is_on() {
             let needed = |i: usize| if i < rows.start { 0 } else { (i + 1).min(columns) };
             add_product(&mut self.products, block.t(), values, needed, lookahead);
             return Ok(());

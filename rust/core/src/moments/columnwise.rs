@@ -2,17 +2,17 @@
 
 use ndarray::{Array1, ArrayView2};
 
+use crate::kernels::vectorised;
 use crate::linalg::unit_scale;
-use crate::simd::vectorised;
 use crate::{Result, require};
 
-/// 0 where either column is constant. The matrices must be row-major and finite.
+/// 0 where either column is constant. The matrices must be finite.
 pub fn column_correlations(u: ArrayView2<f64>, v: ArrayView2<f64>) -> Result<Array1<f64>> {
     let (rows, width) = u.dim();
-    let (u_entries, v_entries) =
-        (u.to_slice().unwrap_or_default(), v.to_slice().unwrap_or_default());
+    let (u, v) = (u.as_standard_layout(), v.as_standard_layout());
+    let [u_entries, v_entries] = [&u, &v].map(|side| side.as_slice().expect("made row-major"));
     require!(
-        u.dim() == v.dim() && u_entries.len() + v_entries.len() == 2 * rows * width,
+        u.dim() == v.dim(),
         "x has {rows} rows but y has {}; rows are samples and must pair up",
         v.nrows()
     );

@@ -2,9 +2,11 @@
 
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
-use crate::rows::{Block, Rows, Shift, chunks};
-use crate::simd::{Lookahead, Padded, add_product, set_product};
-use crate::{Result, threads};
+use crate::Result;
+use crate::kernels::{Lookahead, Padded, add_product, set_product};
+use crate::rows::{Block, Rows, Shift};
+use crate::runtime::chunks;
+use crate::runtime::threads;
 
 const BLOCKS_PER_TASK: usize = 32;
 

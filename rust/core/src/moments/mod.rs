@@ -4,17 +4,22 @@ mod accumulator;
 mod columnwise;
 mod combinations;
 mod narrow;
+mod preconditioner;
+mod sample;
 mod source;
 
+pub(crate) use accumulator::FARTHEST_SQUARED_OFFSET;
 pub use accumulator::{run_length, sum_run};
 pub use columnwise::column_correlations;
 pub use combinations::combination_products;
 use ndarray::{Array1, Array2};
-pub use source::{Source, Transform, summing_flops};
+pub use preconditioner::Preconditioner;
+pub use sample::Sample;
+pub use source::{Source, summing_flops};
 
+use crate::kernels::{Padded, vectorised};
 use crate::linalg::{mirror_lower, two_sum};
 use crate::rows::all_finite;
-use crate::simd::{Padded, vectorised};
 
 /// The first two moments of some rows. Moments are only ever merged, never subtracted.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +66,11 @@ impl Moments {
 
     pub fn mean(&self) -> Array1<f64> {
         self.origin.iter().zip(&self.offset).map(|(origin, offset)| origin + offset).collect()
+    }
+
+    /// Refuses moments of too few rows to have a covariance.
+    pub fn sample(&self, relative_weights: bool) -> crate::Result<Sample> {
+        Sample::new(self.rows, [self.weight, self.squared_weight], self.dropped, relative_weights)
     }
 
     /// The mean squared deviation of a column.
@@ -214,7 +224,7 @@ mod tests {
         for (n, d) in [(2, 1), (70, 3), (9000, 13), (5000, 32), (700, 130), (90, 800)] {
             let z = scattered(n, d, 1) + 1e9;
             let rows = Rows::new(vec![Table::new("z", z.view())]).unwrap();
-            let moments = rows.moments(&Transform::default()).unwrap();
+            let moments = rows.moments(&Preconditioner::default()).unwrap();
             assert_close(&moments.into_covariance(), &two_pass_covariance(&z), 1e-13);
         }
     }
@@ -224,7 +234,7 @@ mod tests {
         let (mut z, lag) = (scattered(9000, 18, 2), 3);
         z[[0, 0]] = 1e12;
         let rows = Rows::lagged(&[Table::new("z", z.view())], lag).unwrap();
-        let covariance = rows.moments(&Transform::default()).unwrap().into_covariance();
+        let covariance = rows.moments(&Preconditioner::default()).unwrap().into_covariance();
         let later = z.slice(s![lag.., ..]);
         let joined = concatenate![Axis(1), z.slice(s![..9000 - lag, ..]), later];
         let expected = two_pass_covariance(&joined);

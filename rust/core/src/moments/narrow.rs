@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use crate::rows::{Rows, Shift, chunks};
-use crate::simd::vectors::dot;
-use crate::simd::{Padded, vectorised};
+use crate::kernels::vectors::dot;
+use crate::kernels::{Padded, vectorised};
+use crate::rows::{Rows, Shift};
+use crate::runtime::chunks;
 
 /// Up to this width, dot products along the rows beat tiles across the columns.
 pub(super) const NARROW_WIDTH: usize = 4;

@@ -1,67 +1,28 @@
-//! Rows that can be read again, wherever they live, and what a second reading does to them.
+//! Rows that can be read again, wherever they live.
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2};
+use ndarray::Array1;
 
 use super::accumulator::{LIBRARY_WIDTH, SHARED_PRODUCT_WIDTH};
-use super::{Moments, run_length, sum_run};
-use crate::linalg::solve_lower;
-use crate::rows::{Block, Rows};
-use crate::simd::substitute;
-use crate::{Result, memory, threads};
+use super::{Moments, Preconditioner, run_length, sum_run};
+use crate::Result;
+use crate::rows::{Layout, Rows};
+use crate::runtime::{memory, threads};
 
 /// Wide rows are quickest summed as two halves, but Ctrl-C must then wait for one of them.
 const MOST_HALVED_FLOPS: f64 = 5e10;
 
-/// A change made to each row before it is summed. The steps apply in this order.
-#[derive(Clone, Default, Debug)]
-pub struct Transform {
-    /// Exchange the two halves of the row.
-    pub swap_sides: bool,
-    /// Multiply by these powers of two, so that squares neither overflow nor vanish.
-    pub scale: Option<Array1<f64>>,
-    /// `(centre, lower)`: replace the row by `lower⁻¹ (row − centre)`.
-    pub whitening: Option<(Array1<f64>, Array2<f64>)>,
-}
-
-impl Transform {
-    pub fn is_identity(&self) -> bool {
-        !self.swap_sides && self.scale.is_none() && self.whitening.is_none()
-    }
-
-    pub(super) fn apply(&self, block: &mut Block) {
-        if self.swap_sides {
-            for row in 0..block.len {
-                let row = block.values.row_mut(row);
-                row.rotate_left(row.len() / 2);
-            }
-        }
-        if let Some(scale) = &self.scale {
-            block.view_mut().zip_mut_with(scale, |value, scale| *value *= scale);
-        }
-        let Some((centre, lower)) = &self.whitening else { return };
-        match centre.as_slice().zip(lower.as_slice()).filter(|_| centre.len() < LIBRARY_WIDTH) {
-            Some((centre, lower)) => substitute(&mut block.values, block.len, centre, lower),
-            None => {
-                block.view_mut().zip_mut_with(centre, |value, centre| *value -= centre);
-                solve_lower(lower, block.view_mut().reversed_axes());
-            }
-        }
-    }
-}
-
 /// Rows in memory, on a cluster or on a device. A fit asks for their moments once, and again only
 /// if that did not give the promised accuracy.
 pub trait Source {
-    /// The widths of x, y and, if there are any, the confounds.
-    fn widths(&self) -> &[usize];
+    fn layout(&self) -> &Layout;
 
-    /// Each column's machine epsilon.
-    fn precision(&self) -> Array1<f64>;
+    /// The machine epsilon to which each column was rounded. It is asked after the moments.
+    fn precision(&self) -> Result<Vec<f64>>;
 
     /// The moments of the transformed rows. A NaN or an overflow need only make them not finite.
-    fn moments(&self, transform: &Transform) -> Result<Moments>;
+    fn moments(&self, preconditioner: &Preconditioner) -> Result<Moments>;
 
     /// The largest absolute value in each column. Must refuse a NaN or an infinity, by its place.
     fn magnitudes(&self) -> Result<Array1<f64>>;
@@ -90,21 +51,21 @@ fn run_count(len: usize, width: usize) -> usize {
 }
 
 impl Source for Rows<'_> {
-    fn widths(&self) -> &[usize] {
-        Rows::widths(self)
+    fn layout(&self) -> &Layout {
+        Rows::layout(self)
     }
 
-    fn precision(&self) -> Array1<f64> {
-        Rows::precision(self)
+    fn precision(&self) -> Result<Vec<f64>> {
+        Ok(Rows::precision(self))
     }
 
-    fn moments(&self, transform: &Transform) -> Result<Moments> {
+    fn moments(&self, preconditioner: &Preconditioner) -> Result<Moments> {
         let (len, width) = (self.len(), self.width());
         let flops = summing_flops(len, width);
         let wide = width >= SHARED_PRODUCT_WIDTH;
         if wide && len >= 4 * width && flops < MOST_HALVED_FLOPS {
             memory::check_square(width, 5)?;
-            let half = |run: Range<usize>| move || sum_run(self, run, transform);
+            let half = |run: Range<usize>| move || sum_run(self, run, preconditioner);
             let (first, second) = threads::join(flops, half(0..len / 2), half(len / 2..len));
             let mut total = first?;
             total.merge(&second?);
@@ -112,7 +73,8 @@ impl Source for Rows<'_> {
         }
         memory::check_square(width, 3)?;
         let runs = if wide { len.div_ceil(run_length(width)) } else { run_count(len, width) };
-        let sum = |run: usize| sum_run(self, len * run / runs..len * (run + 1) / runs, transform);
+        let sum =
+            |run: usize| sum_run(self, len * run / runs..len * (run + 1) / runs, preconditioner);
         let flops = if wide { 0.0 } else { flops };
         let total = threads::reduce(runs, flops, sum, |total, next| total.merge(&next))?;
         Ok(total.unwrap_or_else(|| Moments::empty(width)))

@@ -2,17 +2,17 @@
 
 use ndarray::ArrayView2;
 
-use crate::simd::vectorised;
+use crate::kernels::vectorised;
 
 /// A power with a row this large is far from finished, whatever its other rows hold.
 pub const UNFINISHED: f64 = 0.01;
 
 /// Each state's standard deviation. A variance that rounding made negative counts as zero.
-pub fn spreads(covariance: ArrayView2<f64>) -> Vec<f64> {
+pub fn stds(covariance: ArrayView2<f64>) -> Vec<f64> {
     covariance.diag().iter().map(|variance| variance.max(0.0).sqrt()).collect()
 }
 
-/// The squared lengths of a power's rows, with each state measured in its own spread.
+/// The squared lengths of a power's rows, with each state measured in its own standard deviation.
 #[derive(Clone, Copy)]
 pub struct Decay {
     /// The largest: about the share of a variance that the next round adds.
@@ -26,17 +26,17 @@ impl Decay {
     /// `None` if the power or the covariance has overflowed. Rows must be contiguous. Measuring
     /// stops at the first row above `enough`, and `total` is then infinite.
     pub fn of(power: ArrayView2<f64>, covariance: ArrayView2<f64>, enough: f64) -> Option<Self> {
-        let spreads = spreads(covariance);
-        let mut decay = Self { largest: 0.0, total: 0.0, states: spreads.len() as f64 };
+        let stds = stds(covariance);
+        let mut decay = Self { largest: 0.0, total: 0.0, states: stds.len() as f64 };
         vectorised(
             #[inline(always)]
             || {
-                for (row, &spread) in power.outer_iter().zip(&spreads) {
+                for (row, &std) in power.outer_iter().zip(&stds) {
                     let row = row.to_slice()?;
-                    let square = if spread > 0.0 {
-                        weighted_square(row, &spreads, 1.0 / spread)
+                    let square = if std > 0.0 {
+                        weighted_square(row, &stds, 1.0 / std)
                     } else {
-                        square_of_silent(row, &spreads)
+                        square_of_silent(row, &stds)
                     };
                     decay.largest = decay.largest.max(square);
                     decay.total += square;
@@ -77,10 +77,10 @@ fn weighted_square(row: &[f64], weights: &[f64], factor: f64) -> f64 {
 
 /// A state with no variance yet is unfinished if any is on its way. If none is, the state must still
 /// forget its past, or an unstable mode that the noise never reaches would go unnoticed.
-fn square_of_silent(row: &[f64], spreads: &[f64]) -> f64 {
-    let square = |(entry, &spread): (&f64, &f64)| match entry * spread {
+fn square_of_silent(row: &[f64], stds: &[f64]) -> f64 {
+    let square = |(entry, &std): (&f64, &f64)| match entry * std {
         0.0 => entry * entry,
         arriving => arriving.abs() * f64::INFINITY,
     };
-    row.iter().zip(spreads).map(square).sum()
+    row.iter().zip(stds).map(square).sum()
 }

@@ -9,8 +9,9 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::decay::{Decay, UNFINISHED};
 use super::tail;
-use crate::simd::{Lookahead, Padded, add_product, set_product, transpose_into};
-use crate::{Result, threads};
+use crate::Result;
+use crate::kernels::{Lookahead, Padded, add_product, set_product, transpose_into};
+use crate::runtime::threads;
 
 /// Whole tiles of the product kernel on every instruction set.
 const STRIP: usize = 16;

@@ -2,9 +2,10 @@
 
 use ndarray::{Array2, ArrayRef2, Axis, Zip};
 
+use crate::Result;
+use crate::kernels::vectorised;
 use crate::linalg::two_sum;
-use crate::simd::vectorised;
-use crate::{Result, threads};
+use crate::runtime::threads;
 
 /// Rows of a product that are made together, sharing each row of the right operand.
 const BAND: usize = 4;

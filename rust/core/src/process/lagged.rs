@@ -2,10 +2,11 @@
 
 use ndarray::{Array2, ArrayView2, s};
 
-use super::decay::{Decay, spreads};
+use super::decay::{Decay, stds};
 use super::extended::Extended;
 use crate::linalg::product;
-use crate::{Result, memory, require, threads};
+use crate::runtime::{memory, threads};
+use crate::{Result, require};
 
 /// A product with a power loses about as many digits as this measure of its cancellation has.
 const MOST_CANCELLATION: f64 = 100.0;
@@ -33,10 +34,10 @@ pub fn lagged_covariance(
         let start = (Extended::new(&transition), Extended::new(&covariance));
         later = apply_power(start, lag, Extended::times)?.high;
     }
-    let spreads = spreads(covariance);
+    let stds = stds(covariance);
     for ((i, j), entry) in later.indexed_iter_mut() {
         // A state that never varies covaries with nothing, whatever rounding left there.
-        let most = spreads[i] * spreads[j];
+        let most = stds[i] * stds[j];
         require!(
             most == 0.0 || entry.abs() <= 1.001 * most,
             "the covariance at lag {lag} cannot be found in float64: the powers of transition grow \

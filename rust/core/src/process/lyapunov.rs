@@ -6,14 +6,15 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, CowArray, Ix2, Zip};
 
-use super::decay::{Decay, UNFINISHED, spreads};
+use super::decay::{Decay, UNFINISHED, stds};
 use super::extended::Extended;
 use super::{check_dynamics, doubling};
 use crate::linalg::{
     balance, cholesky, mirror_lower, product, scatter, schur_vectors, spectral_radius,
 };
-use crate::pairs::{Covariance, Joint};
-use crate::{Error, Result, invalid, memory, require};
+use crate::runtime::memory;
+use crate::whiten::{Covariance, Joint};
+use crate::{Error, Result, invalid, require};
 
 /// A spectral radius this close to 1 may be a marginal process, rounded.
 const MARGIN: f64 = 1e-13;
@@ -80,13 +81,12 @@ fn checked_noise<'a>(
     if symmetric && cholesky(&noise).is_some() {
         return Ok(noise.into());
     }
-    let given = Covariance { precision, ..Covariance::new(noise, 0) };
-    match Joint::from_square(&given).and_then(|mut joint| joint.check_definite()) {
-        // The solver's own remedies speak of rows of data, so keep only the cause.
-        Err(Error::Invalid(message)) => Err(invalid!(
-            "{name} must be a covariance, but the {}; give a finite, symmetric matrix with no \
-             negative eigenvalue",
-            message.split("; ").flat_map(|part| part.split(". ")).next().unwrap_or_default()
+    let given = Covariance { precision, ..Covariance::new(noise) };
+    match Joint::from_covariance(&given).and_then(|joint| joint.check_definite()) {
+        // The solver's own remedies speak of rows of data, so keep only the flaw.
+        Err(Error::NotCovariance { flaw, .. }) => Err(invalid!(
+            "{name} must be a covariance, but the matrix {flaw}; give a finite, symmetric matrix \
+             with no negative eigenvalue"
         )),
         outcome => outcome
             .map(|()| Zip::from(noise).and(noise.t()).map_collect(|a, b| a.midpoint(*b)).into()),
@@ -113,26 +113,26 @@ fn refusal(radius: f64, Names { transition, noise }: Names) -> Error {
     }
 }
 
-/// Tests the residual on a few vectors, with every state measured in its own spread.
+/// Tests the residual on a few vectors, with every state measured in its own standard deviation.
 fn passes_probes(
     transition: ArrayView2<f64>,
     noise: ArrayView2<f64>,
     sum: ArrayView2<f64>,
 ) -> bool {
     const PROBES: usize = 4;
-    let spreads = spreads(sum);
-    let probes = Array2::from_shape_fn((PROBES, spreads.len()), |(probe, i)| {
-        scatter(PROBES * i + probe) / if spreads[i] > 0.0 { spreads[i] } else { 1.0 }
+    let stds = stds(sum);
+    let probes = Array2::from_shape_fn((PROBES, stds.len()), |(probe, i)| {
+        scatter(PROBES * i + probe) / if stds[i] > 0.0 { stds[i] } else { 1.0 }
     });
     let stepped = product(&product(&product(&probes, &transition), &sum), &transition.t());
     let residual = stepped + product(&probes, &noise) - product(&probes, &sum);
     // Ordinary matrices leave about size × epsilon. Small ones are held closer to that, because
     // for them the careful routes cost next to nothing.
-    let size = spreads.len() as f64;
+    let size = stds.len() as f64;
     let tolerance = size.clamp(8.0, 64.0) * (size + 1.0) * f64::EPSILON;
-    let small = |(entry, spread): (&f64, &f64)| entry.abs() <= tolerance * spread;
+    let small = |(entry, std): (&f64, &f64)| entry.abs() <= tolerance * std;
     sum.diag().iter().all(|variance| (0.0..f64::INFINITY).contains(variance))
-        && residual.outer_iter().all(|row| row.iter().zip(&spreads).all(small))
+        && residual.outer_iter().all(|row| row.iter().zip(&stds).all(small))
 }
 
 /// Makes a checked answer exactly symmetric, and silences states whose variance cancelled to nothing.
@@ -184,8 +184,8 @@ impl Equation {
     /// Tests every entry of the residual. A state whose inputs cancel is allowed their rounding.
     fn is_solved_by(&self, sum: &Extended) -> Result<bool> {
         let residual = self.transition.sandwich(sum)?.plus(&self.noise).minus(sum).high;
-        let spreads = Array1::from(spreads(sum.high.view()));
-        let scales = self.transition.high.abs().dot(&spreads) * 1e-14 + spreads * 1e-10;
+        let stds = Array1::from(stds(sum.high.view()));
+        let scales = self.transition.high.abs().dot(&stds) * 1e-14 + stds * 1e-10;
         Ok(residual.indexed_iter().all(|((i, j), entry)| entry.abs() <= scales[i] * scales[j]))
     }
 }

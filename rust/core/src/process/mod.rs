@@ -1,5 +1,4 @@
-//! The linear process `z' = A z + noise`: its covariances, its sample paths, and the comparison of
-//! maps that predict it.
+//! The linear process `z' = A z + noise`: its covariances and its sample paths.
 
 mod decay;
 mod doubling;
@@ -9,7 +8,6 @@ mod lagged;
 mod lyapunov;
 mod narrow;
 mod normals;
-mod retained;
 mod root;
 mod simulate;
 mod tail;
@@ -18,11 +16,12 @@ pub use fitted::OneStep;
 pub use lagged::lagged_covariance;
 pub use lyapunov::{Names, lyapunov};
 use ndarray::{Array2, ArrayView2};
-pub use retained::{retained_frontiers, retained_information};
 pub use root::covariance_root;
 pub use simulate::Simulator;
 
-use crate::{Result, linalg, memory, require};
+use crate::rows::check_finite;
+use crate::runtime::memory;
+use crate::{Result, linalg, require};
 
 /// The transition over a time `step` of `dz/dt = drift · z`.
 pub fn transition_over(drift: ArrayView2<f64>, step: f64) -> Result<Array2<f64>> {
@@ -58,17 +57,4 @@ fn check_dynamics(matrix: ArrayView2<f64>, name: &str) -> Result<()> {
     );
     check_states(shape.0)?;
     check_finite(matrix, name)
-}
-
-fn check_finite(matrix: ArrayView2<f64>, name: &str) -> Result<()> {
-    if matrix.fold(true, |finite, entry| finite & entry.is_finite()) {
-        return Ok(());
-    }
-    matrix.indexed_iter().try_for_each(|((i, j), entry)| {
-        require!(
-            entry.is_finite(),
-            "{name} has {entry} at row {i}, column {j}; give finite numbers"
-        );
-        Ok(())
-    })
 }

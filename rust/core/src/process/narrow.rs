@@ -1,13 +1,18 @@
 //! Sample paths of a handful of states, where a step is quicker than a call to the product kernel.
 
 use super::normals::Normals;
-use crate::simd::vectors::add_multiple;
-use crate::simd::{Padded, vectorised};
+use crate::kernels::vectors::add_multiple;
+use crate::kernels::{Padded, vectorised};
+use crate::runtime::shortcut::Shortcut;
 
 /// The states fit one vector.
-pub const WIDEST: usize = 4;
+const WIDEST: usize = 4;
 /// Steps whose noise is drawn together.
 const BLOCK: usize = 32;
+
+pub fn suits(states: usize) -> bool {
+    states <= WIDEST && Shortcut::NarrowPaths.is_on()
+}
 
 /// Writes `mean + state` to each of `rows` and takes a step, with the noise of `stream`.
 /// `drift` and `noise_root` apply to row vectors.
@@ -28,7 +33,11 @@ pub fn advance(
         (square(drift), square(noise_root), padded(mean), padded(state));
     for rows in rows.chunks_mut(BLOCK * states) {
         let (draws, mut path) = (normals.draw(), [[0.0; WIDEST]; BLOCK]);
-        let draws = draws.to_slice_memory_order().unwrap_or_default().as_chunks::<BLOCK>().0;
+        let draws = draws
+            .to_slice_memory_order()
+            .expect("the table of draws is contiguous")
+            .as_chunks::<BLOCK>()
+            .0;
         vectorised(
             #[inline(always)]
             || {

@@ -9,7 +9,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
 
 use ndarray::{ArrayView2, ShapeBuilder};
 
-use crate::simd::vectorised;
+use crate::kernels::vectorised;
 
 /// What SplitMix64 adds to its counter for each number.
 const INCREMENT: u64 = 0x9E37_79B9_7F4A_7C15;

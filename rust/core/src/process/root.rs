@@ -2,9 +2,10 @@
 
 use ndarray::{Array1, Array2, ArrayView2, s};
 
-use super::decay::spreads;
-use crate::pairs::rules;
-use crate::{Result, threads};
+use super::decay::stds;
+use crate::Result;
+use crate::runtime::threads;
+use crate::whiten::rules::Resolution;
 
 /// Rows `R`, as few as the rank, with `Rᵗ R = covariance`.
 ///
@@ -12,10 +13,10 @@ use crate::{Result, threads};
 /// is left, whose square root would be large enough to notice in directions that should be quiet.
 pub fn covariance_root(covariance: ArrayView2<f64>) -> Result<Array2<f64>> {
     let size = covariance.nrows();
-    let floor = 4.0 * rules::eigenvalue_floor(f64::EPSILON, size);
-    let spreads = Array1::from(spreads(covariance));
-    let inverses = spreads.mapv(|spread| if spread > 0.0 { 1.0 / spread } else { 0.0 });
-    let mut unexplained = &spreads * &inverses;
+    let floor = 2.0 * Resolution::of_moments(f64::EPSILON, size).eigenvalue_floor(2.0);
+    let stds = Array1::from(stds(covariance));
+    let inverses = stds.mapv(|std| if std > 0.0 { 1.0 / std } else { 0.0 });
+    let mut unexplained = &stds * &inverses;
     let mut root = Array2::<f64>::zeros((size, size));
     let mut rank = 0;
     while let Some(pivot) = (0..size).max_by(|&i, &j| unexplained[i].total_cmp(&unexplained[j]))
@@ -36,5 +37,5 @@ pub fn covariance_root(covariance: ArrayView2<f64>) -> Result<Array2<f64>> {
         root.row_mut(rank).assign(&row);
         rank += 1;
     }
-    Ok(&root.slice(s![..rank, ..]) * &spreads)
+    Ok(&root.slice(s![..rank, ..]) * &stds)
 }

@@ -10,8 +10,9 @@ use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 use super::doubling::{self, multiply};
 use super::normals::{Normals, scrambled};
 use super::{covariance_root, decay, narrow};
-use crate::simd::{Lookahead, Padded, add_product, vectorised};
-use crate::{Result, require, threads};
+use crate::kernels::{Lookahead, Padded, add_product, vectorised};
+use crate::runtime::threads;
+use crate::{Result, require};
 
 /// Steps between checks for Ctrl-C and for spent traces. Segments hold whole blocks.
 const BLOCK: usize = 32;
@@ -63,13 +64,13 @@ impl Simulator {
             shape.0 > 0 && [transition.dim(), noise.dim(), covariance.dim()] == [shape; 3],
             "the matrices of a process must all be square, with one row for each entry of its mean"
         );
-        let negligible = |spread: f64| (spread * f64::EPSILON / 4.0).max(f64::MIN_POSITIVE);
+        let negligible = |std: f64| (std * f64::EPSILON / 4.0).max(f64::MIN_POSITIVE);
         Ok(Self {
             drift: Padded::from_view(transition.t()),
             noise_root: Padded::from_view(covariance_root(noise)?.view()),
             stationary_root: Padded::from_view(covariance_root(covariance)?.view()),
             mean: mean.to_vec(),
-            negligible: decay::spreads(covariance).into_iter().map(negligible).collect(),
+            negligible: decay::stds(covariance).into_iter().map(negligible).collect(),
         })
     }
 
@@ -101,7 +102,7 @@ impl Simulator {
         // Many short paths need no links, which would be as large as the output itself.
         let links = if per_path > 1 { paths * per_path } else { 0 };
         let mut nexts = Array2::zeros((links, states));
-        let together = if states <= narrow::WIDEST && length > 32 * BLOCK { 1 } else { GROUP };
+        let together = if narrow::suits(states) && length > 32 * BLOCK { 1 } else { GROUP };
         let segments = cut(out, &mut nexts, steps, length);
         threads::for_each(groups(segments, paths * per_path, together), flops, |group| {
             self.advance(group, seed, start)
@@ -128,7 +129,7 @@ impl Simulator {
         let longest = GROUP_FLOPS / (GROUP * states * (100 + 4 * states));
         let blocks = (paths * steps / SEGMENTS).min(longest).div_ceil(BLOCK);
         // Narrow segments advance one by one, so they are cut only for the threads.
-        let blocks = if states <= narrow::WIDEST { blocks.max(512) } else { blocks };
+        let blocks = if narrow::suits(states) { blocks.max(512) } else { blocks };
         // An odd count keeps the segments of a group out of each other's cache sets.
         let length = (blocks | 1) * BLOCK;
         if length >= steps || paths * steps < 4 * states {
@@ -188,7 +189,7 @@ impl Simulator {
                 current.view_mut().row_mut(i).assign(&centred);
             }
         }
-        if states <= narrow::WIDEST && longest(&group) >= BLOCK * states {
+        if narrow::suits(states) && longest(&group) >= BLOCK * states {
             for (i, (segment, stream)) in group.iter_mut().zip(noise_streams).enumerate() {
                 let matrices = [&self.drift, &self.noise_root];
                 narrow::advance(current.row_mut(i), segment.rows, stream, matrices, &self.mean);

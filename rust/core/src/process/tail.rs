@@ -2,9 +2,11 @@
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Zip};
 
-use super::decay::{Decay, spreads};
+use super::decay::{Decay, stds};
+use crate::Result;
 use crate::linalg::{Shape, product, symmetric_product};
-use crate::{Result, threads};
+use crate::runtime::shortcut::Shortcut;
+use crate::runtime::threads;
 
 /// Below this size, converting costs more than the quicker products save.
 const SMALLEST_SIZE: usize = 48;
@@ -17,16 +19,19 @@ fn largest_share(terms: f64) -> f64 {
 
 /// Whether the square of a power with this decay is likely to be small enough.
 pub fn is_near(decay: Decay, size: usize, terms: f64) -> bool {
-    size >= SMALLEST_SIZE && decay.total < 0.25 && decay.largest.powi(2) <= largest_share(terms)
+    Shortcut::SinglePrecisionTail.is_on()
+        && size >= SMALLEST_SIZE
+        && decay.total < 0.25
+        && decay.largest.powi(2) <= largest_share(terms)
 }
 
 /// Adds `P C Pᵗ + P² C P²ᵗ + …` to the sum `C`, where `P` is the square of `power`.
 /// Returns `false`, with nothing changed, if that is too large after all.
 pub fn add(power: ArrayView2<f64>, mut sum: ArrayViewMut2<f64>, terms: f64) -> Result<bool> {
     const MOST_TERMS: usize = 4;
-    let spreads = spreads(sum.view());
-    let inverses: Vec<f64> = spreads.iter().map(|&s| if s > 0.0 { 1.0 / s } else { 0.0 }).collect();
-    let single = standardised(power, &inverses, &spreads)?;
+    let stds = stds(sum.view());
+    let inverses: Vec<f64> = stds.iter().map(|&s| if s > 0.0 { 1.0 / s } else { 0.0 }).collect();
+    let single = standardised(power, &inverses, &stds)?;
     let square = product(&single, &single);
     let longest_row = square.outer_iter().map(|row| row.dot(&row)).fold(0.0, f32::max);
     let mut added = vec![sandwich(&square, &standardised(sum.view(), &inverses, &inverses)?)?];
@@ -44,8 +49,8 @@ pub fn add(power: ArrayView2<f64>, mut sum: ArrayViewMut2<f64>, terms: f64) -> R
     }
     threads::for_each(sum.outer_iter_mut().enumerate(), pass_cost(power), |(i, mut row)| {
         for term in &added {
-            Zip::from(&mut row).and(term.row(i)).and(&spreads).for_each(|sum, &share, spread| {
-                *sum += f64::from(share) * (spreads[i] * spread);
+            Zip::from(&mut row).and(term.row(i)).and(&stds).for_each(|sum, &share, std| {
+                *sum += f64::from(share) * (stds[i] * std);
             });
         }
         Ok(())

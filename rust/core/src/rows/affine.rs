@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use ndarray::{ArrayView1, ArrayView2, Axis, Slice};
 
-use super::{Block, Rows, Shift, all_finite, chunks};
+use super::{Block, Rows, Shift, all_finite};
+use crate::kernels::{Lookahead, Padded, add_product, project, set_product, vectorised};
 use crate::linalg::{Shape, multiply_into};
-use crate::simd::{Lookahead, Padded, add_product, project, set_product, vectorised};
-use crate::{Result, memory, require, threads};
+use crate::runtime::chunks;
+use crate::runtime::shortcut::Shortcut;
+use crate::runtime::{memory, threads};
+use crate::{Result, require};
 
 /// From this many outputs on, a library product's packing pays for itself.
 const LIBRARY_OUTPUTS: usize = 96;
@@ -40,7 +43,9 @@ impl Affine<'_> {
         memory::check_room(2.0 * self.matrix.len() as f64, "a copy of the map")?;
         // With few outputs, lanes along the rows are the only way to fill a vector, and they pay
         // when the columns need little or no transposing.
-        let by_columns = outputs < FEW_OUTPUTS && (width < FEW_OUTPUTS || rows.is_column_major());
+        let by_columns = Shortcut::EncodeByColumns.is_on()
+            && outputs < FEW_OUTPUTS
+            && (width < FEW_OUTPUTS || rows.is_column_major());
         let capacity = match () {
             _ if by_columns => (16_384 / width).clamp(64, 512),
             _ if outputs >= LIBRARY_OUTPUTS => LIBRARY_BLOCK_ROWS,
@@ -49,7 +54,9 @@ impl Affine<'_> {
         let capacity = capacity.min(rows.len().max(1));
         let task_rows = capacity * (TASK_FLOPS / (capacity * width * (outputs + 8))).max(1);
         let transposed = (!by_columns).then(|| Padded::from_view(self.matrix.t()));
-        let plain = rows.as_plain().filter(|_| outputs <= IN_PLACE_OUTPUTS);
+        let plain = rows
+            .as_plain()
+            .filter(|_| Shortcut::EncodeInPlace.is_on() && outputs <= IN_PLACE_OUTPUTS);
         let tasks = chunks(0..rows.len(), task_rows).zip(out.chunks_mut(task_rows * outputs));
         let flops = rows.len() as f64 * (width * (2 * outputs + 16) + 16 * outputs) as f64;
         threads::for_each(threads::apart(tasks), flops, |(range, out)| {

@@ -3,7 +3,7 @@
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, Slice};
 
 use super::Shift;
-use crate::simd::{Lookahead, Padded, vectorised};
+use crate::kernels::{Lookahead, Padded, vectorised};
 
 /// Scratch space for some rows as float64.
 pub struct Block {

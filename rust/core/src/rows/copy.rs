@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
-use super::table::Number;
-use crate::simd::{Padded, vectorised};
+use crate::kernels::{Padded, vectorised};
 
 /// Row-major input is walked this many rows at a time, which the processor can stream at once.
 const STREAMS: usize = 16;
+
+pub(super) trait Number: Copy {
+    fn to_f64(self) -> f64;
+}
 
 /// What to subtract from each column, and the running sums of what is left.
 #[derive(Clone)]

@@ -3,6 +3,8 @@
 mod affine;
 mod block;
 mod copy;
+mod layout;
+mod precision;
 mod table;
 
 use std::ops::Range;
@@ -10,12 +12,14 @@ use std::ops::Range;
 pub use affine::Affine;
 pub use block::Block;
 pub use copy::Shift;
-use ndarray::{Array1, ArrayView1, ArrayView2};
-pub use table::{Panel, Table, Values};
+pub use layout::{Layout, Part, Transform};
+use ndarray::{ArrayView1, ArrayView2};
+pub use table::{Panel, Table, Values, View};
 
-use crate::simd::vectors::all_within;
-use crate::simd::{Padded, vectorised};
-use crate::{Error, Result, invalid, memory, require, threads};
+use crate::kernels::vectors::all_within;
+use crate::kernels::{Padded, vectorised};
+use crate::runtime::{chunks, memory, threads};
+use crate::{Error, Result, invalid, require};
 
 /// What to do with a row that holds a NaN. An infinity is always refused.
 #[derive(Clone, Copy, PartialEq, Debug, Default)]
@@ -25,42 +29,31 @@ pub enum Missing {
     Drop,
 }
 
-/// Rows whose columns are those of several tables side by side: x, y and perhaps confounds.
+/// The rows of some tables, arranged by a [`Layout`].
 #[derive(Clone)]
 pub struct Rows<'a> {
-    /// Runs of rows, one per trajectory, each with the index of its first row.
+    layout: Layout,
+    /// One piece per trajectory: the index of its first row, and the tables that lie side by side.
     pieces: Vec<(usize, Vec<Table<'a>>)>,
-    widths: Vec<usize>,
     len: usize,
-    weights: Option<table::View<'a, f64, ndarray::Ix1>>,
+    weights: Option<View<'a, f64, ndarray::Ix1>>,
     missing: Missing,
-    lag: Option<usize>,
-}
-
-/// `range` cut into consecutive parts of at most `size`.
-pub fn chunks(range: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
-    let end = range.end;
-    range.step_by(size).map(move |start| start..end.min(start + size))
 }
 
 impl<'a> Rows<'a> {
-    /// Tables of equal length, side by side.
-    pub fn new(tables: Vec<Table<'a>>) -> Result<Self> {
-        let len = tables.first().map_or(0, Table::len);
-        for table in &tables {
-            let label = table.label();
-            require!(table.width() > 0, "{label} has no columns; give at least one variable");
-            require!(
-                table.len() == len,
-                "{} has {len} rows but {label} has {}; rows are samples and must pair up \
-                 (transpose the arrays if the samples are in columns)",
-                tables[0].label(),
-                table.len()
-            );
-        }
-        let widths = tables.iter().map(Table::width).collect();
-        let pieces = vec![(0, tables)];
-        Ok(Self { pieces, widths, len, weights: None, missing: Missing::Refuse, lag: None })
+    /// Tables of equal length, each of them a view.
+    pub fn new(views: Vec<Table<'a>>) -> Result<Self> {
+        Self::with_confounds(views, None)
+    }
+
+    pub fn with_confounds(
+        mut tables: Vec<Table<'a>>,
+        confounds: Option<Table<'a>>,
+    ) -> Result<Self> {
+        let widths = tables.iter().map(Table::width);
+        let layout = Layout::new(widths, confounds.as_ref().map(Table::width));
+        tables.extend(confounds);
+        Self::arranged(layout, [tables])
     }
 
     /// Each row of each trajectory beside the row `lag` later in the same trajectory.
@@ -68,24 +61,26 @@ impl<'a> Rows<'a> {
         require!(lag > 0, "lag is 0; give a whole number of rows, at least 1");
         let first =
             trajectories.first().ok_or(invalid!("z has no trajectories; give one or more"))?;
-        let mut rows = Self::new(vec![first.slice_rows(0..0), first.slice_rows(0..0)])?;
-        for trajectory in trajectories {
-            require!(
-                trajectory.width() == first.width(),
-                "{} has {} columns but {} has {}; every trajectory needs the same variables",
-                trajectory.label(),
-                trajectory.width(),
-                first.label(),
-                first.width()
-            );
-            let pairs = trajectory.len().saturating_sub(lag);
-            if pairs > 0 {
-                let sides = [0, lag].map(|start| trajectory.slice_rows(start..start + pairs));
-                rows.pieces.push((rows.len, sides.into()));
-                rows.len += pairs;
+        let runs = trajectories.iter().map(|trajectory| vec![trajectory.clone()]);
+        Self::arranged(Layout::lagged(first.width(), lag), runs)
+    }
+
+    /// Pools runs of rows, each given as the tables that the layout reads. No delay crosses a run.
+    pub fn arranged(
+        layout: Layout,
+        runs: impl IntoIterator<Item = Vec<Table<'a>>>,
+    ) -> Result<Self> {
+        let (mut pieces, mut len) = (Vec::new(), 0);
+        for tables in runs {
+            let columns = layout
+                .arrange(tables, pieces.first().map(|(_, first): &(_, Vec<_>)| &first[..]))?;
+            let (start, rows) = (len, columns.first().map_or(0, Table::len));
+            if rows > 0 || pieces.is_empty() {
+                pieces.push((start, columns));
             }
+            len += rows;
         }
-        Ok(Self { lag: Some(lag), ..rows })
+        Ok(Self { layout, pieces, len, weights: None, missing: Missing::Refuse })
     }
 
     /// Counts each row `weights[row]` times.
@@ -122,21 +117,24 @@ impl<'a> Rows<'a> {
         self.len == 0
     }
 
-    /// The width of each table.
-    pub fn widths(&self) -> &[usize] {
-        &self.widths
+    pub fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     pub fn width(&self) -> usize {
-        self.widths.iter().sum()
+        self.layout.width()
     }
 
-    /// Each column's machine epsilon; the coarsest, if trajectories differ.
-    pub fn precision(&self) -> Array1<f64> {
-        let mut coarsest = Array1::zeros(self.width());
+    /// The machine epsilon to which each column was rounded; the coarsest, if trajectories differ.
+    pub fn precision(&self) -> Vec<f64> {
+        let mut coarsest = vec![f64::EPSILON; self.width()];
         for (_, tables) in &self.pieces {
-            let columns = coarsest.iter_mut().zip(tables.iter().flat_map(Table::precision));
-            columns.for_each(|(coarsest, precision)| *coarsest = precision.max(*coarsest));
+            let mut rest = &mut coarsest[..];
+            for table in tables {
+                let (own, later) = rest.split_at_mut(table.width());
+                precision::coarsen(own, table.panels());
+                rest = later;
+            }
         }
         coarsest
     }
@@ -148,7 +146,7 @@ impl<'a> Rows<'a> {
 
     /// The lag, if within `range` every y row but the last few is also an x row of equal weight.
     pub fn repeating_lag(&self, range: Range<usize>) -> Option<usize> {
-        self.lag.filter(|_| !self.is_filtered() && self.pieces_in(range).count() == 1)
+        self.layout.lag().filter(|_| !self.is_filtered() && self.pieces_in(range).count() == 1)
     }
 
     /// The tables that hold `range`, each with its own row numbers and their place in `range`.
@@ -180,7 +178,7 @@ impl<'a> Rows<'a> {
     ) {
         for (tables, rows, row) in self.pieces_in(range) {
             let mut first = 0;
-            for (table, width) in tables.iter().zip(&self.widths) {
+            for (table, width) in tables.iter().zip(self.layout.copy_widths()) {
                 let wanted = columns.start.max(first)..columns.end.min(first + width);
                 if !wanted.is_empty() {
                     let corner = (at + row, wanted.start - columns.start);
@@ -336,4 +334,18 @@ pub fn all_finite(values: &[f64]) -> bool {
         #[inline(always)]
         || all_within(values, f64::MAX),
     )
+}
+
+/// Refuses a matrix that holds a NaN or an infinity, by its place.
+pub fn check_finite(matrix: ArrayView2<f64>, name: &str) -> Result<()> {
+    if matrix.fold(true, |finite, entry| finite & entry.is_finite()) {
+        return Ok(());
+    }
+    matrix.indexed_iter().try_for_each(|((i, j), entry)| {
+        require!(
+            entry.is_finite(),
+            "{name} has {entry} at row {i}, column {j}; give finite numbers"
+        );
+        Ok(())
+    })
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use ndarray::{ArrayBase, ArrayView2, Axis, Ix2, Slice, ViewRepr};
 
-use super::copy::{Shift, Target, transpose};
-use crate::simd::{Lookahead, Padded};
+use super::copy::{Number, Shift, Target, transpose};
+use crate::kernels::{Lookahead, Padded};
+use crate::runtime::shortcut::Shortcut;
 use crate::{Error, invalid};
 
 /// An `ArrayView`, spelled so that a struct holding one stays covariant in its lifetime.
-pub(super) type View<'a, T, D> = ArrayBase<ViewRepr<&'a T>, D, T>;
+pub type View<'a, T, D> = ArrayBase<ViewRepr<&'a T>, D, T>;
 
 /// A borrowed matrix of one of the types that are read in place.
 #[derive(Clone, Copy)]
@@ -38,9 +39,7 @@ macro_rules! with_view {
     };
 }
 
-pub(super) trait Number: Copy {
-    fn to_f64(self) -> f64;
-}
+pub(super) use with_view;
 
 macro_rules! numbers {
     ($($variant:ident: $type:ty),*) => {$(
@@ -207,11 +206,6 @@ impl<'a> Table<'a> {
         self.panels.iter().map(|panel| panel.values.dim().1).sum()
     }
 
-    /// Each column's machine epsilon.
-    pub fn precision(&self) -> impl Iterator<Item = f64> {
-        self.panels.iter().flat_map(Panel::precisions)
-    }
-
     pub fn slice_rows(&self, rows: Range<usize>) -> Self {
         let mut table = self.clone().starting_at(self.first_row + rows.start);
         table
@@ -249,6 +243,7 @@ impl<'a> Table<'a> {
                 let corner = (row, column + wanted.start - columns.start);
                 let target = Target { block, corner, shift: shift.as_deref_mut() };
                 if let Some((four, rest)) = panels.split_first_chunk::<4>()
+                    && Shortcut::GatheredColumns.is_on()
                     && first + 4 <= columns.end
                     && let Some(separate) = Separate::of(four)
                 {

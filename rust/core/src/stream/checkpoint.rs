@@ -7,11 +7,12 @@ use super::range::{LARGEST_WEIGHT, is_moderate};
 use super::run::Run;
 use super::tail::Tail;
 use super::total::Total;
-use super::window::Block;
+use super::window::WindowBlock;
 use super::{Past, Settings, Stream};
 use crate::moments::Moments;
 use crate::rows::{Rows, Table, all_finite};
-use crate::{Result, invalid, memory, require};
+use crate::runtime::memory;
+use crate::{Result, invalid, require};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checkpoint {
@@ -95,7 +96,7 @@ impl Stream {
                 for (index, &size) in saved.blocks.iter().enumerate() {
                     require!((1..=len - start).contains(&size), "the saved blocks do not add up");
                     let rows = Held::copied(&rows, start..start + size)?;
-                    window.push(Block { moments: stream.summer.sum(&rows, 0)?, rows });
+                    window.push(WindowBlock { moments: stream.accumulator.sum(&rows, 0)?, rows });
                     if index + 1 == saved.leaving {
                         window.turn_over();
                     }
@@ -132,10 +133,10 @@ fn check_moments(moments: &Moments, width: usize) -> Result<()> {
         && (0.0..=most).contains(weight)
         && (0.0..=2.0 * weight * weight + f64::MIN_POSITIVE).contains(squared_weight)
         && squared_weight * *rows as f64 + 1e-290 >= 0.5 * weight * weight;
-    let spreads: Vec<f64> = (0..width).map(|j| moments.variance(j).sqrt()).collect();
+    let stds: Vec<f64> = (0..width).map(|j| moments.variance(j).sqrt()).collect();
     let plausible = |i: usize, j: usize| {
         // Underflow can take a variance and leave a covariance.
-        products[i * width + j].abs() <= 2.0 * (spreads[i] + 1e-150) * (spreads[j] + 1e-150)
+        products[i * width + j].abs() <= 2.0 * (stds[i] + 1e-150) * (stds[j] + 1e-150)
     };
     let plausible = (0..width).all(|i| (0..=i).all(|j| plausible(i, j)));
     require!(

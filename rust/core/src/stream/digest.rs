@@ -7,10 +7,12 @@ use super::held::{Chunk, Held, decay};
 use super::range::{is_moderate, mark_underflow};
 use super::settings::{Memory, Settings};
 use super::total::Total;
-use super::window::Block;
-use crate::moments::{Moments, Source, Transform, summing_flops};
-use crate::rows::{Rows, Table, chunks};
-use crate::{Result, memory, threads};
+use super::window::WindowBlock;
+use crate::Result;
+use crate::moments::{Moments, Preconditioner, Source, summing_flops};
+use crate::rows::{Rows, Table};
+use crate::runtime::chunks;
+use crate::runtime::{memory, threads};
 
 /// The blocks that one task sums with the same scratch space.
 const BLOCKS_PER_TASK: usize = 4;
@@ -19,7 +21,7 @@ const MOST_WEIGHTS: usize = 1 << 18;
 
 /// A chunk, checked and summed, for [`super::Stream::absorb`].
 pub struct Digest {
-    pub(super) precision: Array1<f64>,
+    pub(super) precision: Vec<f64>,
     /// The first rows of a lagged chunk, whose partners came earlier.
     pub(super) head: Held,
     pub(super) body: Option<Body>,
@@ -30,7 +32,7 @@ pub struct Digest {
 pub(super) enum Body {
     /// With the number of rows that it spans.
     Total(Total, usize),
-    Blocks(Vec<Block>),
+    Blocks(Vec<WindowBlock>),
 }
 
 impl Settings {
@@ -70,7 +72,7 @@ impl Settings {
             return self.blocks(chunk, len.saturating_sub(window)).map(Body::Blocks);
         }
         if self.memory == Memory::Forever && chunk.weights.is_none() {
-            let mut moments = chunk.rows.moments(&Transform::default())?;
+            let mut moments = chunk.rows.moments(&Preconditioner::default())?;
             if is_moderate(&moments) {
                 mark_underflow(&mut moments, &chunk.rows, 0..len);
                 return Ok(Body::Total(Total::new(moments), len));
@@ -80,7 +82,8 @@ impl Settings {
             self.halflife().filter(|_| chunk.weights.is_none() && len <= MOST_WEIGHTS)
         {
             let weights = fading_weights(len, halflife);
-            let moments = chunk.rows.reweighted(weights.view()).moments(&Transform::default())?;
+            let moments =
+                chunk.rows.reweighted(weights.view()).moments(&Preconditioner::default())?;
             if (0..self.width()).all(|j| (1e-250..1e250).contains(&moments.variance(j))) {
                 return Ok(Body::Total(Total { sizeable: vec![true; self.width()], moments }, len));
             }
@@ -94,13 +97,13 @@ impl Settings {
         let (block, nothing) = (2 * self.block_rows(), || Total::new(Moments::empty(width)));
         let size = BLOCKS_PER_TASK * block;
         let task = |task: usize| {
-            let (mut summer, mut scratch) = (self.summer(), Held::scratch(width));
+            let (mut accumulator, mut scratch) = (self.accumulator(), Held::scratch(width));
             let (run, mut held, mut total) =
                 (task * size..len.min((task + 1) * size), Held::default(), nothing());
             for range in chunks(run.clone(), block) {
                 held.clear();
                 held.append(chunk, range, &mut scratch)?;
-                total.extend(Total::of(&held, &mut summer, halflife)?, held.len(), halflife);
+                total.extend(Total::of(&held, &mut accumulator, halflife)?, held.len(), halflife);
             }
             Ok((total, run.len()))
         };
@@ -113,21 +116,21 @@ impl Settings {
     }
 
     /// Checks all the rows, and keeps those from `first` on.
-    fn blocks(&self, chunk: &Chunk, first: usize) -> Result<Vec<Block>> {
+    fn blocks(&self, chunk: &Chunk, first: usize) -> Result<Vec<WindowBlock>> {
         let (len, block) = (chunk.rows.len(), 2 * self.block_rows());
         let size = BLOCKS_PER_TASK * block;
         let task = |task: usize| {
-            let (mut summer, mut blocks) = (self.summer(), Vec::new());
+            let (mut accumulator, mut blocks) = (self.accumulator(), Vec::new());
             for range in chunks(task * size..len.min((task + 1) * size), block) {
                 let rows = Held::copied(chunk, range.clone())?;
                 if range.end > first {
-                    let moments = summer.sum(&rows, 0)?;
-                    blocks.push(Block { rows, moments });
+                    let moments = accumulator.sum(&rows, 0)?;
+                    blocks.push(WindowBlock { rows, moments });
                 }
             }
             Ok(blocks)
         };
-        let join = |blocks: &mut Vec<Block>, later| blocks.extend(later);
+        let join = |blocks: &mut Vec<WindowBlock>, later| blocks.extend(later);
         Ok(threads::reduce(len.div_ceil(size), flops(&chunk.rows), task, join)?.unwrap_or_default())
     }
 }

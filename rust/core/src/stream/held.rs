@@ -6,10 +6,11 @@ use ndarray::{ArrayView1, ArrayView2, aview1};
 
 use super::range::{all_fit, check_values, check_weights, scale_weights, sum_checked};
 use crate::Result;
+use crate::kernels::Padded;
 use crate::linalg::unit_scale;
 use crate::moments::Moments;
-use crate::rows::{Missing, Rows, Table, Values, chunks};
-use crate::simd::Padded;
+use crate::rows::{Missing, Rows, Table, Values};
+use crate::runtime::chunks;
 
 /// A user's rows, with their weights checked.
 pub struct Chunk<'a> {
@@ -120,7 +121,7 @@ impl Held {
 }
 
 /// What it takes to sum held rows.
-pub struct Summer {
+pub struct HeldAccumulator {
     width: usize,
     missing: Missing,
     halflife: Option<f64>,
@@ -128,7 +129,7 @@ pub struct Summer {
     decay: Vec<f64>,
 }
 
-impl Summer {
+impl HeldAccumulator {
     pub fn new(width: usize, missing: Missing, halflife: Option<f64>) -> Self {
         Self { width, missing, halflife, decay: Vec::new() }
     }

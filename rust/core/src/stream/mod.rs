@@ -7,10 +7,10 @@ mod checkpoint;
 mod digest;
 mod held;
 mod range;
-mod reading;
 mod rolling;
 mod run;
 mod settings;
+mod snapshot;
 mod tail;
 mod total;
 mod window;
@@ -19,20 +19,20 @@ pub use checkpoint::Checkpoint;
 use digest::Body;
 pub use digest::Digest;
 pub use held::Held;
-use held::Summer;
+use held::HeldAccumulator;
 use ndarray::ArrayView1;
-pub use reading::Reading;
 pub use rolling::Rolling;
 use run::Run;
 pub use settings::{Memory, Settings};
+pub use snapshot::Snapshot;
 use tail::Tail;
 use total::Total;
-use window::{Block, Window};
+use window::{Window, WindowBlock};
 
+use crate::kernels::Padded;
 use crate::moments::Moments;
 use crate::rows::{Panel, Table, Values, all_finite};
-use crate::simd::Padded;
-use crate::threads::uninterrupted;
+use crate::runtime::threads::uninterrupted;
 use crate::{Result, require};
 
 /// Running moments. Only a long [`Self::update`] runs the host's interrupt check, so everything
@@ -50,7 +50,7 @@ pub struct Stream {
     /// A lagged stream's new rows, between being checked and being paired.
     unpaired: Held,
     scratch: Padded,
-    summer: Summer,
+    accumulator: HeldAccumulator,
 }
 
 /// One stream's part in a merge.
@@ -86,7 +86,7 @@ impl Stream {
             tail: Tail::default(),
             unpaired: Held::default(),
             scratch: Held::scratch(settings.table_widths().iter().sum()),
-            summer: settings.summer(),
+            accumulator: settings.accumulator(),
         }
     }
 
@@ -217,13 +217,13 @@ impl Stream {
     }
 
     fn close_block(&mut self) -> Result<()> {
-        let Self { past, open, summer, settings, .. } = self;
+        let Self { past, open, accumulator, settings, .. } = self;
         if !open.is_empty() {
             match past {
-                Past::Total(total) => add_open(total, open, summer, settings)?,
+                Past::Total(total) => add_open(total, open, accumulator, settings)?,
                 Past::Window(window) => {
-                    let moments = uninterrupted(|| summer.sum(open, 0))?;
-                    window.push(Block { rows: open.clone(), moments });
+                    let moments = uninterrupted(|| accumulator.sum(open, 0))?;
+                    window.push(WindowBlock { rows: open.clone(), moments });
                 }
             }
             open.clear();
@@ -238,26 +238,27 @@ impl Stream {
 
     /// Without a window, the open block can be left out.
     fn moments_with(&mut self, open_block: bool) -> Result<Moments> {
-        crate::memory::check_square(self.settings.width(), 8)?;
-        let Self { past, open, run, summer, settings, .. } = self;
+        crate::runtime::memory::check_square(self.settings.width(), 8)?;
+        let Self { past, open, run, accumulator, settings, .. } = self;
         match past {
-            Past::Window(window) => uninterrupted(|| window.moments(open, summer)),
+            Past::Window(window) => uninterrupted(|| window.moments(open, accumulator)),
             Past::Total(total) if total.is_empty() && run.is_none() && open_block => {
-                Ok(uninterrupted(|| Total::of(open, summer, settings.halflife()))?.into_moments())
+                Ok(uninterrupted(|| Total::of(open, accumulator, settings.halflife()))?
+                    .into_moments())
             }
             Past::Total(total) => {
                 let mut total = total.clone();
                 run.as_ref().inspect(|run| total.moments.merge(&run.moments()));
                 if open_block && !open.is_empty() {
-                    add_open(&mut total, open, summer, settings)?;
+                    add_open(&mut total, open, accumulator, settings)?;
                 }
                 Ok(total.into_moments())
             }
         }
     }
 
-    pub fn read(&mut self) -> Result<Reading> {
-        Ok(Reading::new(self.moments()?, &self.precision, &self.settings))
+    pub fn read(&mut self) -> Result<Snapshot> {
+        Ok(Snapshot::new(self.moments()?, &self.precision, &self.settings))
     }
 
     /// What [`Self::merged`] needs of each stream, so that only one is locked at a time.
@@ -305,10 +306,10 @@ impl Stream {
 fn add_open(
     total: &mut Total,
     open: &Held,
-    summer: &mut Summer,
+    accumulator: &mut HeldAccumulator,
     settings: &Settings,
 ) -> Result<()> {
-    let later = uninterrupted(|| Total::of(open, summer, settings.halflife()))?;
+    let later = uninterrupted(|| Total::of(open, accumulator, settings.halflife()))?;
     total.extend(later, open.len(), settings.halflife());
     Ok(())
 }

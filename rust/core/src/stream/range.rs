@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use ndarray::ArrayView1;
 
-use crate::moments::{Moments, Transform, sum_run};
-use crate::rows::{Missing, Rows, chunks};
-use crate::simd::vectors::all_within;
-use crate::simd::{Padded, vectorised};
+use crate::kernels::vectors::all_within;
+use crate::kernels::{Padded, vectorised};
+use crate::moments::{Moments, Preconditioner, sum_run};
+use crate::rows::{Missing, Rows};
+use crate::runtime::chunks;
 use crate::{Result, invalid, require};
 
 /// The square of the distance between two such values is still finite.
@@ -59,14 +60,14 @@ pub fn sum_checked(
     run: Range<usize>,
     weights: Option<ArrayView1<f64>>,
 ) -> Result<Moments> {
-    let mut moments = sum_run(rows, run.clone(), &Transform::default())?;
+    let mut moments = sum_run(rows, run.clone(), &Preconditioner::default())?;
     if !moments.is_finite() {
         // The sums overflowed, but their average cannot: count each row for less.
         let scale = 1.0 / (4 * run.len()).next_power_of_two() as f64;
         let (unit, lighter) = (ndarray::aview0(&scale), weights.map(|weights| &weights * scale));
         let lighter = lighter.as_ref().map(|w| w.view()).or_else(|| unit.broadcast(rows.len()));
         let rows = rows.reweighted(lighter.expect("a number broadcasts to any length"));
-        moments = sum_run(&rows, run.clone(), &Transform::default())?;
+        moments = sum_run(&rows, run.clone(), &Preconditioner::default())?;
         scale_weights(&mut moments, 1.0 / scale);
     }
     mark_underflow(&mut moments, rows, run);
@@ -82,13 +83,13 @@ pub fn scale_weights(moments: &mut Moments, factor: f64) {
 pub fn mark_underflow(moments: &mut Moments, rows: &Rows, run: Range<usize>) {
     let width = moments.width();
     let blank = |&j: &usize| moments.variance(j) <= 0.0 && moments.origin[j].abs() < SIZEABLE_MEAN;
-    let suspects: Vec<usize> = (0..width).filter(blank).collect();
-    let (Some(&first), Some(&last)) = (suspects.first(), suspects.last()) else { return };
+    let blanks: Vec<usize> = (0..width).filter(blank).collect();
+    let (Some(&first), Some(&last)) = (blanks.first(), blanks.last()) else { return };
     let mut scratch = Padded::zeros(run.len().clamp(1, 64), last + 1 - first);
     for range in chunks(run, scratch.rows()) {
         rows.copy_to(range.clone(), first..last + 1, &mut scratch, 0);
         for row in (0..range.len()).map(|row| scratch.row(row)) {
-            for &j in &suspects {
+            for &j in &blanks {
                 if row[j - first] != 0.0 && row[j - first].abs() < SIZEABLE_MEAN {
                     moments.products[j * (width + 1)] = UNDERFLOWED;
                 }
@@ -113,7 +114,7 @@ pub fn check_resolved(moments: &Moments) -> Result<()> {
 
 pub fn too_small(column: usize) -> crate::Error {
     invalid!(
-        "column {column} of the joint covariance spreads over less than 1e-153, so its variance is \
+        "column {column} of the joint covariance has a standard deviation under 1e-153, so its variance is \
          too small for float64; rescale it"
     )
 }

@@ -6,10 +6,10 @@
 
 use ndarray::{Axis, Slice};
 
+use crate::kernels::vectors::all_within;
+use crate::kernels::{Lookahead, Padded, add_product, vectorised};
 use crate::moments::Moments;
 use crate::rows::{Block, Shift, Values, all_finite};
-use crate::simd::vectors::all_within;
-use crate::simd::{Lookahead, Padded, add_product, vectorised};
 use crate::{Result, require};
 
 /// Wider rows are better served by a library product.
@@ -141,7 +141,7 @@ impl Run {
             "the saved sums do not fit the stream"
         );
         let mut rows = saved[1..].chunks_exact(width);
-        let mut next = || rows.next().unwrap_or_default();
+        let mut next = || rows.next().expect("the length was checked");
         let mut run = Self::new(next().to_vec());
         run.sums.copy_from_slice(next());
         (0..width).for_each(|i| run.products.row_mut(i).copy_from_slice(next()));

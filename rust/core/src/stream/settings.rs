@@ -2,9 +2,11 @@
 
 use ndarray::ArrayView1;
 
-use super::held::{Chunk, Summer};
-use crate::rows::{Missing, Rows, Table};
-use crate::{Result, memory, require};
+use super::held::{Chunk, HeldAccumulator};
+use crate::rows::{Layout, Missing, Rows, Table};
+use crate::runtime::memory;
+use crate::runtime::shortcut::Shortcut;
+use crate::{Result, require};
 
 /// How long a row counts. Time is in rows, or in pairs of rows for a lagged stream.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +29,10 @@ pub struct Settings {
 impl Settings {
     pub fn width(&self) -> usize {
         self.widths[0].saturating_add(self.widths[1])
+    }
+
+    pub fn layout(&self) -> Layout {
+        Layout::new(self.widths, None)
     }
 
     /// The width of each table in an update.
@@ -58,7 +64,7 @@ impl Settings {
 
     /// Whether rows may be summed in any order, as a [`super::Run`] needs.
     pub(super) fn allows_runs(&self) -> bool {
-        self.memory == Memory::Forever && self.lag.is_none()
+        Shortcut::StreamRun.is_on() && self.memory == Memory::Forever && self.lag.is_none()
     }
 
     pub(super) fn halflife(&self) -> Option<f64> {
@@ -77,8 +83,8 @@ impl Settings {
         rows > self.block_rows()
     }
 
-    pub(super) fn summer(&self) -> Summer {
-        Summer::new(self.width(), self.missing, self.halflife())
+    pub(super) fn accumulator(&self) -> HeldAccumulator {
+        HeldAccumulator::new(self.width(), self.missing, self.halflife())
     }
 
     pub(super) fn chunk<'a>(
@@ -88,9 +94,9 @@ impl Settings {
     ) -> Result<Chunk<'a>> {
         let rows = Rows::new(tables)?;
         require!(
-            rows.widths() == self.table_widths(),
+            rows.layout().view_widths().eq(self.table_widths().iter().copied()),
             "the rows have {:?} columns, but the stream has {:?}; give the same variables as before",
-            rows.widths(),
+            Vec::from_iter(rows.layout().view_widths()),
             self.table_widths()
         );
         Chunk::new(rows, weights, self.missing)

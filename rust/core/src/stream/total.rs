@@ -1,6 +1,6 @@
 //! The moments of every row so far, fading or not.
 
-use super::held::{Held, Summer, decay};
+use super::held::{Held, HeldAccumulator, decay};
 use super::range::{SMALLEST_VARIANCE, has_underflowed, scale_weights};
 use crate::Result;
 use crate::moments::Moments;
@@ -18,8 +18,12 @@ impl Total {
         Self { sizeable: vec![false; moments.width()], moments }
     }
 
-    pub fn of(held: &Held, summer: &mut Summer, halflife: Option<f64>) -> Result<Self> {
-        let mut total = Self::new(summer.sum(held, 0)?);
+    pub fn of(
+        held: &Held,
+        accumulator: &mut HeldAccumulator,
+        halflife: Option<f64>,
+    ) -> Result<Self> {
+        let mut total = Self::new(accumulator.sum(held, 0)?);
         if halflife.is_some() {
             let width = total.sizeable.len();
             for (j, sizeable) in total.sizeable.iter_mut().enumerate() {

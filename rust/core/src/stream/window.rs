@@ -1,11 +1,11 @@
 //! The last rows of a stream, as a queue of blocks made of two stacks. Each block is merged a fixed
 //! number of times however long the window is, and nothing is ever subtracted.
 
-use super::held::{Held, Summer};
+use super::held::{Held, HeldAccumulator};
 use crate::Result;
 use crate::moments::Moments;
 
-pub struct Block {
+pub struct WindowBlock {
     pub rows: Held,
     pub moments: Moments,
 }
@@ -15,9 +15,9 @@ pub struct Window {
     /// The rows in all the blocks.
     held: usize,
     /// Newest first. Each block's moments include those of the newer blocks here.
-    leaving: Vec<Block>,
+    leaving: Vec<WindowBlock>,
     /// Oldest first.
-    arriving: Vec<Block>,
+    arriving: Vec<WindowBlock>,
     arriving_total: Moments,
 }
 
@@ -27,7 +27,7 @@ impl Window {
         Self { length, held: 0, leaving: Vec::new(), arriving: Vec::new(), arriving_total }
     }
 
-    pub fn push(&mut self, block: Block) {
+    pub fn push(&mut self, block: WindowBlock) {
         self.held += block.rows.len();
         self.arriving_total.merge(&block.moments);
         self.arriving.push(block);
@@ -64,13 +64,13 @@ impl Window {
     }
 
     /// The moments of the window that ends with `open`, after [`Self::expire`].
-    pub fn moments(&self, open: &Held, summer: &mut Summer) -> Result<Moments> {
+    pub fn moments(&self, open: &Held, accumulator: &mut HeldAccumulator) -> Result<Moments> {
         let excess = self.excess(open.len());
-        let mut moments = summer.sum(open, excess.saturating_sub(self.held))?;
+        let mut moments = accumulator.sum(open, excess.saturating_sub(self.held))?;
         moments.merge(&self.arriving_total);
         let mut whole = &self.leaving[..];
         if let Some((oldest, newer)) = whole.split_last().filter(|_| excess > 0) {
-            moments.merge(&summer.sum(&oldest.rows, excess)?);
+            moments.merge(&accumulator.sum(&oldest.rows, excess)?);
             whole = newer;
         }
         whole.last().inspect(|oldest| moments.merge(&oldest.moments));

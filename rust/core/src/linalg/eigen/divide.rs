@@ -7,8 +7,9 @@ use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
 use super::tridiagonal::{Tridiagonal, by_rotations};
 use super::{Eigen, secular};
+use crate::Result;
 use crate::linalg::{Shape, multiply_into, select_rows};
-use crate::{Result, threads};
+use crate::runtime::threads;
 
 /// Up to this size QL steps are quicker.
 const LEAF: usize = 24;

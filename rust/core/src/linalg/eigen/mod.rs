@@ -11,6 +11,7 @@ mod tridiagonal;
 use ndarray::{Array1, Array2, ArrayRef2, Axis};
 
 use super::{scatter, select_rows, to_faer, unit_scale};
+use crate::runtime::shortcut::Shortcut;
 use crate::{Result, invalid};
 
 /// `matrix = vectorsᵗ · diag(values) · vectors`, with the values descending.
@@ -33,11 +34,9 @@ pub fn leading_eigen(symmetric: &ArrayRef2<f64>, count: usize) -> Result<Eigen> 
     );
     let rescaled = (!(1e-3..1e3).contains(&scale)).then(|| symmetric * scale);
     let (matrix, scale) = rescaled.as_deref().map_or((symmetric, 1.0), |matrix| (matrix, scale));
-    let own = by_reduction(matrix, count)?;
-    let checked = match own.explains(matrix) {
-        true => Some(own),
-        false => by_faer(matrix).filter(|eigen| eigen.explains(matrix)),
-    };
+    let own = Shortcut::Eigensolver.is_on().then(|| by_reduction(matrix, count)).transpose()?;
+    let explains = |eigen: &Eigen| eigen.explains(matrix);
+    let checked = own.filter(explains).or_else(|| by_faer(matrix).filter(explains));
     let mut eigen = checked.ok_or_else(|| {
         invalid!("an eigendecomposition did not converge; check the input for extreme values")
     })?;

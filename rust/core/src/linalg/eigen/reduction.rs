@@ -7,11 +7,12 @@ use ndarray::{Array2, ArrayRef2, Axis, s};
 use pulp::{Simd, WithSimd};
 
 use super::tridiagonal::Tridiagonal;
+use crate::Result;
+use crate::kernels::vectors::{add_multiple, dot};
+use crate::kernels::{LINE, Padded, arch, vectorised};
 use crate::linalg::{Shape, gram, invert_lower, multiply_into, product};
-use crate::rows::chunks;
-use crate::simd::vectors::{add_multiple, dot};
-use crate::simd::{LINE, Padded, arch, vectorised};
-use crate::{Result, threads};
+use crate::runtime::chunks;
+use crate::runtime::threads;
 
 /// A pass is shared among threads in pieces of at least this many entries.
 const PIECE_ENTRIES: usize = 24_000;
@@ -101,10 +102,11 @@ fn pass(
     let passes = (1..=pieces).zip(images).map(|(piece, image)| {
         let end = count as f64 * (piece as f64 / pieces as f64).sqrt();
         let end = (end as usize).next_multiple_of(LINE).min(count);
-        let rows = rest.split_off_mut(..(end - first) * stride).unwrap_or_default();
+        let rows =
+            rest.split_off_mut(..(end - first) * stride).expect("the pieces lie within the rows");
         Pass { rows, first: std::mem::replace(&mut first, end), vectors, image }
     });
-    threads::spread(passes, f64::INFINITY, |_| 1, |pass| arch().dispatch(pass));
+    threads::distribute(passes, f64::INFINITY, |_| 1, |pass| arch().dispatch(pass));
     threads::check_interrupt()?;
     Ok(pieces)
 }

@@ -5,9 +5,10 @@
 use ndarray::{Array2, Axis};
 use pulp::{Simd, WithSimd};
 
-use crate::simd::vectors::dot;
-use crate::simd::{LINE, arch, vectorised};
-use crate::{Result, threads};
+use crate::Result;
+use crate::kernels::vectors::dot;
+use crate::kernels::{LINE, arch, vectorised};
+use crate::runtime::threads;
 
 const ROOTS_PER_TASK: usize = 32;
 const MOST_STEPS: usize = 100;
@@ -16,12 +17,12 @@ const FLOPS_PER_DIVISION: f64 = 20.0;
 
 /// An eigenvalue, held as its offset from the nearest pole so that differences keep their digits.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Root {
+pub(super) struct SecularRoot {
     pole: f64,
     offset: f64,
 }
 
-impl Root {
+impl SecularRoot {
     pub fn value(self) -> f64 {
         self.pole + self.offset
     }
@@ -33,12 +34,12 @@ impl Root {
 }
 
 /// The roots, ascending, for poles that strictly ascend and a `z` without zeros.
-pub(super) fn roots(poles: &[f64], z: &[f64]) -> Result<Vec<Root>> {
+pub(super) fn roots(poles: &[f64], z: &[f64]) -> Result<Vec<SecularRoot>> {
     let count = poles.len();
     let (mut padded, mut weights) = (poles.to_vec(), z.iter().map(|z| z * z).collect::<Vec<_>>());
     padded.resize(count.next_multiple_of(LINE), -1e100);
     weights.resize(padded.len(), 0.0);
-    let mut roots = vec![Root::default(); count];
+    let mut roots = vec![SecularRoot::default(); count];
     let flops = 5.0 * FLOPS_PER_DIVISION * (count * count) as f64;
     threads::for_each(roots.chunks_mut(ROOTS_PER_TASK).enumerate(), flops, |(task, roots)| {
         let (first, weights) = (task * ROOTS_PER_TASK, weights.clone());
@@ -53,7 +54,7 @@ pub(super) fn vectors(
     poles: &[f64],
     z: &[f64],
     ascending: &[f64],
-    roots: &[Root],
+    roots: &[SecularRoot],
 ) -> Result<Array2<f64>> {
     // The z for which the computed roots are exact makes the vectors orthogonal however close they are.
     let mut exact = vec![1.0; poles.len()];
@@ -74,7 +75,8 @@ pub(super) fn vectors(
     let tasks =
         vectors.axis_chunks_iter_mut(Axis(0), ROOTS_PER_TASK).zip(roots.chunks(ROOTS_PER_TASK));
     threads::for_each(tasks, flops, |(rows, roots)| {
-        let rows = rows.into_slice().unwrap_or_default().chunks_exact_mut(poles.len());
+        let rows =
+            rows.into_slice().expect("a band of a row-major matrix").chunks_exact_mut(poles.len());
         vectorised(
             #[inline(always)]
             || {
@@ -99,7 +101,7 @@ struct Search<'a> {
     weights: Vec<f64>,
     count: usize,
     first: usize,
-    roots: &'a mut [Root],
+    roots: &'a mut [SecularRoot],
 }
 
 impl WithSimd for Search<'_> {
@@ -116,16 +118,16 @@ impl WithSimd for Search<'_> {
 impl Search<'_> {
     /// Each step solves a model with the two nearest poles that matches the sum's value and slope.
     #[inline(always)]
-    fn root_above<S: Simd>(&mut self, simd: S, index: usize) -> Root {
+    fn root_above<S: Simd>(&mut self, simd: S, index: usize) -> SecularRoot {
         if self.count == 1 {
-            return Root { pole: self.poles[0], offset: self.weights[0] };
+            return SecularRoot { pole: self.poles[0], offset: self.weights[0] };
         }
         let is_last = index + 1 == self.count;
         let (mut near, mut far) = (index, if is_last { index - 1 } else { index + 1 });
         let mut gap = self.poles[far] - self.poles[near];
         let reach = if is_last { self.weights.iter().sum() } else { 0.5 * gap };
         let (mut root, mut bracket) =
-            (Root { pole: self.poles[near], offset: reach }, [0.0, reach]);
+            (SecularRoot { pole: self.poles[near], offset: reach }, [0.0, reach]);
         // Kept out of the sums, where they could swamp the rest.
         let mut weights = [near, far].map(|j| std::mem::take(&mut self.weights[j]));
         let (mut by_sides, mut previous) = (true, f64::INFINITY);
@@ -138,7 +140,8 @@ impl Search<'_> {
             }
             if step == 0 && !is_last && value < 0.0 {
                 (near, far, gap, weights) = (far, near, -gap, [weights[1], weights[0]]);
-                (root, bracket) = (Root { pole: self.poles[near], offset: -reach }, [-reach, 0.0]);
+                (root, bracket) =
+                    (SecularRoot { pole: self.poles[near], offset: -reach }, [-reach, 0.0]);
             }
             bracket[usize::from(value > 0.0)] = root.offset;
             by_sides ^= value * previous > 0.0 && value.abs() > 0.1 * previous.abs();
@@ -172,7 +175,7 @@ impl Search<'_> {
     }
 
     #[inline(always)]
-    fn sums<S: Simd>(&self, simd: S, root: Root) -> Sums {
+    fn sums<S: Simd>(&self, simd: S, root: SecularRoot) -> Sums {
         let (zero, one) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0));
         let (origin, offset) = (simd.splat_f64s(root.pole), simd.splat_f64s(root.offset));
         let [mut value, mut size, mut below, mut above] = [zero; 4];

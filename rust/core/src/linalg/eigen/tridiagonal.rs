@@ -4,8 +4,8 @@
 use ndarray::{Array1, Array2, ArrayViewMut2};
 
 use super::Eigen;
+use crate::kernels::{Padded, vectorised};
 use crate::linalg::{dot, scatter};
-use crate::simd::{Padded, vectorised};
 
 /// Inverse iteration cannot tell apart eigenvalues closer than this, relative to the largest.
 const RESOLUTION: f64 = 4.0 * f64::EPSILON;

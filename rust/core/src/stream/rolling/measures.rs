@@ -5,11 +5,13 @@ use std::collections::HashMap;
 use pulp::Simd;
 
 use crate::Result;
+use crate::kernels::lanes::LANES;
 use crate::moments::Moments;
-use crate::pairs::{Bits, Options, Pairs, Sample, bias_in_bits, from_moments};
-use crate::stack::batch::Batch;
-use crate::stack::lanes::LANES;
+use crate::rows::Layout;
+use crate::solve::lanes::Batch;
+use crate::solve::{Bits, Pairs, bias_in_bits, solve};
 use crate::stream::range::check_resolved;
+use crate::whiten::{Input, Options};
 
 pub trait Measure: Clone + Sync {
     /// Looks at a filled batch, and may overwrite it.
@@ -23,7 +25,7 @@ pub trait Measure: Clone + Sync {
 
 #[derive(Clone)]
 pub struct Information {
-    widths: [usize; 2],
+    layout: Layout,
     precision: Vec<f64>,
     options: Options,
     /// If the bits are to be unbiased: the biases met so far, by row count and ranks.
@@ -32,8 +34,8 @@ pub struct Information {
 }
 
 impl Information {
-    pub fn new(widths: [usize; 2], precision: Vec<f64>, options: Options, unbiased: bool) -> Self {
-        Self { widths, precision, options, biases: unbiased.then(HashMap::new), bits: [0.0; LANES] }
+    pub fn new(layout: Layout, precision: Vec<f64>, options: Options, unbiased: bool) -> Self {
+        Self { layout, precision, options, biases: unbiased.then(HashMap::new), bits: [0.0; LANES] }
     }
 
     fn bias(&mut self, rows: u64, ranks: [usize; 2]) -> f64 {
@@ -49,18 +51,19 @@ impl Measure for Information {
     }
 
     fn record_lane<S: Simd>(&mut self, batch: &Batch<S>, lane: usize, out: &mut [f64]) -> bool {
-        out[0] = self.bits[lane] - self.bias(batch.rows.values[lane] as u64, self.widths);
+        out[0] = self.bits[lane] - self.bias(batch.rows.values[lane] as u64, batch.widths());
         batch.is_sound(lane)
     }
 
     fn record_alone(&mut self, moments: &Moments, out: &mut [f64]) -> Result<()> {
         check_resolved(moments)?;
+        let mut input = Input::from_moments(moments, &self.precision, &self.layout);
         out[0] = if self.biases.is_some() {
-            let pairs: Pairs =
-                from_moments(moments, self.widths[0], &self.precision, &self.options)?;
-            pairs.mutual_information() - self.bias(moments.rows, [pairs.x.rank, pairs.y.rank])
+            let pairs: Pairs = solve(&mut input, &self.options)?;
+            pairs.mutual_information()
+                - self.bias(moments.rows, [0, 1].map(|i| pairs.views[i].rank))
         } else {
-            from_moments::<Bits>(moments, self.widths[0], &self.precision, &self.options)?.0
+            solve::<Bits>(&mut input, &self.options)?.0
         };
         Ok(())
     }
@@ -78,14 +81,14 @@ impl Measure for Covariance {
     }
 
     fn record_lane<S: Simd>(&mut self, batch: &Batch<S>, lane: usize, out: &mut [f64]) -> bool {
-        crate::stack::lanes::read_lane(&batch.covariance.entries, lane, out);
+        crate::kernels::lanes::read_lane(&batch.covariance.entries, lane, out);
         true
     }
 
     fn record_alone(&mut self, moments: &Moments, out: &mut [f64]) -> Result<()> {
-        Sample::counted(moments.rows, moments.weight, moments.dropped)?;
+        moments.sample(false)?;
         check_resolved(moments)?;
-        out.copy_from_slice(moments.clone().into_covariance().as_slice().unwrap_or_default());
+        out.copy_from_slice(moments.clone().into_covariance().as_slice().expect("row-major"));
         Ok(())
     }
 }

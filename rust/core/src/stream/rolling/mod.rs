@@ -12,14 +12,17 @@ use tiles::{Tiles, tile_size};
 
 use super::held::Chunk;
 use super::range::{SMALLEST_VARIANCE, check_values, too_small};
+use crate::kernels::Padded;
+use crate::kernels::lanes::LANES;
 use crate::moments::Moments;
-use crate::pairs::{Options, solver_flops};
-use crate::rows::{Missing, Rows, chunks};
-use crate::simd::Padded;
-use crate::stack::Refusals;
-use crate::stack::batch::{Batch, Origin, bits_suit_lanes, coarsest_of_sides};
-use crate::stack::lanes::LANES;
-use crate::{Result, memory, require, simd, threads};
+use crate::rows::{Missing, Rows};
+use crate::runtime::chunks;
+use crate::runtime::{memory, threads};
+use crate::solve::lanes::{Batch, Origin, bits_suit_lanes};
+use crate::solve::solver_flops;
+use crate::solve::stack::Refusals;
+use crate::whiten::Options;
+use crate::{Result, kernels, require};
 
 /// The work in one task, at least and at most.
 const TASK_FLOPS: [f64; 2] = [6e7, 1e9];
@@ -27,14 +30,14 @@ const TASK_FLOPS: [f64; 2] = [6e7, 1e9];
 /// Window `i` covers `window` rows from `i · step` on.
 pub struct Rolling<'a> {
     chunk: Chunk<'a>,
-    widths: [usize; 2],
+    precision: Vec<f64>,
     windows: Windows,
 }
 
 impl<'a> Rolling<'a> {
     /// `rows` are x and y.
     pub fn new(rows: Rows<'a>, missing: Missing, window: usize, step: usize) -> Result<Self> {
-        let (len, widths) = (rows.len(), [rows.widths()[0], rows.width() - rows.widths()[0]]);
+        let (len, precision) = (rows.len(), rows.precision());
         require!(step > 0, "step is 0; give a whole number of rows, at least 1");
         require!(window > 1, "window is {window}; a covariance needs at least 2 rows");
         require!(
@@ -45,7 +48,7 @@ impl<'a> Rolling<'a> {
         memory::check_square(rows.width(), 24)?;
         let count = (len - window) / step + 1;
         let windows = Windows { start: 0, step: step.min(len), length: window, count };
-        Ok(Self { chunk: Chunk::new(rows, None, missing)?, widths, windows })
+        Ok(Self { chunk: Chunk::new(rows, None, missing)?, precision, windows })
     }
 
     /// The number of full windows.
@@ -54,9 +57,11 @@ impl<'a> Rolling<'a> {
     }
 
     /// Writes each window's bits. Windows with no answer make an [`crate::Error::Members`].
-    pub fn information(&self, shrinkage: [f64; 2], unbiased: bool, out: &mut [f64]) -> Result<()> {
-        let (options, [p, q]) = (Options { shrinkage, ..Options::default() }, self.widths);
-        options.check(p, q)?;
+    pub fn information(&self, shrinkage: &[f64], unbiased: bool, out: &mut [f64]) -> Result<()> {
+        let (options, layout) =
+            (Options::default().with_shrinkage(shrinkage), self.chunk.rows.layout());
+        let [p, q] = [0, 1].map(|view| layout.view(view).len());
+        options.check(layout)?;
         require!(
             !(unbiased && options.is_shrunk()),
             "the bias of shrunk bits is unknown; give unbiased=True or shrinkage, not both"
@@ -68,8 +73,9 @@ impl<'a> Rolling<'a> {
             self.windows.length,
             p + q
         );
-        let precision = self.chunk.rows.precision().to_vec();
-        self.measure(&Information::new(self.widths, precision, options, unbiased), &options, out, 1)
+        let measure =
+            Information::new(layout.clone(), self.precision.clone(), options.clone(), unbiased);
+        self.measure(&measure, &options, out, 1)
     }
 
     /// Writes each window's joint covariance, row-major.
@@ -118,7 +124,8 @@ impl<'a> Rolling<'a> {
         let (Windows { step, length, count, .. }, width) = (self.windows, self.chunk.rows.width());
         require!(out.len() == count * each, "the output must have room for {count} windows");
         self.check_rows()?;
-        let tile = tile_size(width, &self.windows).filter(|_| bits_suit_lanes(width, options));
+        let tile = tile_size(width, &self.windows)
+            .filter(|_| bits_suit_lanes(self.chunk.rows.layout(), options));
         let flops = solver_flops(width) + (step.min(length) * 2 * width * (width + 32)) as f64;
         // A task begins by summing a whole window, so it should go on for about as long.
         let [least, most] = TASK_FLOPS.map(|task| (task / flops).ceil() as usize);
@@ -132,7 +139,7 @@ impl<'a> Rolling<'a> {
             let (measure, refusals, first) = (measure.clone(), &refusals, range.start);
             let task =
                 Task { rolling: self, windows, first, tile, options, measure, out, each, refusals };
-            simd::arch().dispatch(task)
+            kernels::arch().dispatch(task)
         })?;
         refusals.into_result()
     }
@@ -157,10 +164,12 @@ impl<M: Measure> WithSimd for Task<'_, '_, M> {
     type Output = Result<()>;
 
     fn with_simd<S: Simd>(mut self, simd: S) -> Result<()> {
-        let Rolling { chunk: Chunk { rows, .. }, widths, .. } = self.rolling;
-        let origin = Origin::Moments(coarsest_of_sides(&rows.precision().to_vec(), widths[0]));
-        let new_batch = || Batch::new(simd, *widths, origin, self.options);
-        let batch = bits_suit_lanes(rows.width(), self.options).then(new_batch);
+        let Rolling { chunk: Chunk { rows, .. }, precision, .. } = self.rolling;
+        let batch = bits_suit_lanes(rows.layout(), self.options).then(|| {
+            let mut batch = Batch::new(simd, rows.layout(), Origin::Moments, self.options);
+            (0..LANES).for_each(|lane| batch.set_precision(lane, precision));
+            batch
+        });
         match (batch, self.tile) {
             (Some(batch), Some(tile)) => self.by_tiles(rows, batch, tile),
             (batch, _) => self.by_merging(rows, batch.filter(|_| self.each == 1)),
@@ -185,7 +194,7 @@ impl<M: Measure> Task<'_, '_, M> {
         slide(rows, windows, &mut |moments| {
             done += 1;
             let Some(batch) = &mut batch else { return self.record_alone(done - 1, &moments) };
-            batch.load(waiting.len(), &moments);
+            batch.load(waiting.len(), &moments, &self.rolling.precision);
             waiting.push(moments);
             if waiting.len() == LANES || done == windows.count {
                 self.measure.prepare(batch);

@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 
+use crate::Result;
 use crate::moments::{Moments, run_length};
-use crate::rows::{Rows, chunks};
+use crate::rows::Rows;
+use crate::runtime::chunks;
+use crate::runtime::threads;
 use crate::stream::range::sum_checked;
-use crate::{Result, threads};
 
 /// The most numbers in the moments of one tile.
 const TILE_NUMBERS: usize = 1 << 20;
@@ -39,7 +41,7 @@ impl Windows {
 /// The moments of any run of checked rows.
 pub fn sum(rows: &Rows, run: Range<usize>) -> Result<Moments> {
     let mut parts = chunks(run, run_length(rows.width()));
-    let mut total = sum_checked(rows, parts.next().unwrap_or_default(), None)?;
+    let mut total = sum_checked(rows, parts.next().unwrap_or(0..0), None)?;
     for part in parts {
         total.merge(&sum_checked(rows, part, None)?);
         threads::check_interrupt()?;

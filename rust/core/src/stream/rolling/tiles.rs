@@ -9,15 +9,13 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::slide::Windows;
-use crate::moments::Moments;
+use crate::kernels::Padded;
+use crate::kernels::lanes::{LANES, Lanes, Matrix, Number, compiled, unrolled};
+use crate::moments::{FARTHEST_SQUARED_OFFSET, Moments};
 use crate::rows::Rows;
-use crate::simd::Padded;
-use crate::stack::batch::Batch;
-use crate::stack::lanes::{LANES, Lanes, Matrix, compiled, unrolled};
+use crate::solve::lanes::Batch;
 use crate::stream::range::SMALLEST_VARIANCE;
 
-/// Sums about a point this many variances from the mean have lost four bits.
-const FARTHEST_SQUARED_OFFSET: f64 = 16.0;
 /// The lanes in a tile's sums that fit a second-level cache comfortably.
 const CACHED_LANES: usize = 7000;
 

@@ -1,0 +1,23 @@
+//! The solvers, which turn whitened views into a model, and the ways of calling them.
+
+mod components;
+pub mod fields;
+mod fit;
+mod information;
+pub(crate) mod lanes;
+mod model;
+mod pairs;
+mod retained;
+mod reversible;
+pub mod stack;
+
+pub use components::{PrincipalComponents, principal_components};
+pub(crate) use fit::solver_flops;
+pub use fit::{fit, solve};
+pub use information::bias_in_bits;
+pub use model::{Answer, Bits, Pairs, View};
+pub(crate) use pairs::pair_count;
+pub use retained::{retained_frontiers, retained_information};
+
+#[cfg(test)]
+mod tests;

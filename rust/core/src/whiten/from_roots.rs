@@ -1,0 +1,183 @@
+//! The careful routes, in which each view's directions are vectors in one common space.
+
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayView2, Axis, concatenate};
+
+use super::confounds::{Confounds, Regressors};
+use super::input::Input;
+use super::options::Options;
+use super::rank::{Context, Draft};
+use super::root::Root;
+use super::rules::Resolution;
+use super::views::{WhitenedView, WhitenedViews};
+use super::wide::{Dual, Reader};
+use crate::Result;
+use crate::linalg::product;
+use crate::rows::{Layout, Rows};
+use crate::runtime::{memory, threads};
+
+/// A view that is either finished, or at the stage `T` of having its rank decided.
+enum Stage<T> {
+    Open(T),
+    Done(Box<WhitenedView>),
+}
+
+/// In a reversible fit, how the second view's vectors follow from the first's.
+enum Reversal {
+    /// The first view's map applies to this root.
+    Root(Array2<f64>),
+    /// The vectors run over the rows and then over their time reversals.
+    Halves,
+}
+
+impl Reversal {
+    fn apply(&self, map: Option<ArrayView2<f64>>, vectors: ArrayView2<f64>) -> Array2<f64> {
+        if let (Self::Root(root), Some(map)) = (self, map) {
+            return product(&map, root);
+        }
+        let (first, second) = vectors.split_at(Axis(1), vectors.ncols() / 2);
+        concatenate![Axis(1), second, first]
+    }
+}
+
+pub(super) fn by_square_root(input: &mut Input, options: &Options) -> Result<WhitenedViews> {
+    memory::check_square(input.layout.width(), 12)?;
+    let (joint, root) = (input.joint(options)?, input.second_pass(options)?);
+    let (layout, options) = (input.layout.clone(), options.clone());
+    threads::abandonable(20.0 * (layout.width() as f64).powi(3), move || {
+        let (root, resolution) = match root {
+            Some(root) => (root, Resolution::OF_ROWS),
+            None => Root::from_joint(&joint)?,
+        };
+        let mut context = Context { sample: joint.sample, resolution, epsilon: options.epsilon };
+        let (mut views, mut confounds) = (root.part(0..layout.views_width()), None);
+        if let Some(range) = layout.confounds() {
+            let regressors =
+                Regressors::from_root(root.part(range), || Ok(views.vectors.clone()), &context)?;
+            context.sample.confound_rank = regressors.rank();
+            confounds = Some(regressors.with_coefficients(regressors.remove_from(&mut views))?);
+        }
+        let part = |view: usize| Stage::Open(views.part(layout.view(view)));
+        let count = if options.reversible { 1 } else { layout.view_count() };
+        let pending = (0..count).map(part).collect();
+        let reversal =
+            options.reversible.then(|| Reversal::Root(views.part(layout.view(1)).vectors));
+        drop((root, views));
+        settle(pending, reversal, confounds, &layout, &options, context)
+    })
+}
+
+pub(super) fn by_columns(rows: &Rows, options: &Options) -> Result<WhitenedViews> {
+    let (layout, reader) = (rows.layout().clone(), Arc::new(Reader::new(rows, options)?));
+    let n = reader.len();
+    let widest = layout.view_widths().max().unwrap_or(0);
+    memory::check_square(n.min(widest), 10)?;
+    let per_column = 6 * options.k.unwrap_or(n).min(n).min(widest)
+        + 4 * layout.confounds().map_or(0, |c| c.len());
+    memory::check_room(per_column as f64 * layout.width() as f64, "the maps")?;
+    let (mut pending, mut coefficients, mut flops) = (Vec::new(), Vec::new(), 0.0);
+    let mut resolution = Resolution::OF_ROWS;
+    for view in 0..if options.reversible { 1 } else { layout.view_count() } {
+        let (range, width) = (layout.view(view), layout.view(view).len() as f64);
+        let is_wide = range.len() > n;
+        let dual = is_wide
+            .then(|| Dual::new(&reader, rows, range.clone(), options.view(view), options.epsilon));
+        if let Some((dual, columns, removed)) = dual.transpose()?.flatten() {
+            pending.push(Stage::Done(Box::new(WhitenedView::dual(
+                dual,
+                columns,
+                options.view(view),
+            ))));
+            coefficients.extend(removed);
+            resolution = Resolution::OF_GRAM;
+        } else {
+            memory::check_room(6.0 * n as f64 * width, "a copy of the rows")?;
+            let (root, removed) = reader.read(rows, range)?;
+            pending.push(Stage::Open(root));
+            coefficients.extend(removed);
+            flops += 20.0 * n as f64 * width * width.min(n as f64);
+        }
+    }
+    let blocks: Vec<_> = coefficients.iter().map(|rows| rows.view()).collect();
+    let confounds = reader.regressors.as_ref().zip(concatenate(Axis(1), &blocks).ok());
+    let confounds =
+        confounds.map(|(regressors, all)| regressors.with_coefficients(all)).transpose()?;
+    let confound_vectors = reader.regressors.as_ref().map(|regressors| regressors.vectors.clone());
+    let context = Context {
+        sample: reader.sample,
+        resolution: Resolution::OF_ROWS,
+        epsilon: options.epsilon,
+    };
+    let (reversal, options) = (options.reversible.then_some(Reversal::Halves), options.clone());
+    let settled = threads::abandonable(flops, move || {
+        settle(pending, reversal, confounds, &layout, &options, context)
+    })?;
+    Ok(WhitenedViews { resolution, confound_vectors, ..settled })
+}
+
+/// Decides the rank of each view that is still a root.
+fn settle(
+    pending: Vec<Stage<Root>>,
+    reversal: Option<Reversal>,
+    confounds: Option<Confounds>,
+    layout: &Layout,
+    options: &Options,
+    context: Context,
+) -> Result<WhitenedViews> {
+    let work = |stage: &Stage<Root>| match stage {
+        Stage::Open(root) => 20.0 * (root.vectors.len() * root.columns.len()) as f64,
+        Stage::Done(_) => 0.0,
+    };
+    let work: Vec<f64> = pending.iter().map(work).collect();
+    let drafts =
+        threads::side_by_side(
+            pending.into_iter().enumerate(),
+            &work,
+            |(view, stage)| match stage {
+                Stage::Open(root) => {
+                    Draft::new(root, options.view(view), &context).map(Stage::Open)
+                }
+                Stage::Done(done) => Ok(Stage::Done(done)),
+            },
+        )?;
+    let undoubted = |view: usize| match &drafts[view] {
+        Stage::Open(draft) => Some(draft.undoubted()[1]),
+        Stage::Done(done) => done.vectors.as_ref().map(|rows| rows.view()),
+    };
+    let others = |view: usize| match (&drafts[view], &reversal) {
+        (Stage::Open(draft), Some(reversal)) if draft.has_doubts() => {
+            let [map, vectors] = draft.undoubted();
+            Some(reversal.apply(Some(map), vectors))
+        }
+        (Stage::Open(draft), None) if draft.has_doubts() => {
+            let others = (0..drafts.len()).filter(|&other| other != view).filter_map(undoubted);
+            concatenate(Axis(0), &Vec::from_iter(others)).ok()
+        }
+        _ => None,
+    };
+    let others: Vec<_> = (0..drafts.len()).map(others).collect();
+    let jobs = drafts.into_iter().zip(others).enumerate();
+    let mut views = threads::side_by_side(jobs, &work, |(view, (stage, others))| match stage {
+        Stage::Open(draft) => {
+            let (columns, basis) = draft.settle(others.as_ref(), &context)?;
+            let (range, vectors) = (layout.view(view), Some(basis.vectors));
+            Ok(WhitenedView::explicit(range, columns, options.view(view), basis.whitening, vectors))
+        }
+        Stage::Done(done) => Ok(*done),
+    })?;
+    if let (Some(reversal), Some(vectors)) = (reversal, &views[0].vectors) {
+        let vectors = Some(reversal.apply(views[0].explicit_map(), vectors.view()));
+        views.push(WhitenedView { range: layout.view(1), vectors, ..views[0].clone() });
+    }
+    let Context { sample, resolution, .. } = context;
+    Ok(WhitenedViews {
+        views,
+        sample,
+        confounds,
+        resolution,
+        one_pass_condition: None,
+        confound_vectors: None,
+        joint: None,
+    })
+}

@@ -1,0 +1,176 @@
+//! Which directions of a view are kept. No other code decides that where it is in question.
+//!
+//! In this order, a direction goes if it is within the rounding error of the values given; if it
+//! looks like rounding error left by an earlier step, and the other views do not bear it out; or if
+//! `epsilon` or `pca` cuts it off.
+
+use ndarray::{Array2, ArrayRef2, ArrayView2, Axis, s};
+
+use super::columns::Columns;
+use super::options::ViewOptions;
+use super::root::{Basis, Root};
+use super::rules::{self, Resolution};
+use crate::Result;
+use crate::linalg::{Svd, product, reciprocal, squared_norm, subtract_product, svd};
+use crate::moments::Sample;
+use crate::runtime::shortcut::Shortcut;
+
+/// What the rules need to know beside a view's own root.
+#[derive(Clone, Copy)]
+pub(super) struct Context {
+    pub sample: Sample,
+    pub resolution: Resolution,
+    pub epsilon: Option<f64>,
+}
+
+/// A view whose rank may still depend on the other views.
+pub(super) struct Draft {
+    root: Root,
+    basis: Basis,
+    options: ViewOptions,
+    /// The first direction and the size of each group in doubt. The groups run to the basis's end.
+    doubts: Vec<(usize, f64)>,
+}
+
+impl Draft {
+    pub fn new(root: Root, options: ViewOptions, context: &Context) -> Result<Self> {
+        if options.ridge() > 0.0 {
+            // The ridge keeps rounding error from being magnified, so no direction need go.
+            let basis = root.ridge_basis(options.ridge(), |v| options.count(v, context.epsilon))?;
+            return Ok(Self { root, basis, options, doubts: Vec::new() });
+        }
+        let basis = above_rounding(&root, context)?;
+        let mut draft = Self { root, basis, options, doubts: Vec::new() };
+        // Without a count of the rows, nothing can be said about chance.
+        if context.epsilon != Some(0.0) && context.sample.rows.is_some() {
+            draft.find_doubts()?;
+        }
+        Ok(draft)
+    }
+
+    pub fn has_doubts(&self) -> bool {
+        !self.doubts.is_empty()
+    }
+
+    /// The map and the vectors of the directions that are not in doubt.
+    pub fn undoubted(&self) -> [ArrayView2<'_, f64>; 2] {
+        let count = self.doubts.first().map_or(self.basis.vectors.nrows(), |&(first, _)| first);
+        [&self.basis.whitening.map, &self.basis.vectors].map(|rows| rows.slice(s![..count, ..]))
+    }
+
+    fn find_doubts(&mut self) -> Result<()> {
+        let (columns, whitening) = (&self.root.columns, &self.basis.whitening);
+        let possible = &columns.possible_rounding;
+        if squared_norm(&(&whitening.map * possible)) * (columns.len() as f64) < 1.0 {
+            return Ok(());
+        }
+        let (mut variances, units) = (Vec::new(), possible.mapv(reciprocal));
+        let sorted = self.root.leading_components(&whitening.mixing.t(), &units, |found| {
+            variances = found.to_vec();
+            found.len()
+        })?;
+        let mut sorted_gaps: Vec<f64> = Vec::new();
+        for (i, map) in sorted.whitening.map.outer_iter().enumerate() {
+            let gap = if i == 0 { f64::INFINITY } else { (variances[i - 1] / variances[i]).sqrt() };
+            // In standard deviations of this direction, as the map's weights are.
+            let size = (variances[i..].iter().sum::<f64>() / variances[i]).sqrt();
+            let errors = [&columns.rounding, possible].map(|error| map.abs().dot(error));
+            let usual_gap = sorted_gaps.get(i.saturating_sub(2) / 2).copied().unwrap_or(1.0);
+            if rules::is_in_doubt(size, errors, gap, usual_gap) {
+                self.doubts.push((i, map.dot(&map).sqrt().recip()));
+            }
+            if i > 0 {
+                sorted_gaps.insert(sorted_gaps.partition_point(|&other| other < gap), gap);
+            }
+        }
+        if self.has_doubts() {
+            self.basis = sorted;
+        }
+        Ok(())
+    }
+
+    /// The final basis. `others` are the other views' undoubted vectors, which only doubts need.
+    pub fn settle(
+        self,
+        others: Option<&Array2<f64>>,
+        context: &Context,
+    ) -> Result<(Columns, Basis)> {
+        let [_, undoubted] = self.undoubted();
+        let mut kept: Vec<usize> = (0..undoubted.nrows()).collect();
+        let ends = self.doubts.iter().skip(1).map(|&(first, _)| first);
+        for (&(first, size), end) in
+            self.doubts.iter().zip(ends.chain([self.basis.vectors.nrows()]))
+        {
+            let group = self.basis.vectors.slice(s![first..end, ..]);
+            if let Some(others) = others
+                && is_borne_out(&group, size, &undoubted, others, &context.sample)?
+            {
+                kept.extend(first..end);
+            }
+        }
+        let basis = if self.has_doubts() { self.basis.select(&kept) } else { self.basis };
+        let columns = &self.root.columns;
+        let units = match (self.options.pca, context.epsilon) {
+            (Some(cut), _) if !cut.keeps_all(kept.len()) => columns.relative_std(),
+            (None, Some(epsilon)) if epsilon > 0.0 && self.options.ridge() == 0.0 => {
+                columns.indicator()
+            }
+            _ => return Ok((self.root.columns, basis)),
+        };
+        let cut =
+            self.root.leading_components(&basis.whitening.mixing.t(), &units, |variances| {
+                let resolved =
+                    variances.partition_point(|&v| v > rules::RESOLVED_COMPONENT * variances[0]);
+                self.options.count(variances, context.epsilon).min(resolved)
+            })?;
+        Ok((self.root.columns, cut))
+    }
+}
+
+/// The directions that are larger than the rounding error of the columns that they use.
+fn above_rounding(root: &Root, context: &Context) -> Result<Basis> {
+    let width = root.columns.varying_count();
+    let least = context.resolution.eigenvalue_floor(width as f64).sqrt();
+    let errors =
+        root.columns.rounding.mapv(|error| if error > 0.0 { error.max(least) } else { 0.0 });
+    let edge = rules::noise_edge(width, &context.sample).powi(2);
+    let is_clear = |basis: &Basis| edge * squared_norm(&(&basis.whitening.map * &errors)) < 1.0;
+    let whole = Shortcut::RepeatedCholesky.is_on().then(|| root.whole_basis()).flatten();
+    // In units of each column's rounding error, noise has the same size in every direction.
+    let count = |variances: &[f64]| variances.partition_point(|&variance| variance > edge);
+    whole
+        .filter(is_clear)
+        .map_or_else(|| root.leading_components(&root.vectors, &errors.mapv(reciprocal), count), Ok)
+}
+
+/// Whether the partial correlation of `group` with `others`, given `own`, is far beyond chance.
+/// Rounding error is independent of all else, except that it may correlate with itself at a lag.
+fn is_borne_out(
+    group: &ArrayRef2<f64>,
+    size: f64,
+    own: &ArrayRef2<f64>,
+    others: &Array2<f64>,
+    sample: &Sample,
+) -> Result<bool> {
+    let rows = sample.effective_rows().unwrap_or(0.0) - 1.0 - own.nrows() as f64;
+    let mut residuals = others.clone();
+    subtract_product(&mut residuals, &product(others, &own.t()), own);
+    // At most half the spare rows are spent, so that a wide view does not explain everything.
+    let affordable = (0.5 * (rows - group.nrows() as f64)) as usize;
+    let Svd { values, right, .. } = svd(&residuals, affordable)?;
+    // What was computed from these very columns holds their rounding error, and no more than that.
+    let count = values.iter().take_while(|&&v| v > (rules::WIDE_GAP * size).min(0.1)).count();
+    let partial =
+        svd(&product(group, &right.slice_axis(Axis(0), (..count).into()).t()), usize::MAX)?;
+    let log_lambda: f64 = partial.values.iter().map(|r| (1.0 - r * r).max(1e-16).ln()).sum();
+    let statistic = -(rows - 0.5 * (group.nrows() + count + 1) as f64) * log_lambda;
+    Ok(count > 0 && rules::is_beyond_chance(statistic, (group.nrows() * count) as f64))
+}
+
+impl Root {
+    /// Rows, as few as the rank, whose columns' dot products are the correlations.
+    pub fn of_full_rank(&self, resolution: Resolution) -> Result<Array2<f64>> {
+        let context = Context { sample: Sample::default(), resolution, epsilon: None };
+        Ok(above_rounding(self, &context)?.whitening.mixing)
+    }
+}

@@ -1,0 +1,96 @@
+//! Summing a view's Gram matrix over blocks of its columns.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::reader::Reader;
+use crate::Result;
+use crate::linalg::{Shape, mirror_lower, multiply_into, solve_lower};
+use crate::rows::Rows;
+use crate::runtime::{chunks, threads};
+use crate::whiten::columns::Columns;
+
+pub(super) const BLOCK_COLUMNS: usize = 256;
+const BLOCKS_PER_TASK: usize = 4;
+
+/// How each standardised column is changed before it is summed.
+#[derive(Clone, Default)]
+pub(super) struct Scaling {
+    /// For principal components: the standard deviation that counts as 1.
+    pub unit: Option<f64>,
+    /// For a second pass: the lower triangle by whose inverse it is multiplied.
+    pub preconditioner: Option<Array2<f64>>,
+}
+
+impl Scaling {
+    pub fn units(&self, columns: &Columns) -> Array1<f64> {
+        self.unit.map_or_else(|| columns.indicator(), |unit| &columns.std / unit)
+    }
+
+    /// Applies it to columns that are held one per row.
+    pub fn apply(&self, vectors: &mut Array2<f64>, columns: &Columns) {
+        if self.unit.is_some() {
+            *vectors *= &self.units(columns).insert_axis(Axis(1));
+        }
+        if let Some(lower) = &self.preconditioner {
+            solve_lower(lower, vectors.view_mut().reversed_axes());
+        }
+    }
+}
+
+pub(super) struct Gram {
+    pub matrix: Array2<f64>,
+    /// What was learned of each block of columns on the way.
+    pub blocks: Vec<Columns>,
+    pub coefficients: Vec<Array2<f64>>,
+}
+
+impl Gram {
+    pub fn sum(
+        reader: &Reader,
+        rows: &Rows,
+        range: Range<usize>,
+        scaling: &Scaling,
+    ) -> Result<Self> {
+        let n = reader.len();
+        let flops = (n * (n + 100)) as f64 * range.len() as f64;
+        let tasks: Vec<_> = chunks(range, BLOCK_COLUMNS * BLOCKS_PER_TASK).collect();
+        let sum = |task: usize| {
+            let mut gram = Self {
+                matrix: Array2::zeros((n, n)),
+                blocks: Vec::new(),
+                coefficients: Vec::new(),
+            };
+            for columns in chunks(tasks[task].clone(), BLOCK_COLUMNS) {
+                let (mut root, coefficients) = reader.read(rows, columns)?;
+                scaling.apply(&mut root.vectors, &root.columns);
+                let (left, right) =
+                    ((root.vectors.t(), Shape::Full), (root.vectors.view(), Shape::Full));
+                multiply_into((gram.matrix.view_mut(), Shape::Lower), Some(1.0), left, right);
+                gram.blocks.push(root.columns);
+                gram.coefficients.extend(coefficients);
+                threads::check_interrupt()?;
+            }
+            Ok(gram)
+        };
+        let merge = |gram: &mut Self, later: Self| {
+            gram.matrix += &later.matrix;
+            gram.blocks.extend(later.blocks);
+            gram.coefficients.extend(later.coefficients);
+        };
+        let mut gram =
+            threads::reduce(tasks.len(), flops, sum, merge)?.expect("a view has columns");
+        mirror_lower(&mut gram.matrix);
+        Ok(gram)
+    }
+}
+
+pub(super) fn largest_std(reader: &Reader, rows: &Rows, range: Range<usize>) -> Result<f64> {
+    let blocks: Vec<_> = chunks(range.clone(), BLOCK_COLUMNS).collect();
+    let flops = 100.0 * reader.len() as f64 * range.len() as f64;
+    let stds = threads::map(blocks.len(), flops, |i| {
+        Ok(reader.read(rows, blocks[i].clone())?.0.columns.std)
+    })?;
+    Ok(stds.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max))
+}

@@ -1,0 +1,9 @@
+//! More columns than rows: an n × n Gram matrix stands in for a view's covariance, and the columns
+//! are read a block at a time.
+
+mod dual;
+mod gram;
+mod reader;
+
+pub(super) use dual::Dual;
+pub(super) use reader::Reader;
