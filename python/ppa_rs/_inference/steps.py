@@ -24,7 +24,7 @@ def shared_steps(x: Floats, y: Floats) -> list[int]:
     found, acfs = [], []
     for side in (x, y):
         table = side[:, :LEADING] - side[:, :LEADING].mean(axis=0)
-        table /= np.maximum(np.linalg.norm(table, axis=0), 1e-12)
+        table /= max(np.linalg.norm(table), 1e-12)
         steps = _steps(table)
         if not steps:
             return []
