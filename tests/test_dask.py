@@ -136,6 +136,52 @@ def test_on_a_cluster(client, frame, rng):
     assert list(client.run(lambda: ppa.build_info()["threads"]).values()) == [1, 1]
 
 
+SHUFFLES = {
+    "merge": lambda left, right, whole: left.merge(right, on="id"),
+    "set_index": lambda left, right, whole: whole.set_index("id"),
+    "tied set_index": lambda left, right, whole: whole.set_index("site"),
+    "sort_values": lambda left, right, whole: whole.sort_values("id"),
+    "tied sort_values": lambda left, right, whole: whole.sort_values("site"),
+}
+
+
+@pytest.fixture
+def tables(frame, rng):
+    """Two tables to be merged, and the whole in memory and in Dask. Only the last is in order."""
+    whole = frame.assign(id=np.arange(600), site=np.arange(600) % 7)
+    parts = (whole[names] for names in (["id", "a", "b", "weight"], ["id", "u"], whole.columns))
+    mixed = (part.iloc[rng.permutation(600)].reset_index(drop=True) for part in parts)
+    return *(dd.from_pandas(part, npartitions=3) for part in mixed), whole
+
+
+@pytest.mark.parametrize(
+    ("shuffle", "scheduler"),
+    [*itertools.product(SHUFFLES, ["threads"]), ("merge", "cluster"), ("sort_values", "cluster")],
+)
+def test_shuffled_frames_keep_their_rows_paired(shuffle, scheduler, tables, request):
+    if scheduler == "cluster":
+        request.getfixturevalue("on_cluster")
+    *lazy, whole = tables
+    joined, x = SHUFFLES[shuffle](*lazy), ["a", "b"]
+    pairs = ppa.fit(joined[x], joined.u * 2, weights=joined.weight)
+    assert_same_pairs(pairs, ppa.fit(whole[x], whole.u * 2, weights=whole.weight))
+    assert_allclose(pairs.score(joined, joined), pairs.score(whole, whole))
+    u, v = dask.compute(pairs.encode_x(joined), pairs.encode_y(joined))
+    assert_allclose(np.corrcoef(u.T, v.T)[0, 1], pairs.score(whole, whole))
+    if shuffle in ("set_index", "sort_values"):
+        assert_same_pairs(ppa.fit_lagged(joined[x], lag=2), ppa.fit_lagged(whole[x], lag=2))
+
+
+@pytest.mark.parametrize("shuffle", ["merge", "tied set_index"])
+def test_arguments_from_different_shuffles_are_refused(shuffle, tables):
+    *lazy, whole = tables
+    joined = SHUFFLES[shuffle](*lazy)
+    for sides in (lambda j: (j.a.values, j.u.values), lambda j: (j.a, j.u.values)):
+        with pytest.raises(ValueError, match=r"y does not share.* persist\(\)"):
+            ppa.fit(*sides(joined))
+        assert_same_pairs(ppa.fit(*sides(joined.persist())), ppa.fit(whole.a, whole.u))
+
+
 @pytest.mark.usefixtures("on_cluster")
 def test_a_worker_dies_midway(tmp_path, rng):
     x, y = two_views(rng, n=4000)

@@ -21,6 +21,7 @@ from ..foreign import is_dask
 from ..labels import check_indexes
 from ..tables import as_table, with_dropped_rows
 from .remote import Argument, Preconditioner, RemoteRows, Run
+from .shuffles import check_shuffles, shuffles_in
 
 dask = require("dask", "dask", "a Dask collection")
 Delayed = require("dask.delayed", "dask", "a Dask collection").Delayed
@@ -38,6 +39,7 @@ class Blocks(NamedTuple):
     pieces: list[list[Any]]
     lengths: list[int] | None
     collection: Any = None
+    indexed: bool = False
 
 
 class Layer:
@@ -98,13 +100,20 @@ class DaskRows(RemoteRows):
             sample = as_table(values._meta, label, None, names)
             if values.ndim == 2 and len(values.columns) > sample.shape[1]:
                 values = values[[name for name in values.columns if str(name) in (names or ())]]
-            values = values.optimize()
+            # Optimised alone, each argument would get a shuffle of its own.
+            values = values if shuffles_in(values.__dask_graph__()) else values.optimize()
             keys = values.__dask_keys__()
-            blocks = Blocks(
-                [[key] for key in keys], None, Delayed(keys[0], values.__dask_graph__())
-            )
+            collection = Delayed(keys[0], values.__dask_graph__())
+            blocks = Blocks([[key] for key in keys], None, collection, values.known_divisions)
         length = None if blocks.lengths is None else sum(blocks.lengths)
         return Argument(label, blocks, length, precision_of(sample), names_of(sample))
+
+    def add(self, arguments: list[Argument], weights: Data | None, lag: int = 0) -> None:
+        super().add(arguments, weights, lag)
+        blocks = {argument.label: argument.data for argument, _ in self.runs[-1].placed()}
+        graphs = {label: getattr(b.collection, "dask", {}) for label, b in blocks.items()}
+        indexed = [label for label, found in blocks.items() if found.indexed]
+        check_shuffles({label: shuffles_in(graph) for label, graph in graphs.items()}, indexed)
 
     def moments(self, preconditioner: Preconditioner) -> Moments:
         merge = functools.partial(_merged, width=sum(self.widths))
