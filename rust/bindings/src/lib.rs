@@ -14,6 +14,7 @@ mod rows;
 mod runtime;
 mod stacks;
 mod streams;
+mod tails;
 
 use pyo3::prelude::*;
 
@@ -29,5 +30,6 @@ fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     runtime::register(module)?;
     stacks::register(module)?;
     streams::register(module)?;
+    tails::register(module)?;
     Ok(())
 }

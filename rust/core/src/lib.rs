@@ -5,6 +5,7 @@
 //! those in the paragraphs above its own, which `make lint` checks.
 
 pub mod runtime;
+pub mod tails;
 
 pub mod kernels;
 

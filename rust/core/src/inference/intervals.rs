@@ -6,9 +6,9 @@
 //! the rise misjudges `b`, which moves them in opposite directions, so the interval spans both.
 
 use ndarray::{Array1, Array2, Array3, s};
-use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::solve::Pairs;
+use crate::tails::t_quantile;
 use crate::whiten::rules;
 
 /// The share of an estimated bias that is itself taken to be uncertain.
@@ -123,9 +123,7 @@ impl Intervals {
         let (count, p, q) =
             (pairs.correlations.len(), pairs.views[0].mean.len(), pairs.views[1].mean.len());
         let observed = layout(pairs, pairs, None);
-        let quantiles = evidence.freedom.mapv(|freedom| {
-            StudentsT::new(0.0, 1.0, freedom).map_or(0.0, |t| t.inverse_cdf(0.5 + 0.5 * level))
-        });
+        let quantiles = evidence.freedom.mapv(|freedom| t_quantile(0.5 - 0.5 * level, freedom));
         // A sample that lacks the rare large rows shows too little dependence, and too little doubt.
         let skews = evidence.freedom.powf(-0.5);
         let corrected = |quantity: usize, quantile: f64, doubt: f64| {

@@ -2,9 +2,8 @@
 
 use std::f64::consts::LN_2;
 
-use statrs::function::beta::checked_beta_reg;
-
-use crate::{Result, invalid};
+use crate::tails::f_tail;
+use crate::{Result, require};
 
 /// One line of the table.
 pub struct Wilks {
@@ -25,12 +24,12 @@ pub fn wilks(information: &[f64], rank: (usize, usize), freedom: f64) -> Result<
         let std = a * a + b * b - 5.0;
         let root = if std > 0.0 { (((a * b).powi(2) - 4.0) / std).sqrt() } else { 1.0 };
         let (above, below) = (a * b, root * (freedom - (p + q + 1.0) / 2.0) - a * b / 2.0 + 1.0);
-        let tail = checked_beta_reg(below / 2.0, above / 2.0, (log_lambda / root).exp())
-            .map_err(|_| invalid!("there are too few rows for Wilks's test; use fewer columns"))?;
-        highest = highest.max(tail.min(1.0));
+        require!(below > 0.0, "there are too few rows for Wilks's test; use fewer columns");
+        let f = (-log_lambda / root).exp_m1() * below / above;
+        highest = highest.max(f_tail(f, above, below));
         Ok(Wilks {
             lambda: log_lambda.exp(),
-            f: (-log_lambda / root).exp_m1() * below / above,
+            f,
             degrees_of_freedom: (above, below),
             p_value: highest,
         })
