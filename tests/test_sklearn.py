@@ -123,7 +123,7 @@ def test_fit_is_as_accurate_and_as_careful_as_the_function(views):
 
 @pytest.mark.parametrize("start", ["fit", "partial_fit"])
 def test_partial_fit_goes_on_from_what_was_seen(start, views, rng):
-    (x, y), weights = views, rng.uniform(0, 3, 600)
+    (x, y), weights = views, rng.integers(0, 4, 600)
     model = getattr(PPA(2, shrinkage=0.1), start)(x[:100], y[:100], weights[:100])
     for rows in (slice(100, 101), slice(101, 600)):
         model = pickle.loads(pickle.dumps(model)).partial_fit(x[rows], y[rows], weights[rows])

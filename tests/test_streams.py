@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import ppa_rs as ppa
 
@@ -138,7 +138,9 @@ class StreamMachine(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "twin") and self.twin.ready:
-            assert_array_equal(self.stream.matrix, self.twin.matrix)
+            # Only a window's checkpoint holds its rows, and so resumes to the last bit.
+            error = 0 if self.stream.window else 1e-12
+            assert_covariance(self.stream.matrix, self.twin.matrix, error)
 
 
 TestStreamMachine = StreamMachine.TestCase
@@ -310,7 +312,7 @@ def test_early_reads_are_errors_until_ready(rng):
         stream.pairs()
     stream.update(*rng.normal(size=(2, 2)))
     assert stream.ready and np.isfinite(stream.mutual_information)
-    assert repr(stream) == "<Covariance(p=2, q=2) of 5 rows>"
+    assert repr(stream) == "<Covariance(2, 2) of 5 rows>"
 
 
 def test_frames_are_matched_by_name(rng, tmp_path):

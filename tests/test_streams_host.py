@@ -131,12 +131,13 @@ def damaged_copies(fields):
         yield fields | {"manifest": np.array(json.dumps(manifest | {"values": values | change}))}
 
 
-def test_damaged_running_sums_are_a_value_error(rng):
+def test_damaged_running_sums_of_format_1_are_a_value_error():
     stream = ppa.Covariance(1, 1)
-    for _ in range(9):
-        stream.update(*rng.normal(size=(2, 100, 1)))
+    # The rows multiplied, the shift, their sums and products, and one row more.
+    run = np.array([2, 5, 5, 0, 0, 2, 0, 1, 2, 0, 0.0])
     fields = stream.__getstate__()
-    run = fields["run"]
+    stream.__setstate__(fields | {"run": run})
+    assert np.allclose(stream.matrix, [[1, 0.5], [0.5, 1]])
     for damaged in (
         run[1:],
         run[:1],

@@ -17,6 +17,7 @@ def rolling_information(
     *,
     window: int,
     step: int = 1,
+    min_rows: int | None = None,
     unbiased: bool = False,
     shrinkage: Shrinkage = None,
     missing: Missing = None,
@@ -28,6 +29,9 @@ def rolling_information(
     x, y : arrays of shape (n, p) and (n, q)
     window, step : int
         Entry i covers rows ``i * step`` up to ``i * step + window``.
+    min_rows : int, optional
+        A window with fewer usable rows gives NaN. By default it is half the window. Without
+        shrinkage, bits always need more rows than x and y have columns.
     unbiased : bool
         Subtract each window's small-sample bias, as `Pairs.unbiased_information` does.
     shrinkage : float or (float, float), optional
@@ -39,26 +43,27 @@ def rolling_information(
     -------
     array of shape ((n - window) // step + 1,)
 
-    Raises
-    ------
-    ValueError
-        If windows have too few usable rows. Its ``indices`` lists them all.
-
     Examples
     --------
     >>> import ppa_rs as ppa
     >>> ppa.rolling_information([1, 2, 3, 4, 5], [1, 3, 2, 5, 4], window=4).round(3)
     array([0.848, 0.322])
     """
-    spacing = as_count(window, "window", least=2), as_count(step, "step")
+    spacing = _as_spacing(window, step, min_rows)
     options = shrinkage_per_side(shrinkage), as_flag(unbiased, "unbiased")
     tables = as_tables({"x": x, "y": y})
-    with _naming_windows(*spacing):
+    with _naming_windows(*spacing[:2]):
         return core.rolling_information(tables, drops_missing(missing), spacing, *options)
 
 
 def rolling_covariance(
-    x: Data, y: Data, *, window: int, step: int = 1, missing: Missing = None
+    x: Data,
+    y: Data,
+    *,
+    window: int,
+    step: int = 1,
+    min_rows: int | None = None,
+    missing: Missing = None,
 ) -> Floats:
     """The joint covariance of each full window: a stack for `from_covariance`.
 
@@ -76,10 +81,15 @@ def rolling_covariance(
     array([[0.832],
            [0.6  ]])
     """
-    spacing = as_count(window, "window", least=2), as_count(step, "step")
+    spacing = _as_spacing(window, step, min_rows)
     tables = as_tables({"x": x, "y": y})
-    with _naming_windows(*spacing):
+    with _naming_windows(*spacing[:2]):
         return core.rolling_covariance(tables, drops_missing(missing), spacing)
+
+
+def _as_spacing(window: int, step: int, min_rows: int | None) -> tuple[int, int, int | None]:
+    least = None if min_rows is None else as_count(min_rows, "min_rows")
+    return as_count(window, "window", least=2), as_count(step, "step"), least
 
 
 def _naming_windows(window: int, step: int) -> AbstractContextManager[None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from os import PathLike
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,46 +18,57 @@ from .._model.fields import named
 from .._model.pairs import Pairs
 
 Kind = TypeVar("Kind", bound="_Stream")
+WeightKind: TypeAlias = Literal["counts", "relative"] | None
 
 
 class _Stream:
     """What both kinds of stream share. The core holds all that changes, but for column names."""
 
     _KIND: ClassVar[str]
-    _SIDES: ClassVar[tuple[str, ...]]
     _core: core.Stream
     _settings: dict[str, Any]
     """The arguments that make an empty stream like this one."""
-    _widths: tuple[int, int]
+    _widths: dict[str, int]
+    """The tables of an update."""
+    _views: list[tuple[int, list[int]]]
+    """The table that each view reads, and its delays."""
     _names: dict[str, Names]
 
     def _start(
         self,
-        shape: dict[str, int],
+        shape: dict[str, Any],
         halflife: float | None,
         window: int | None,
         missing: Missing,
+        weight_kind: WeightKind,
     ) -> None:
         if halflife is not None and window is not None:
             raise ValueError("halflife and window are two ways to forget; give one, not both")
-        self._settings = {name: as_count(value, name) for name, value in shape.items()} | {
+        if weight_kind not in ("counts", "relative", None):
+            raise ValueError(f'weight_kind is {weight_kind!r}; give "counts" or "relative"')
+        self._settings = shape | {
             "halflife": None if halflife is None else as_real(halflife, "halflife"),
             "window": None if window is None else as_count(window, "window", least=2),
             "missing": "drop" if drops_missing(missing) else None,
+            "weight_kind": weight_kind,
         }
-        widths = [self._settings[name] for name in shape if name != "lag"]
-        self._widths, self._names = (widths[0], widths[-1]), {}
+        self._names = {}
         self._core = self._new_core(None)
 
     def _new_core(self, saved: dict[str, Any] | None) -> core.Stream:
-        lag, halflife, window = map(self._settings.get, ("lag", "halflife", "window"))
-        drop = drops_missing(self._settings["missing"])
-        return core.Stream(self._widths, lag, halflife, window, drop, saved)
+        tables, forgetting = list(self._widths.items()), (self.halflife, self.window)
+        drop, kind = drops_missing(self._settings["missing"]), self._settings["weight_kind"]
+        return core.Stream(tables, self._views, forgetting, drop, kind, saved)
 
-    def _convert_and_update(self, sides: tuple[Data, ...], weights: ArrayLike | None) -> None:
+    def _convert_and_update(self, given: tuple[Data, ...], weights: ArrayLike | None) -> None:
+        if len(given) != len(self._widths):
+            raise TypeError(
+                f"update got {len(given)} of the stream's {len(self._widths)} tables; give rows "
+                f"of {', '.join(self._widths)}"
+            )
         tables = {
             name: as_table(rows, name, width, self._names.get(name))
-            for name, rows, width in zip(self._SIDES, sides, self._widths, strict=False)
+            for (name, width), rows in zip(self._widths.items(), given, strict=True)
         }
         check_indexes(**tables, weights=weights)
         counts = None if weights is None else as_vector(weights, "weights")
@@ -68,23 +79,43 @@ class _Stream:
 
     @property
     def matrix(self) -> Floats:
-        """The joint covariance ``[[Cx, B], [B.T, Cy]]``, as ``np.cov`` gives it."""
+        """The joint covariance of the tables side by side, as ``np.cov`` gives it."""
         return self._core.matrix()
 
     @property
     def mean(self) -> Floats:
-        """The means of x and then of y, in one vector."""
+        """The means of the tables side by side, in one vector."""
         return self._core.mean()
 
     @property
     def n_samples(self) -> float:
-        """The rows held, counted by their weights; under a half-life, ``sum(w)**2 / sum(w**2)``."""
+        """The rows held: their total weight, or ``sum(w)**2 / sum(w**2)`` if relative or fading."""
         count = self._core.n_samples()
         return int(count) if count.is_integer() else count
 
     @property
+    def rows_seen(self) -> int | None:
+        """All the rows given so far, whether or not they count now: where to resume a feed.
+
+        It is None for a windowed or lagged stream that version 0.1 saved.
+        """
+        return self._core.rows_seen()
+
+    @property
+    def window(self) -> int | None:
+        """The most rows held, if old ones are dropped."""
+        window: int | None = self._settings["window"]
+        return window
+
+    @property
+    def halflife(self) -> float | None:
+        """The rows over which a weight halves, if old rows fade."""
+        halflife: float | None = self._settings["halflife"]
+        return halflife
+
+    @property
     def ready(self) -> bool:
-        """Whether there are more usable rows than columns, which is enough for pairs."""
+        """Whether the usable rows, or their effective number, exceed the columns, as pairs need."""
         return self._core.ready()
 
     @property
@@ -112,8 +143,9 @@ class _Stream:
         array([0.5])
         """
         fields = self._core.pairs(as_solver(k, epsilon, shrinkage, pca, reversible))
-        fields |= named(self._names.get(self._SIDES[0]), self._names.get(self._SIDES[-1]))
-        decayed, lag = self._settings["halflife"] is not None, self._settings.get("lag")
+        labels = list(self._widths)
+        fields |= named(*(self._names.get(labels[table]) for table, _ in self._views))
+        decayed, lag = self.halflife is not None, self._settings.get("lag")
         return Pairs(fields | {"decayed": decayed, "lag": lag})
 
     def merge(self: Kind, other: Kind) -> Kind:
@@ -140,14 +172,16 @@ class _Stream:
                     "the other; feed both the same columns in the same order"
                 )
         merged = object.__new__(type(self))
-        merged._core, merged._widths = self._core.merge(other._core), self._widths
-        merged._settings, merged._names = self._settings, other._names | self._names
+        merged._core, merged._names = self._core.merge(other._core), other._names | self._names
+        merged._widths, merged._views = self._widths, self._views
+        merged._settings = self._settings | {"weight_kind": merged._core.weight_kind()}
         return merged
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint at exactly `path`, replacing any old one atomically.
 
-        The stream that `load` gives goes on as if never stopped, to the last bit.
+        The stream that `load` gives goes on as if never stopped, up to rounding. Without a window
+        the file holds moments and no rows, but for the last `lag` of an unfinished trajectory.
 
         Examples
         --------
@@ -167,10 +201,11 @@ class _Stream:
         return self._core.checkpoint() | {"settings": self._settings, "names": dict(self._names)}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        type(self).__init__(self, **saved["settings"])
-        widths = dict(zip(self._SIDES, self._widths, strict=False))
+        saved = saved if "weights_seen" in saved else _from_format_1(saved)
+        settings = dict(saved["settings"])
+        type(self).__init__(self, *settings.pop("widths", ()), **settings)
         for side, names in saved["names"].items():
-            if len(names) != widths.get(side) or not all(isinstance(name, str) for name in names):
+            if len(names) != self._widths.get(side) or not all(isinstance(n, str) for n in names):
                 raise ValueError(f"the saved names of {side} do not fit the stream")
             self._names[side] = tuple(names)
         state = {
@@ -184,8 +219,22 @@ class _Stream:
         self._core = self._new_core(state)
 
     def __repr__(self) -> str:
-        given = (f"{name}={v!r}" for name, v in self._settings.items() if v is not None)
+        given = [
+            ", ".join(map(str, value)) if name == "widths" else f"{name}={value!r}"
+            for name, value in self._settings.items()
+            if value is not None
+        ]
         return f"<{type(self).__name__}({', '.join(given)}) of {round(self.n_samples, 1):,} rows>"
+
+
+def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its weights were always counts, and it did not say whether there had been any."""
+    rows, _, weight, *_ = saved.get("totals", (0, 0, 0))
+    weighted = np.any(saved["weights"] != 1) or (
+        weight != rows and not saved["settings"]["halflife"]
+    )
+    settings = saved["settings"] | {"weight_kind": "counts"}
+    return saved | {"settings": settings, "weights_seen": int(weighted), "rows_seen": None}
 
 
 class Covariance(_Stream):
@@ -195,8 +244,8 @@ class Covariance(_Stream):
 
     Parameters
     ----------
-    p, q : int
-        The columns of x and of y.
+    p, q, *more : int
+        The columns of each table: of x and y, of one table alone, or of more than two.
     halflife : float, optional
         Halve a row's weight each time this many more have arrived.
     window : int, optional
@@ -204,6 +253,9 @@ class Covariance(_Stream):
     missing : {"raise", "drop"}, optional
         Refuse a chunk that holds a NaN (the default), or skip its incomplete rows. Skipped rows,
         and rows of zero weight, still advance time.
+    weight_kind : {"counts", "relative"}, optional
+        By default weights count rows, until the first that is not a whole number makes them all
+        relative.
 
     Examples
     --------
@@ -219,18 +271,24 @@ class Covariance(_Stream):
     """
 
     _KIND = "covariance"
-    _SIDES = ("x", "y")
 
     def __init__(
         self,
         p: int,
-        q: int,
-        *,
+        q: int | None = None,
+        *more: int,
         halflife: float | None = None,
         window: int | None = None,
         missing: Missing = None,
+        weight_kind: WeightKind = None,
     ) -> None:
-        self._start({"p": p, "q": q}, halflife, window, missing)
+        given = {"p": p} | ({} if q is None and not more else {"q": q})
+        given |= {f"width {i}": width for i, width in enumerate(more, start=2)}
+        widths = [as_count(width, name) for name, width in given.items()]
+        labels = [f"table {i}" for i in range(len(widths))] if more else ["x", "y"]
+        self._widths = dict(zip(labels, widths, strict=False))
+        self._views = [(table, [0]) for table in range(len(widths))]
+        self._start({"widths": widths}, halflife, window, missing, weight_kind)
 
     @classmethod
     def _from_moments(cls, moments: Moments, precision: Floats, pairs: Pairs) -> Covariance:
@@ -240,19 +298,23 @@ class Covariance(_Stream):
         *counts, origin, offset, products = moments
         fields |= {"origin": origin, "offset": offset, "products": products, "precision": precision}
         fields["totals"] = (*counts, fields["totals"][-1])
+        fields["rows_seen"] = counts[0] + counts[1]
+        fields["weights_seen"] = [None, "counts", "relative"].index(pairs.weight_kind)
         fields["names"] = {view.label: view.names for view in views(pairs) if view.names}
         stream.__setstate__(fields)
         return stream
 
-    def update(self, x: Data, y: Data, *, weights: ArrayLike | None = None) -> None:
+    def update(
+        self, x: Data, y: Data | None = None, *more: Data, weights: ArrayLike | None = None
+    ) -> None:
         """Add rows. If they are refused, or the call is interrupted, the stream is as it was.
 
         Parameters
         ----------
-        x, y : arrays of shape (n, p) and (n, q), or (p,) and (q,) for one row
-            Data frames are matched by name to the first one given.
+        x, y, *more : arrays of shape (n, p) and (n, q), or (p,) and (q,) for one row
+            One for each table. Data frames are matched by name to the first one given.
         weights : array of shape (n,), optional
-            Count each row this many times.
+            See `weight_kind`.
 
         Examples
         --------
@@ -263,8 +325,8 @@ class Covariance(_Stream):
         >>> stream.mean
         array([2., 3., 1.])
         """
-        if weights is not None or not self._core.try_update(x, y):
-            self._convert_and_update((x, y), weights)
+        if weights is not None or more or not self._core.try_update(x, y):
+            self._convert_and_update((x,) if y is None else (x, y, *more), weights)
 
 
 class LaggedCovariance(_Stream):
@@ -279,7 +341,7 @@ class LaggedCovariance(_Stream):
         The columns of the series.
     lag : int
         In rows.
-    halflife, window, missing
+    halflife, window, missing, weight_kind
         As in `Covariance`, counting pairs of rows: each row after a trajectory's first `lag`
         completes one. Skipping a row skips the two pairs that touch it.
 
@@ -294,7 +356,6 @@ class LaggedCovariance(_Stream):
     """
 
     _KIND = "lagged covariance"
-    _SIDES = ("z",)
 
     def __init__(
         self,
@@ -304,8 +365,11 @@ class LaggedCovariance(_Stream):
         halflife: float | None = None,
         window: int | None = None,
         missing: Missing = None,
+        weight_kind: WeightKind = None,
     ) -> None:
-        self._start({"d": d, "lag": lag}, halflife, window, missing)
+        d, lag = as_count(d, "d"), as_count(lag, "lag")
+        self._widths, self._views = {"z": d}, [(0, [0]), (0, [-lag])]
+        self._start({"d": d, "lag": lag}, halflife, window, missing, weight_kind)
 
     def update(self, z: Data, *, weights: ArrayLike | None = None) -> None:
         """Add the next rows of the trajectory. Pairs that span chunks are kept.
@@ -314,7 +378,7 @@ class LaggedCovariance(_Stream):
         ----------
         z : array of shape (n, d), or (d,) for one row
         weights : array of shape (n,), optional
-            A pair of rows counts as many times as the weight of its earlier row.
+            A pair of rows has the weight of its earlier row.
 
         Examples
         --------

@@ -35,6 +35,8 @@ class Decomposition:
     shrinkage: tuple[float, float] = (0.0, 0.0)
     lag: int | None = None
     reversible: bool = False
+    weight_kind: str | None = None
+    """If the rows were weighted: "counts" or "relative"."""
     decayed: bool = False
     fractional_weights: bool = False
     pca_sides: tuple[bool, bool] = (False, False)
@@ -72,7 +74,8 @@ class Decomposition:
         It can be negative. It is None where the bias is unknown: with no sample count, with pairs
         cut off, with shrinkage, with weights that average under 1, and for lagged or decayed rows.
         """
-        uncounted = self.n_samples is None or self.decayed or np.any(self.fractional_weights)
+        uncounted = self.n_samples is None or self.decayed or self.weight_kind == "relative"
+        uncounted = uncounted or bool(np.any(self.fractional_weights))
         if uncounted or self.lag or any(self.shrinkage):
             return None
         if self.correlations.ndim > 1:

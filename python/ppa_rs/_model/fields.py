@@ -14,7 +14,7 @@ class Field(NamedTuple):
 
     axes: str
     """k pairs; p, q and c columns of x, y and the confounds; d = p + q; v views."""
-    kind: Literal["array", "real", "count", "flag", "name"]
+    kind: Literal["array", "real", "count", "flag", "name", "word"]
     """A float64 array, or else a plain value, or a tuple of them along the one axis."""
     least: float = -sys.float_info.max
     most: float = sys.float_info.max
@@ -28,6 +28,7 @@ FROM_PYTHON = {
     "y_names": Field("q", "name", shared=True),
     "confound_names": Field("c", "name", shared=True),
     "lag": Field("", "count", 1, 2**62, shared=True),
+    "weight_kind": Field("", "word", shared=True),
     "decayed": Field("", "flag", shared=True),
 }
 FIELDS = FROM_CORE | FROM_PYTHON
@@ -43,6 +44,7 @@ TYPES: dict[str, tuple[type, ...]] = {
     "count": (int,),
     "flag": (bool,),
     "name": (str,),
+    "word": (str,),
 }
 
 Fields = dict[str, Any]
@@ -119,7 +121,7 @@ def checked(saved: Fields, model: type) -> Fields:
         for axis, size in zip([*stacked, *axes], np.shape(value), strict=True):
             if sizes.setdefault(axis, size) != size:
                 raise ValueError(f"{name} does not fit the other fields")
-        if kind != "name" and not np.all(
+        if TYPES[kind] != (str,) and not np.all(
             (np.asarray(value) >= least) & (np.asarray(value) <= most)
         ):
             raise ValueError(f"{name} holds what no fit gives")

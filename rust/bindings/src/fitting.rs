@@ -96,7 +96,9 @@ fn fit_keeping_moments<'py>(
         let pairs: Pairs = solve::solve(&mut input, &options)?;
         Ok((
             pairs,
-            input.known_moments().map(|(moments, precision)| (moments.clone(), precision.to_vec())),
+            input
+                .known_moments()
+                .map(|(moments, precision)| (moments.clone().recentred(), precision.to_vec())),
         ))
     })?;
     let kept = kept.map(|(moments, precision)| {

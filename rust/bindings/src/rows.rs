@@ -8,7 +8,7 @@ use numpy::{PyArray1, PyArray2};
 use ppa_core::rows::{Affine, Missing, Rows};
 use pyo3::prelude::*;
 
-use crate::arrays::{GivenTable, allocate, floats, values};
+use crate::arrays::{GivenTable, floats, values};
 use crate::call::{run, to_python};
 
 pub fn side_by_side<'a>(
@@ -109,9 +109,7 @@ fn affine<'py>(
     let zeros = Array1::zeros(matrix.nrows());
     let offset = offset.as_ref().map_or(Ok(zeros.view()), floats)?;
     let map = Affine { centre: centre.view(), matrix: matrix.view(), offset: offset.view() };
-    let mut result = allocate(Ix2(rows.len(), map.matrix.nrows()), "the result")?;
-    let entries = result.as_slice_mut().expect("fresh");
-    run(py, rows.len().saturating_mul(rows.width()), || map.apply(&rows, entries))?;
+    let result = run(py, rows.len().saturating_mul(rows.width()), || map.apply(&rows))?;
     Ok(result.into_pyarray(py))
 }
 

@@ -9,10 +9,12 @@ use ndarray::{ArrayView1, Ix1, Ix3};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyArray3};
 use ppa_core::moments::Moments;
-use ppa_core::rows::{Table, Values};
+use ppa_core::rows::{Layout, Part, Table, Transform, Values};
 use ppa_core::runtime::threads::lock;
-use ppa_core::solve::{Bits, Pairs};
-use ppa_core::stream::{self, Checkpoint, Held, Memory, Rolling, Settings, Snapshot};
+use ppa_core::solve::{Bits, Pairs, solve};
+use ppa_core::stream::{
+    self, Checkpoint, Held, Memory, Rolling, Seen, Settings, Snapshot, WeightKind, Weights,
+};
 use ppa_core::whiten::Options;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -27,18 +29,23 @@ use crate::rows::{missing, side_by_side};
 #[pyclass(frozen, module = "ppa_rs._ppa_core")]
 struct Stream {
     settings: Settings,
+    /// Each table's name in messages.
+    labels: Vec<String>,
     state: Mutex<stream::Stream>,
 }
 
-impl From<stream::Stream> for Stream {
-    fn from(state: stream::Stream) -> Self {
-        Self { settings: state.settings(), state: Mutex::new(state) }
-    }
+const WEIGHT_KINDS: [(&str, WeightKind); 2] =
+    [("counts", WeightKind::Counts), ("relative", WeightKind::Relative)];
+/// In the order of their codes in a checkpoint.
+const WEIGHTS: [Weights; 3] = [Weights::None, Weights::Whole, Weights::Fractional];
+
+fn name_of(kind: Option<WeightKind>) -> Option<&'static str> {
+    WEIGHT_KINDS.iter().find(|(_, known)| Some(*known) == kind).map(|(name, _)| *name)
 }
 
 impl Stream {
-    fn labels(&self) -> &'static [&'static str] {
-        if self.settings.lag.is_some() { &["z"] } else { &["x", "y"] }
+    fn holding(state: stream::Stream, labels: Vec<String>) -> Self {
+        Self { settings: state.settings().clone(), labels, state: Mutex::new(state) }
     }
 
     /// How many numbers work on the moments is worth, for [`run`].
@@ -76,25 +83,36 @@ impl Stream {
 
 #[pymethods]
 impl Stream {
-    /// `saved` is what `checkpoint` gave.
+    /// `tables` are labels and widths, and each of `views` a table's place and its delays. `saved`
+    /// is what `checkpoint` gave.
     #[new]
     fn new(
         py: Python<'_>,
-        widths: [usize; 2],
-        lag: Option<usize>,
-        halflife: Option<f64>,
-        window: Option<usize>,
+        tables: Vec<(String, usize)>,
+        views: Vec<(usize, Vec<isize>)>,
+        forgetting: (Option<f64>, Option<usize>),
         drop_missing: bool,
+        weight_kind: Option<&str>,
         saved: Option<Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
+        let (halflife, window) = forgetting;
         let memory = halflife.map(Memory::Halflife).or(window.map(Memory::Window));
-        let memory = memory.unwrap_or(Memory::Forever);
-        let settings = Settings { widths, lag, memory, missing: missing(drop_missing) };
-        let state = match saved.as_ref().map(read_checkpoint).transpose()? {
-            Some(saved) => run(py, usize::MAX, || stream::Stream::restore(settings, saved)),
-            None => stream::Stream::new(settings).map_err(to_python),
+        let part = |(table, delays): (usize, _)| Part {
+            table,
+            table_width: tables[table].1,
+            transform: Transform::Delays(delays),
         };
-        state.map(Self::from)
+        let layout = Layout::of_parts(views.into_iter().map(part).collect(), None);
+        let kind =
+            WEIGHT_KINDS.iter().find(|(name, _)| Some(*name) == weight_kind).map(|(_, kind)| *kind);
+        let settings =
+            Settings::new(layout, memory.unwrap_or(Memory::Forever), missing(drop_missing), kind)
+                .map_err(to_python)?;
+        let state = match saved.as_ref().map(read_checkpoint).transpose()? {
+            Some(saved) => run(py, usize::MAX, || stream::Stream::restore(settings, saved))?,
+            None => stream::Stream::new(settings),
+        };
+        Ok(Self::holding(state, tables.into_iter().map(|(label, _)| label).collect()))
     }
 
     /// Adds plain arrays of the right widths, and says whether they were such.
@@ -105,6 +123,9 @@ impl Stream {
         second: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<bool> {
         let (py, widths) = (first.py(), self.settings.table_widths());
+        if widths.len() != 1 + usize::from(second.is_some()) {
+            return Ok(false);
+        }
         let mut sides = [Values::F64(ndarray::aview2::<f64, 0>(&[])); 2];
         for (side, array) in sides.iter_mut().zip([Some(first), second].into_iter().flatten()) {
             if !read_row_or_rows(array, side) {
@@ -119,7 +140,7 @@ impl Stream {
             return Ok(false);
         }
         let tables =
-            sides.iter().zip(self.labels()).map(|(&values, &label)| Table::new(label, values));
+            sides.iter().zip(self.labels.clone()).map(|(&values, label)| Table::new(label, values));
         self.add(py, tables.collect(), None).map(|()| true)
     }
 
@@ -129,7 +150,8 @@ impl Stream {
         tables: Vec<GivenTable<'_>>,
         weights: Option<Bound<'_, PyAny>>,
     ) -> PyResult<()> {
-        let tables = tables.iter().zip(self.labels()).map(|(input, &label)| input.table(label));
+        let tables =
+            tables.iter().zip(self.labels.clone()).map(|(input, label)| input.table(label));
         self.add(py, tables.collect::<PyResult<_>>()?, weights.as_ref().map(floats).transpose()?)
     }
 
@@ -140,7 +162,16 @@ impl Stream {
     fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
         let part = |stream: &Self| lock(&stream.state).share();
         run(py, self.numbers(), || stream::Stream::merged(part(self)?, part(other)?))
-            .map(Self::from)
+            .map(|state| Self::holding(state, self.labels.clone()))
+    }
+
+    /// The kind that was stated, which a merge may have taken from the other stream.
+    fn weight_kind(&self) -> Option<&'static str> {
+        name_of(self.settings.weight_kind)
+    }
+
+    fn rows_seen(&self) -> Option<u64> {
+        lock(&self.state).rows_seen()
     }
 
     fn n_samples(&self, py: Python<'_>) -> PyResult<f64> {
@@ -160,11 +191,16 @@ impl Stream {
     }
 
     fn bits(&self, py: Python<'_>) -> PyResult<f64> {
-        self.read(py, |snapshot| snapshot.solve(&Options::default())).map(|Bits(bits)| bits)
+        self.read(py, |snapshot| snapshot.solve(&Options::default(), solve)).map(|Bits(bits)| bits)
     }
 
     fn pairs<'py>(&self, py: Python<'py>, solver: Solver) -> PyResult<Bound<'py, PyAny>> {
-        self.read(py, |snapshot| snapshot.solve::<Pairs>(&solver.0))?.into_result(py, &solver.0)
+        let (pairs, kind) = self.read(py, |snapshot| {
+            Ok((snapshot.solve(&solver.0, solve::<Pairs>)?, snapshot.weight_kind))
+        })?;
+        let fields = pairs.into_result(py, &solver.0)?;
+        name_of(kind).map(|name| fields.set_item("weight_kind", name)).transpose()?;
+        Ok(fields)
     }
 
     fn checkpoint<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -173,13 +209,14 @@ impl Stream {
 }
 
 fn write_checkpoint(py: Python<'_>, saved: Checkpoint) -> PyResult<Bound<'_, PyDict>> {
-    let (fields, Checkpoint { rows, blocks, leaving, moments, sizeable, run, tail, precision }) =
+    let (fields, Checkpoint { rows, blocks, leaving, moments, sizeable, tail, seen, .. }) =
         (PyDict::new(py), saved);
     let put = |name: &str, numbers: Vec<f64>| fields.set_item(name, numbers.into_pyarray(py));
     put("rows", rows.values)?;
     put("weights", rows.weights)?;
-    put("run", run)?;
-    put("precision", precision)?;
+    put("precision", seen.precision)?;
+    fields.set_item("rows_seen", seen.rows)?;
+    fields.set_item("weights_seen", seen.weights as usize)?;
     put("tail", tail.values)?;
     put("tail_weights", tail.weights)?;
     fields.set_item("blocks", (blocks, leaving))?;
@@ -205,12 +242,19 @@ fn read_checkpoint(fields: &Bound<'_, PyDict>) -> PyResult<Checkpoint> {
             .map_err(to_python)?;
         PyResult::Ok(array.to_vec())
     };
+    let optional = |name: &str| if fields.contains(name)? { numbers(name) } else { Ok(Vec::new()) };
     let (blocks, leaving) = get("blocks")?.extract()?;
+    let weights = WEIGHTS.get(get("weights_seen")?.extract::<usize>()?);
+    let weights = *weights.ok_or_else(|| PyValueError::new_err("weights_seen is out of range"))?;
     let mut saved = Checkpoint {
         rows: Held { values: numbers("rows")?, weights: numbers("weights")? },
         tail: Held { values: numbers("tail")?, weights: numbers("tail_weights")? },
-        run: numbers("run")?,
-        precision: if fields.contains("precision")? { numbers("precision")? } else { Vec::new() },
+        run: optional("run")?,
+        seen: Seen {
+            rows: get("rows_seen")?.extract()?,
+            weights,
+            precision: optional("precision")?,
+        },
         blocks,
         leaving,
         ..Checkpoint::default()
@@ -226,14 +270,18 @@ fn read_checkpoint(fields: &Bound<'_, PyDict>) -> PyResult<Checkpoint> {
     Ok(saved)
 }
 
+/// The window, the step, and the fewest usable rows.
+type Spacing = (usize, usize, Option<usize>);
+
 fn rolling<'a>(
     tables: &'a [GivenTable<'_>],
     drop_missing: bool,
-    (window, step): (usize, usize),
+    (window, step, min_rows): Spacing,
 ) -> PyResult<(Rolling<'a>, usize, usize)> {
     let rows = side_by_side(tables, ["x", "y"])?;
     let (width, numbers) = (rows.width(), rows.len().saturating_mul(rows.width().pow(2)));
-    let rolling = Rolling::new(rows, missing(drop_missing), window, step).map_err(to_python)?;
+    let rolling =
+        Rolling::new(rows, missing(drop_missing), [window, step], min_rows).map_err(to_python)?;
     Ok((rolling, width, numbers))
 }
 
@@ -242,7 +290,7 @@ fn rolling_information<'py>(
     py: Python<'py>,
     tables: [GivenTable<'py>; 2],
     drop_missing: bool,
-    spacing: (usize, usize),
+    spacing: Spacing,
     shrinkage: [f64; 2],
     unbiased: bool,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
@@ -259,7 +307,7 @@ fn rolling_covariance<'py>(
     py: Python<'py>,
     tables: [GivenTable<'py>; 2],
     drop_missing: bool,
-    spacing: (usize, usize),
+    spacing: Spacing,
 ) -> PyResult<Bound<'py, PyArray3<f64>>> {
     let (rolling, width, numbers) = rolling(&tables, drop_missing, spacing)?;
     let mut matrices = allocate(Ix3(rolling.count(), width, width), "the result")?;

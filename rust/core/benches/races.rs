@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, concatenate, s};
 use ppa_core::linalg::{gram, scatter, spectral_radius};
 use ppa_core::process::{Names, Simulator, lyapunov};
-use ppa_core::rows::{Affine, Missing, Panel, Rows, Table};
+use ppa_core::rows::{Affine, Layout, Missing, Panel, Rows, Table};
 use ppa_core::runtime::shortcut::Shortcut;
 use ppa_core::solve::{Bits, Pairs, fit, solve};
 use ppa_core::stream::{Memory, Settings, Stream};
@@ -72,11 +72,9 @@ fn encode(n: usize, p: usize, k: usize, by_columns: bool) -> Call {
     x.assign(&random(n, p, 1));
     let (map, centre, offset) = (random(k, p, 2), Array1::zeros(p), Array1::zeros(k));
     call(format!("encode, {n} × {p}, k = {k}"), move || {
-        let (rows, mut out) =
-            (Rows::new(vec![Table::new("x", x.view())]).unwrap(), vec![0.0; n * k]);
+        let rows = Rows::new(vec![Table::new("x", x.view())]).unwrap();
         let affine = Affine { centre: centre.view(), matrix: map.view(), offset: offset.view() };
-        affine.apply(&rows, &mut out).unwrap();
-        out
+        affine.apply(&rows).unwrap()
     })
 }
 
@@ -106,13 +104,9 @@ fn lagged(n: usize, d: usize) -> Call {
 fn stream(chunk: usize) -> Call {
     let (x, y) = (random(64 * chunk, 16, 1), random(64 * chunk, 16, 2));
     call(format!("640 updates of {chunk} × (16+16)"), move || {
-        let settings = Settings {
-            widths: [16; 2],
-            lag: None,
-            memory: Memory::Forever,
-            missing: Missing::Refuse,
-        };
-        let mut stream = Stream::new(settings).unwrap();
+        let layout = Layout::new([16; 2], None);
+        let settings = Settings::new(layout, Memory::Forever, Missing::Refuse, None).unwrap();
+        let mut stream = Stream::new(settings);
         for rows in (0..640).map(|i| i % 64 * chunk).map(|first| s![first..first + chunk, ..]) {
             assert!(stream.try_update(&[x.slice(rows).into(), y.slice(rows).into()]).unwrap());
         }
@@ -158,8 +152,7 @@ fn calls(shortcut: Shortcut) -> Vec<Call> {
             vec![
                 covariance(256, true),
                 covariance(1024, true),
-                covariance(256, false),
-                covariance(1024, false),
+                fit_of("", random(2000, 1000, 1), 8, Options::default()),
             ]
         }
         Shortcut::Eigensolver | Shortcut::LayeredSvd => {
@@ -176,7 +169,9 @@ fn calls(shortcut: Shortcut) -> Vec<Call> {
         }
         Shortcut::NarrowMoments => vec![plain_fit(1_000_000, 1), plain_fit(1_000_000, 2)],
         Shortcut::SpareAccumulator => vec![plain_fit(200, 5), plain_fit(20, 2)],
-        Shortcut::SharedLaggedRows => vec![lagged(1_000_000, 32), lagged(100_000, 128)],
+        Shortcut::SharedLaggedRows => {
+            vec![lagged(1_000_000, 32), lagged(100_000, 128), lagged(20_000, 300)]
+        }
         Shortcut::RedundantColumns => {
             let x = random(200_000, 31, 1);
             let x = concatenate![Axis(1), x, x.sum_axis(Axis(1)).insert_axis(Axis(1))];
@@ -199,7 +194,6 @@ fn calls(shortcut: Shortcut) -> Vec<Call> {
         Shortcut::SingleLane => vec![covariance(4, false), plain_fit(200, 5), covariance(8, false)],
         Shortcut::StreamRun => vec![stream(1), stream(64)],
         Shortcut::NarrowPaths => vec![simulate(1_000_000, 2), simulate(10_000, 1)],
-        Shortcut::SinglePrecisionTail => vec![stationary(200), stationary(1000)],
     }
 }
 

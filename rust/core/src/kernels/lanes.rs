@@ -117,7 +117,7 @@ impl<S: Simd> Lanes<S> {
 }
 
 /// What a rule needs in order to be written once, for one problem and for one in each lane.
-pub trait Number: Copy + Mul<f64, Output = Self> {
+pub trait Number: Copy + Add<Output = Self> + Mul<Output = Self> + Mul<f64, Output = Self> {
     fn all(self, value: f64) -> Self;
     fn abs(self) -> Self;
     fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self;

@@ -11,7 +11,7 @@ mod triangular;
 
 pub use eigen::{Eigen, leading_eigen, symmetric_eigen};
 use faer::{MatMut, MatRef};
-use ndarray::{Array1, ArrayRef2, ArrayView2, ArrayViewMut2};
+use ndarray::{Array1, ArrayRef2, ArrayView1, ArrayView2, ArrayViewMut2};
 pub use nonsymmetric::{
     Balanced, balance, exponential, schur_vectors, solve_square, spectral_radius,
 };
@@ -41,7 +41,14 @@ pub fn squared_norm(matrix: &ArrayRef2<f64>) -> f64 {
 
 /// The dot product of each row of one matrix with the same row of another.
 pub fn row_products(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Array1<f64> {
-    a.outer_iter().zip(b.outer_iter()).map(|(a, b)| a.dot(&b)).collect()
+    let dot = |(a, b): (ArrayView1<f64>, ArrayView1<f64>)| match (a.to_slice(), b.to_slice()) {
+        (Some(a), Some(b)) => crate::kernels::vectorised(
+            #[inline(always)]
+            || crate::kernels::vectors::dot(a, b),
+        ),
+        _ => a.dot(&b),
+    };
+    a.outer_iter().zip(b.outer_iter()).map(dot).collect()
 }
 
 /// `1 / value`, with 0 for 0: a constant column gets no weight.

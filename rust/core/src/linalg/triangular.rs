@@ -8,15 +8,14 @@ use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
-use super::{Shape, faer_threads, multiply_into, shaped_product, to_faer, to_faer_mut};
+use super::{Shape, multiply_into, shaped_product, to_faer, to_faer_mut};
 use crate::runtime::shortcut::Shortcut;
 use crate::runtime::threads;
 
 const LEAF: usize = 96;
 
-/// How faer is to finish a triangle of this size, unless it is to be halved again.
-fn leaf_threads(size: usize) -> Option<Par> {
-    (size <= LEAF).then_some(Par::Seq).or((!Shortcut::BlockedCholesky.is_on()).then(faer_threads))
+fn is_leaf(size: usize) -> bool {
+    size <= LEAF || !Shortcut::BlockedCholesky.is_on()
 }
 
 fn half_of(size: usize) -> usize {
@@ -42,11 +41,11 @@ pub fn into_cholesky(symmetric: Array2<f64>) -> Option<Array2<f64>> {
 
 fn factorise(mut matrix: ArrayViewMut2<f64>) -> Option<()> {
     let (size, half) = (matrix.nrows(), half_of(matrix.nrows()));
-    if let Some(threads) = leaf_threads(size) {
+    if is_leaf(size) {
         let mut scratch =
-            MemBuffer::new(cholesky_in_place_scratch::<f64>(size, threads, Default::default()));
+            MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
         let (matrix, stack) = (to_faer_mut(matrix), MemStack::new(&mut scratch));
-        return cholesky_in_place(matrix, Default::default(), threads, stack, Default::default())
+        return cholesky_in_place(matrix, Default::default(), Par::Seq, stack, Default::default())
             .ok()
             .map(drop);
     }
@@ -105,8 +104,8 @@ pub fn invert_lower(lower: &ArrayRef2<f64>) -> Array2<f64> {
 
 fn invert_into(mut out: ArrayViewMut2<f64>, lower: ArrayView2<f64>) {
     let (size, half) = (lower.nrows(), half_of(lower.nrows()));
-    if let Some(threads) = leaf_threads(size) {
-        return invert_lower_triangular(to_faer_mut(out), to_faer(lower), threads);
+    if is_leaf(size) {
+        return invert_lower_triangular(to_faer_mut(out), to_faer(lower), Par::Seq);
     }
     let (mut head, below, mut rest) =
         out.multi_slice_mut((s![..half, ..half], s![half.., ..half], s![half.., half..]));

@@ -68,6 +68,14 @@ impl Moments {
         self.origin.iter().zip(&self.offset).map(|(origin, offset)| origin + offset).collect()
     }
 
+    /// Moves the origin, which may hold values of single rows, to the mean.
+    pub fn recentred(mut self) -> Self {
+        for (origin, offset) in self.origin.iter_mut().zip(&mut self.offset) {
+            (*origin, *offset) = two_sum(*origin, *offset);
+        }
+        self
+    }
+
     /// Refuses moments of too few rows to have a covariance.
     pub fn sample(&self, relative_weights: bool) -> crate::Result<Sample> {
         Sample::new(self.rows, [self.weight, self.squared_weight], self.dropped, relative_weights)

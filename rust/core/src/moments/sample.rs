@@ -11,6 +11,7 @@ pub struct Sample {
     /// Incomplete rows left out.
     pub dropped: u64,
     pub confound_rank: usize,
+    pub relative_weights: bool,
 }
 
 impl Sample {
@@ -39,7 +40,8 @@ impl Sample {
             "the weights total {weight}, but as counts of rows their total must be finite and above \
              1; rescale them, or pass weight_kind=\"relative\""
         );
-        Ok(Self { n_samples: Some(count), rows: Some(rows), dropped, confound_rank: 0 })
+        let (n_samples, rows) = (Some(count), Some(rows));
+        Ok(Self { n_samples, rows, dropped, confound_rank: 0, relative_weights: relative })
     }
 
     /// What a user said of a covariance.
@@ -60,6 +62,14 @@ impl Sample {
     /// The rows that the confounds have not used up.
     pub fn free_rows(&self) -> Option<u64> {
         self.rows.map(|rows| rows.saturating_sub(self.confound_rank as u64))
+    }
+
+    /// As [`Self::free_rows`], but under relative weights no more than the effective number. Rows
+    /// of next to no weight add to the rank, and yet leave correlations forced to 1.
+    pub fn counted_rows(&self) -> Option<u64> {
+        // The margin keeps equal weights from counting for one row more through rounding.
+        let effective = self.effective_rows().filter(|_| self.relative_weights);
+        effective.map(|rows| (rows - 1e-6).ceil() as u64).or(self.free_rows())
     }
 
     /// As [`Self::free_rows`], but no more than the weights count for.

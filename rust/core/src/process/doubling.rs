@@ -8,7 +8,6 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::decay::{Decay, UNFINISHED};
-use super::tail;
 use crate::Result;
 use crate::kernels::{Lookahead, Padded, add_product, set_product, transpose_into};
 use crate::runtime::threads;
@@ -26,12 +25,9 @@ pub fn sum(transition: ArrayView2<f64>, noise: ArrayView2<f64>) -> Result<Option
     let size = transition.nrows();
     let (mut power, mut sum) = (Padded::from_view(transition), Padded::from_view(noise));
     let mut spares = [Padded::zeros(size, size), Padded::zeros(size, size)];
-    for round in 0..MOST_ROUNDS {
+    for _ in 0..MOST_ROUNDS {
         let Some(decay) = Decay::of(power.view(), sum.view(), UNFINISHED) else { break };
-        let terms = 2_f64.powi(round + 1);
-        let last = decay.left_after_round() <= f64::EPSILON;
-        let try_tail = !last && tail::is_near(decay, size, terms);
-        let square = !last && !try_tail;
+        let square = decay.left_after_round() > f64::EPSILON;
         if size <= UNDIVIDED_UP_TO {
             undivided_round(&power, &mut sum, &mut spares, square);
         } else {
@@ -40,11 +36,8 @@ pub fn sum(transition: ArrayView2<f64>, noise: ArrayView2<f64>) -> Result<Option
             run(update_tasks(next_sum).chain(squarings), &power, &sum)?;
             std::mem::swap(&mut sum, next_sum);
         }
-        if last || (try_tail && tail::add(power.view(), sum.view_mut(), terms)?) {
+        if !square {
             return Ok(Some(sum.view().to_owned()));
-        }
-        if try_tail {
-            run(squaring_tasks(&mut spares[0]), &power, &sum)?;
         }
         std::mem::swap(&mut power, &mut spares[0]);
     }

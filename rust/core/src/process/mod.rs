@@ -10,7 +10,6 @@ mod narrow;
 mod normals;
 mod root;
 mod simulate;
-mod tail;
 
 pub use fitted::OneStep;
 pub use lagged::lagged_covariance;

@@ -1,8 +1,9 @@
 //! Applying a fitted map to rows: encoding, prediction and the signal estimate are all this.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use ndarray::{ArrayView1, ArrayView2, Axis, Slice};
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis, Slice};
 
 use super::{Block, Rows, Shift, all_finite};
 use crate::kernels::{Lookahead, Padded, add_product, project, set_product, vectorised};
@@ -28,18 +29,18 @@ pub struct Affine<'a> {
 }
 
 impl Affine<'_> {
-    /// Writes the image of each row to `out`, row after row. NaN and infinity are refused.
-    pub fn apply(&self, rows: &Rows, out: &mut [f64]) -> Result<()> {
+    /// The image of each row. NaN and infinity are refused.
+    pub fn apply(&self, rows: &Rows) -> Result<Array2<f64>> {
         let (outputs, width) = self.matrix.dim();
         require!(
-            (rows.width(), self.centre.len(), self.offset.len()) == (width, width, outputs)
-                && out.len() == rows.len() * outputs,
+            (rows.width(), self.centre.len(), self.offset.len()) == (width, width, outputs),
             "the rows have {} columns but the map takes {width}; give the columns that were fitted",
             rows.width()
         );
         if outputs == 0 {
-            return rows.usable(|_, _| ());
+            return rows.usable(|_, _| ()).map(|()| Array2::zeros((rows.len(), 0)));
         }
+        memory::check_room(rows.len() as f64 * outputs as f64, "the result")?;
         memory::check_room(2.0 * self.matrix.len() as f64, "a copy of the map")?;
         // With few outputs, lanes along the rows are the only way to fill a vector, and they pay
         // when the columns need little or no transposing.
@@ -57,10 +58,13 @@ impl Affine<'_> {
         let plain = rows
             .as_plain()
             .filter(|_| Shortcut::EncodeInPlace.is_on() && outputs <= IN_PLACE_OUTPUTS);
+        // Each task clears its own part, in cache. Clearing it all first takes a fifth longer.
+        let mut result = Array2::uninit((rows.len(), outputs));
+        let out = result.as_slice_mut().expect("a fresh array");
         let tasks = chunks(0..rows.len(), task_rows).zip(out.chunks_mut(task_rows * outputs));
         let flops = rows.len() as f64 * (width * (2 * outputs + 16) + 16 * outputs) as f64;
         threads::for_each(threads::apart(tasks), flops, |(range, out)| {
-            let blocks = chunks(range, capacity).zip(out.chunks_mut(capacity * outputs));
+            let blocks = chunks(range, capacity).zip(cleared(out).chunks_mut(capacity * outputs));
             let finite = match (&transposed, plain) {
                 (Some(transposed), Some(plain)) => self.in_place(plain, transposed, blocks),
                 (Some(transposed), None) => self.by_rows(rows, transposed, capacity, blocks),
@@ -74,7 +78,9 @@ impl Affine<'_> {
                 "the result overflows float64; give rows in the units that were fitted"
             );
             Ok(())
-        })
+        })?;
+        // SAFETY: the tasks cover the array, and every one has run.
+        Ok(unsafe { result.assume_init() })
     }
 
     /// Fills each block's part of the result, and says whether all of it is finite.
@@ -153,6 +159,12 @@ impl Affine<'_> {
             all_finite(out)
         })
     }
+}
+
+fn cleared(memory: &mut [MaybeUninit<f64>]) -> &mut [f64] {
+    memory.fill(MaybeUninit::new(0.0));
+    // SAFETY: every entry has just been written, and the two types have one layout.
+    unsafe { &mut *(std::ptr::from_mut(memory) as *mut [f64]) }
 }
 
 fn write_shifted(image: &Padded, offset: &[f64], out: &mut [f64]) {

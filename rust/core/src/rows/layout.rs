@@ -100,7 +100,26 @@ impl Layout {
         (now.table == later.table && second < first).then(|| first.abs_diff(second))
     }
 
-    fn copies(&self) -> impl Iterator<Item = (&Part, isize)> {
+    /// The width of each table that is read.
+    pub fn table_widths(&self) -> Vec<usize> {
+        let mut widths = Vec::new();
+        for (part, _) in self.copies() {
+            widths.resize(widths.len().max(part.table + 1), 0);
+            widths[part.table] = part.table_width;
+        }
+        widths
+    }
+
+    /// How many rows before it, and how many after it, a row needs.
+    pub fn reach(&self) -> [usize; 2] {
+        self.copies().fold([0; 2], |[before, after], (_, delay)| match delay {
+            0.. => [before.max(delay.unsigned_abs()), after],
+            _ => [before, after.max(delay.unsigned_abs())],
+        })
+    }
+
+    /// Each part with each of its delays, in the order of the columns.
+    pub fn copies(&self) -> impl Iterator<Item = (&Part, isize)> {
         let parts = self.views.iter().chain(&self.confounds);
         parts.flat_map(|part| part.delays().iter().map(move |&delay| (part, delay)))
     }
@@ -143,13 +162,10 @@ impl Layout {
         {
             return Ok(tables);
         }
-        let (least, most) =
-            self.copies().fold((isize::MAX, isize::MIN), |(least, most), (_, delay)| {
-                (least.min(delay), most.max(delay))
-            });
-        let rows = len.saturating_sub(most.abs_diff(least));
+        let [before, after] = self.reach();
+        let rows = len.saturating_sub(before.saturating_add(after));
         let slice = |(part, delay): (&Part, isize)| {
-            let start = most.abs_diff(delay).min(len - rows);
+            let start = before.saturating_add_signed(delay.saturating_neg()).min(len - rows);
             tables[part.table].slice_rows(start..start + rows)
         };
         Ok(self.copies().map(slice).collect())

@@ -188,6 +188,11 @@ impl<'a> Table<'a> {
         &self.panels
     }
 
+    /// Each column's machine epsilon, going by its type alone.
+    pub fn declared_precision(&self) -> impl Iterator<Item = f64> {
+        self.panels.iter().flat_map(Panel::precisions)
+    }
+
     pub fn label(&self) -> &str {
         &self.label
     }

@@ -33,7 +33,6 @@ shortcuts![
     SingleLane,
     StreamRun,
     NarrowPaths,
-    SinglePrecisionTail,
 ];
 
 #[cfg(feature = "races")]

@@ -230,9 +230,13 @@ fn standardise_scores(
     }
     *covariances *= &variances.sqrt().recip().insert_axis(Axis(1));
     let edge = rules::noise_edge(map.ncols(), &whitened.sample).powi(2);
+    let noise = |[weights, rounding]: [f64; 2]| {
+        whitened.resolution.rounding_variance(weights, edge * rounding)
+    };
+    let coarsest = view.columns.rounding.fold(0.0, |most: f64, &error| most.max(error));
+    let bound = noise([1.0, coarsest * coarsest].map(|part| part / view.options.ridge()));
     let varies = |(map, &variance): (ArrayView1<f64>, &f64)| {
-        let [weights, rounding] = weights_and_rounding(view, map);
-        variance > whitened.resolution.rounding_variance(weights, edge * rounding)
+        variance > bound || variance > noise(weights_and_rounding(view, map))
     };
     Ok(map.outer_iter().zip(&variances).map(varies).collect())
 }

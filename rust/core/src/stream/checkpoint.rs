@@ -1,4 +1,6 @@
-//! A stream's state as plain numbers. It is restored bit for bit, and trusted no more than input.
+//! A stream's state as plain numbers. It is trusted no more than input.
+//!
+//! Without a window it holds moments and no rows, but for those that await their partners.
 
 use ndarray::{ArrayView2, aview1};
 
@@ -8,7 +10,7 @@ use super::run::Run;
 use super::tail::Tail;
 use super::total::Total;
 use super::window::WindowBlock;
-use super::{Past, Settings, Stream};
+use super::{Past, Seen, Settings, Stream};
 use crate::moments::Moments;
 use crate::rows::{Rows, Table, all_finite};
 use crate::runtime::memory;
@@ -16,7 +18,7 @@ use crate::{Result, invalid, require};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checkpoint {
-    /// Rows not summed for good, oldest first: a window's blocks, and then the open one.
+    /// Oldest first: a window's blocks, and then the open one, which format 1 held for every stream.
     pub rows: Held,
     /// The length of each of a window's blocks.
     pub blocks: Vec<usize>,
@@ -26,68 +28,66 @@ pub struct Checkpoint {
     pub moments: Option<Moments>,
     /// Without a window: a flag for each column (see [`Total`]).
     pub sizeable: Vec<bool>,
-    /// The state of the run, if there is one (see [`Run::saved`]).
+    /// In format 1 only: see [`Run::restore`].
     pub run: Vec<f64>,
     /// The rows of a trajectory that await their partners.
     pub tail: Held,
-    /// Each column's machine epsilon; empty for float64's.
-    pub precision: Vec<f64>,
+    /// Its precision may be empty, for float64's.
+    pub seen: Seen,
 }
 
 impl Stream {
-    pub fn checkpoint(&self) -> Result<Checkpoint> {
+    pub fn checkpoint(&mut self) -> Result<Checkpoint> {
         let width = self.settings.width();
         let rows = match &self.past {
             Past::Total(_) => width,
             Past::Window(window) => window.blocks().0.map(Held::len).sum(),
         };
         // A growing vector may take twice what it holds.
-        let rows = 2 * (rows + self.open.len()) + self.settings.lag.unwrap_or(0);
+        let rows = 2 * (rows + self.open.len()) + self.settings.span;
         memory::check_room(rows as f64 * (width + 1) as f64, "a checkpoint")?;
-        let tail = self.tail.in_order(self.settings.widths[0]);
-        let run = self.run.as_ref().map(Run::saved).unwrap_or_default();
-        let mut saved =
-            Checkpoint { tail, run, precision: self.precision.clone(), ..Checkpoint::default() };
-        let mut keep = |held: &Held| {
-            saved.rows.values.extend_from_slice(&held.values);
-            saved.rows.weights.extend_from_slice(&held.weights);
-            held.len()
-        };
-        match &self.past {
-            Past::Total(Total { moments, sizeable }) => {
-                (saved.moments, saved.sizeable) = (Some(moments.clone()), sizeable.clone());
-            }
-            Past::Window(window) => {
-                let (blocks, leaving) = window.blocks();
-                (saved.blocks, saved.leaving) = (blocks.map(&mut keep).collect(), leaving);
-            }
+        let tail = self.tail.in_order(self.settings.given_width());
+        let mut saved = Checkpoint { tail, seen: self.seen()?, ..Checkpoint::default() };
+        if let Some(Total { moments, sizeable }) = self.total(true)? {
+            (saved.moments, saved.sizeable) = (Some(moments.recentred()), sizeable);
         }
-        keep(&self.open);
+        if let Past::Window(window) = &self.past {
+            let mut keep = |held: &Held| {
+                saved.rows.values.extend_from_slice(&held.values);
+                saved.rows.weights.extend_from_slice(&held.weights);
+                held.len()
+            };
+            let (blocks, leaving) = window.blocks();
+            let blocks = blocks.map(&mut keep).collect();
+            keep(&self.open);
+            (saved.blocks, saved.leaving) = (blocks, leaving);
+        }
         Ok(saved)
     }
 
     pub fn restore(settings: Settings, saved: Checkpoint) -> Result<Self> {
-        let mut stream = Self::new(settings)?;
+        let (mut stream, precision) = (Self::new(settings.clone()), &saved.seen.precision);
         require!(
-            [0, stream.precision.len()].contains(&saved.precision.len())
-                && saved.precision.iter().all(|precision| (f64::EPSILON..1.0).contains(precision)),
+            [0, settings.given_width()].contains(&precision.len())
+                && precision.iter().all(|precision| (f64::EPSILON..1.0).contains(precision)),
             "the saved precisions do not fit the stream"
         );
-        stream.coarsen(saved.precision);
+        stream.seen.merge(saved.seen);
         let rows = as_chunk(&saved.rows, settings.width(), &settings)?;
         let (len, mut start) = (saved.rows.len(), 0);
         match (&mut stream.past, saved.moments) {
-            (Past::Total(total), Some(moments)) => {
+            (Past::Total(total), Some(mut moments)) => {
                 check_moments(&moments, settings.width())?;
                 let fits = saved.blocks.is_empty() && saved.sizeable.len() == settings.width();
                 require!(fits, "the saved moments do not fit the stream");
                 if !saved.run.is_empty() {
                     require!(settings.allows_runs(), "the saved sums do not fit the stream");
-                    let (run, mut both) =
-                        (Run::restore(&saved.run, settings.width())?, moments.clone());
-                    both.merge(&run.moments());
-                    check_moments(&both, settings.width())?;
-                    stream.run = Some(run);
+                    moments.merge(&Run::restore(&saved.run, settings.width())?.moments());
+                    check_moments(&moments, settings.width())?;
+                }
+                if settings.span == 0 {
+                    let rows = moments.rows + moments.dropped + len as u64;
+                    stream.seen.rows = stream.seen.rows.or(Some(rows));
                 }
                 *total = Total { moments, sizeable: saved.sizeable };
             }
@@ -107,8 +107,8 @@ impl Stream {
             _ => return Err(invalid!("the saved state is that of another kind of stream")),
         }
         stream.open = Held::copied(&rows, start..len)?;
-        let tail = as_chunk(&saved.tail, settings.widths[0], &settings)?;
-        require!(saved.tail.len() <= settings.lag.unwrap_or(0), "the saved tail exceeds the lag");
+        let tail = as_chunk(&saved.tail, settings.given_width(), &settings)?;
+        require!(saved.tail.len() <= settings.span, "the saved tail exceeds the lag");
         stream.tail = Tail::new(Held::copied(&tail, 0..saved.tail.len())?);
         Ok(stream)
     }

@@ -5,6 +5,7 @@ use ndarray::{Array1, ArrayView1, Axis, Slice};
 
 use super::held::{Chunk, Held, decay};
 use super::range::{is_moderate, mark_underflow};
+use super::seen::{Seen, Weights};
 use super::settings::{Memory, Settings};
 use super::total::Total;
 use super::window::WindowBlock;
@@ -21,7 +22,7 @@ const MOST_WEIGHTS: usize = 1 << 18;
 
 /// A chunk, checked and summed, for [`super::Stream::absorb`].
 pub struct Digest {
-    pub(super) precision: Vec<f64>,
+    pub(super) seen: Seen,
     /// The first rows of a lagged chunk, whose partners came earlier.
     pub(super) head: Held,
     pub(super) body: Option<Body>,
@@ -42,28 +43,27 @@ impl Settings {
         weights: Option<ArrayView1<'a, f64>>,
     ) -> Result<Digest> {
         let chunk = self.chunk(tables.clone(), weights)?;
-        let (len, lag) = (chunk.rows.len(), self.lag.unwrap_or(0));
+        let (len, lag) = (chunk.rows.len(), self.span);
         let window = if let Memory::Window(window) = self.memory { window } else { 0 };
         let copied = 2.0 * len.min(window.saturating_add(lag)) as f64;
         let width = self.width() as f64;
         memory::check_room((copied + 12.0 * width) * (width + 1.0), "this update")?;
-        let precision = chunk.rows.precision();
+        let (rows, precision) = (Some(len as u64), chunk.rows.precision());
+        let seen = Seen { rows, weights: Weights::of(weights), precision };
         let head = Held::copied(&chunk, 0..lag.min(len))?;
         if len <= lag {
-            return Ok(Digest { precision, head, body: None, tail: Held::default() });
+            return Ok(Digest { seen, head, body: None, tail: Held::default() });
         }
         let body = if lag == 0 {
             self.body(&chunk)?
         } else {
-            let weights = weights.map(|w| w.slice_axis_move(Axis(0), Slice::from(..len - lag)));
-            self.body(&Chunk::new(Rows::lagged(&tables, lag)?, weights, self.missing)?)?
+            let [before, after] = self.layout.reach();
+            let weights =
+                weights.map(|w| w.slice_axis_move(Axis(0), Slice::from(before..len - after)));
+            let rows = Rows::arranged(self.layout.clone(), [tables])?;
+            self.body(&Chunk::new(rows, weights, self.missing)?)?
         };
-        Ok(Digest {
-            precision,
-            head,
-            body: Some(body),
-            tail: Held::copied(&chunk, len - lag..len)?,
-        })
+        Ok(Digest { seen, head, body: Some(body), tail: Held::copied(&chunk, len - lag..len)? })
     }
 
     fn body(&self, chunk: &Chunk) -> Result<Body> {

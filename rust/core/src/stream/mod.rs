@@ -9,6 +9,7 @@ mod held;
 mod range;
 mod rolling;
 mod run;
+mod seen;
 mod settings;
 mod snapshot;
 mod tail;
@@ -20,10 +21,11 @@ use digest::Body;
 pub use digest::Digest;
 pub use held::Held;
 use held::HeldAccumulator;
-use ndarray::ArrayView1;
+use ndarray::{ArrayView1, s};
 pub use rolling::Rolling;
 use run::Run;
-pub use settings::{Memory, Settings};
+pub use seen::{Seen, Weights};
+pub use settings::{Memory, Settings, WeightKind};
 pub use snapshot::Snapshot;
 use tail::Tail;
 use total::Total;
@@ -31,7 +33,7 @@ use window::{Window, WindowBlock};
 
 use crate::kernels::Padded;
 use crate::moments::Moments;
-use crate::rows::{Panel, Table, Values, all_finite};
+use crate::rows::{Panel, Rows, Table, Values, all_finite};
 use crate::runtime::threads::uninterrupted;
 use crate::{Result, require};
 
@@ -39,15 +41,14 @@ use crate::{Result, require};
 /// else may be called under a lock.
 pub struct Stream {
     settings: Settings,
-    /// For each column of an update, the coarsest machine epsilon that it has come in.
-    precision: Vec<f64>,
+    seen: Seen,
     past: Past,
     /// The newest rows, not summed yet.
     open: Held,
     /// Without a half-life, a window or a lag: ordinary rows that are not in `past` or `open`.
     run: Option<Run>,
     tail: Tail,
-    /// A lagged stream's new rows, between being checked and being paired.
+    /// With delays: new rows, between being checked and being joined to their copies.
     unpaired: Held,
     scratch: Padded,
     accumulator: HeldAccumulator,
@@ -58,7 +59,7 @@ pub struct Share {
     settings: Settings,
     moments: Option<Moments>,
     open: Held,
-    precision: Vec<f64>,
+    seen: Seen,
 }
 
 enum Past {
@@ -66,35 +67,48 @@ enum Past {
     Window(Window),
 }
 
+impl Past {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Total(total) => total.is_empty(),
+            Self::Window(window) => window.blocks().0.next().is_none(),
+        }
+    }
+}
+
 impl Stream {
-    pub fn new(settings: Settings) -> Result<Self> {
-        settings.check()?;
+    pub fn new(settings: Settings) -> Self {
         let past = match settings.memory {
             Memory::Window(length) => Past::Window(Window::new(length, settings.width())),
             _ => Past::Total(Total::new(Moments::empty(settings.width()))),
         };
-        Ok(Self::after(settings, past))
+        Self::after(settings, past)
     }
 
     fn after(settings: Settings, past: Past) -> Self {
+        let precision = vec![f64::EPSILON; settings.given_width()];
         Self {
-            settings,
-            precision: vec![f64::EPSILON; settings.table_widths().iter().sum()],
+            seen: Seen { rows: Some(0), weights: Weights::None, precision },
             past,
             open: Held::default(),
             run: None,
             tail: Tail::default(),
             unpaired: Held::default(),
-            scratch: Held::scratch(settings.table_widths().iter().sum()),
+            scratch: Held::scratch(settings.given_width()),
             accumulator: settings.accumulator(),
+            settings,
         }
     }
 
-    pub fn settings(&self) -> Settings {
-        self.settings
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
-    /// Adds rows: x and y, or one series if there is a lag. An error leaves the stream as it was.
+    pub fn rows_seen(&self) -> Option<u64> {
+        self.seen.rows
+    }
+
+    /// Adds rows of each table. An error leaves the stream as it was.
     /// It can be interrupted only if [`Settings::is_long`].
     pub fn update<'a>(
         &mut self,
@@ -105,8 +119,9 @@ impl Stream {
         if self.settings.is_long(len) {
             return self.absorb(self.settings.digest(tables, weights)?);
         }
+        let precision = tables.iter().flat_map(Table::declared_precision).collect();
         let chunk = self.settings.chunk(tables, weights)?;
-        if self.settings.lag.is_none() {
+        if self.settings.span == 0 {
             self.open.append(&chunk, 0..len, &mut self.scratch)?;
         } else {
             self.unpaired.clear();
@@ -114,7 +129,11 @@ impl Stream {
             self.pair_up()?;
         }
         if len > 0 {
-            self.coarsen(chunk.rows.precision());
+            self.seen.merge(Seen {
+                rows: Some(len as u64),
+                weights: Weights::of(weights),
+                precision,
+            });
         }
         self.settle()
     }
@@ -130,9 +149,7 @@ impl Stream {
         }
         let added = match &mut self.run {
             Some(run) if len <= run::SHORT => run.try_add(tables, len),
-            _ if self.settings.lag.is_none() => {
-                self.open.try_append(tables, len, &mut self.scratch)
-            }
+            _ if self.settings.span == 0 => self.open.try_append(tables, len, &mut self.scratch),
             _ => {
                 self.unpaired.clear();
                 let added = self.unpaired.try_append(tables, len, &mut self.scratch);
@@ -141,8 +158,10 @@ impl Stream {
             }
         };
         if added {
+            self.seen.count(len);
             if len > 0 && tables.iter().any(|values| matches!(values, Values::F32(_))) {
-                self.coarsen(tables.iter().flat_map(|&values| Panel::new(values).precisions()));
+                self.seen
+                    .coarsen(tables.iter().flat_map(|&values| Panel::new(values).precisions()));
             }
             self.settle()?;
             self.renew_run();
@@ -150,8 +169,21 @@ impl Stream {
         Ok(added)
     }
 
-    fn coarsen(&mut self, precision: impl IntoIterator<Item = f64>) {
-        self.precision.iter_mut().zip(precision).for_each(|(own, given)| *own = given.max(*own));
+    /// What has been seen, with any cast that the first block of short updates shows in its values.
+    fn seen(&self) -> Result<Seen> {
+        let mut seen = self.seen.clone();
+        if self.past.is_empty() && !self.open.is_empty() {
+            let (held, mut first) = (self.open.view(self.settings.width()), 0);
+            for (columns, _) in &self.settings.copies {
+                let table = Table::new("rows", held.slice(s![.., first..first + columns.len()]));
+                let found = Rows::new(vec![table])?.precision();
+                for (own, found) in seen.precision[columns.clone()].iter_mut().zip(found) {
+                    *own = found.max(*own);
+                }
+                first += columns.len();
+            }
+        }
+        Ok(seen)
     }
 
     #[inline]
@@ -170,8 +202,8 @@ impl Stream {
     }
 
     /// Adds a chunk that this stream's settings have digested.
-    pub fn absorb(&mut self, Digest { precision, head, body, tail }: Digest) -> Result<()> {
-        self.coarsen(precision);
+    pub fn absorb(&mut self, Digest { seen, head, body, tail }: Digest) -> Result<()> {
+        self.seen.merge(seen);
         self.unpaired = head;
         self.pair_up()?;
         if let Some(body) = body {
@@ -196,10 +228,16 @@ impl Stream {
     }
 
     fn pair_up(&mut self) -> Result<()> {
-        let (width, lag) = (self.settings.widths[0], self.settings.lag.unwrap_or(0));
+        let (width, [_, ahead]) = (self.scratch.columns(), self.settings.layout.reach());
         for row in 0..self.unpaired.len() {
             let values = &self.unpaired.values[row * width..][..width];
-            self.tail.push(values, self.unpaired.weights[row], lag, &mut self.open);
+            self.tail.push(
+                values,
+                self.unpaired.weights[row],
+                &self.settings,
+                ahead,
+                &mut self.open,
+            );
             self.settle()?;
         }
         Ok(())
@@ -217,6 +255,9 @@ impl Stream {
     }
 
     fn close_block(&mut self) -> Result<()> {
+        if self.past.is_empty() {
+            self.seen = self.seen()?;
+        }
         let Self { past, open, accumulator, settings, .. } = self;
         if !open.is_empty() {
             match past {
@@ -231,34 +272,33 @@ impl Stream {
         Ok(())
     }
 
-    /// The moments of the rows that count now. Only scratch space changes.
-    pub fn moments(&mut self) -> Result<Moments> {
-        self.moments_with(true)
-    }
-
-    /// Without a window, the open block can be left out.
-    fn moments_with(&mut self, open_block: bool) -> Result<Moments> {
-        crate::runtime::memory::check_square(self.settings.width(), 8)?;
-        let Self { past, open, run, accumulator, settings, .. } = self;
-        match past {
-            Past::Window(window) => uninterrupted(|| window.moments(open, accumulator)),
-            Past::Total(total) if total.is_empty() && run.is_none() && open_block => {
-                Ok(uninterrupted(|| Total::of(open, accumulator, settings.halflife()))?
-                    .into_moments())
-            }
-            Past::Total(total) => {
-                let mut total = total.clone();
-                run.as_ref().inspect(|run| total.moments.merge(&run.moments()));
-                if open_block && !open.is_empty() {
-                    add_open(&mut total, open, accumulator, settings)?;
-                }
-                Ok(total.into_moments())
-            }
+    /// Without a window: the total of the rows, in which the open block can be left out.
+    fn total(&mut self, open_block: bool) -> Result<Option<Total>> {
+        let Self { past: Past::Total(total), open, run, accumulator, settings, .. } = self else {
+            return Ok(None);
+        };
+        if total.is_empty() && run.is_none() && open_block {
+            return uninterrupted(|| Total::of(open, accumulator, settings.halflife())).map(Some);
         }
+        let mut total = total.clone();
+        run.as_ref().inspect(|run| total.moments.merge(&run.moments()));
+        if open_block && !open.is_empty() {
+            add_open(&mut total, open, accumulator, settings)?;
+        }
+        Ok(Some(total))
     }
 
+    fn moments(&mut self, open_block: bool) -> Result<Moments> {
+        crate::runtime::memory::check_square(self.settings.width(), 8)?;
+        if let Past::Window(window) = &self.past {
+            return uninterrupted(|| window.moments(&self.open, &mut self.accumulator));
+        }
+        Ok(self.total(open_block)?.expect("there is no window").into_moments())
+    }
+
+    /// The rows that count now. Only scratch space changes.
     pub fn read(&mut self) -> Result<Snapshot> {
-        Ok(Snapshot::new(self.moments()?, &self.precision, &self.settings))
+        Ok(Snapshot::new(self.moments(true)?, &self.seen()?, &self.settings))
     }
 
     /// What [`Self::merged`] needs of each stream, so that only one is locked at a time.
@@ -266,38 +306,53 @@ impl Stream {
         // Summed later, both streams' open rows make one product. Incomplete ones could not pass.
         let deferred = all_finite(&self.open.values);
         let open = if deferred { self.open.clone() } else { Held::default() };
-        let (settings, precision) = (self.settings, self.precision.clone());
-        let nothing_else = deferred
-            && self.run.is_none()
-            && matches!(&self.past, Past::Total(total) if total.is_empty());
-        let moments = (!nothing_else).then(|| self.moments_with(!deferred)).transpose()?;
-        Ok(Share { moments, open, settings, precision })
+        let (settings, seen) = (self.settings.clone(), self.seen()?);
+        let nothing_else = deferred && self.run.is_none() && self.past.is_empty();
+        let moments = (!nothing_else).then(|| self.moments(!deferred)).transpose()?;
+        Ok(Share { moments, open, settings, seen })
     }
 
     /// A stream with the first one's settings that holds the rows of both, and is not in the middle
     /// of a trajectory.
     pub fn merged(first: Share, second: Share) -> Result<Self> {
-        let (Share { settings, moments, mut open, precision }, other) = (first, second.settings);
+        let (Share { mut settings, moments, mut open, mut seen }, other) = (first, second.settings);
         require!(
             settings.memory == Memory::Forever && other.memory == Memory::Forever,
             "streams with a halflife or a window cannot be merged, because their rows have no \
              common order in time; feed the rows to one stream"
         );
         require!(
-            settings.widths == other.widths,
+            settings.table_widths() == other.table_widths(),
             "one stream has {:?} columns and the other {:?}; merge streams of the same variables",
             settings.table_widths(),
             other.table_widths()
         );
-        require!(settings.lag == other.lag, "the streams differ in lag; merge streams of one lag");
+        require!(
+            settings.layout == other.layout,
+            "the streams differ in lag; merge streams of one lag"
+        );
+        let kinds =
+            [seen.weight_kind(settings.weight_kind), second.seen.weight_kind(other.weight_kind)];
+        let stated = [
+            settings.weight_kind.filter(|_| kinds[0].is_some()),
+            other.weight_kind.filter(|_| kinds[1].is_some()),
+        ];
+        require!(
+            !(stated.contains(&Some(WeightKind::Counts))
+                && kinds.contains(&Some(WeightKind::Relative))),
+            "one stream's weights count rows and the other's are relative; give both one weight_kind"
+        );
+        if kinds != [None; 2] {
+            settings.weight_kind = stated[0].or(stated[1]);
+        }
+        seen.merge(second.seen);
         let mut parts = moments.into_iter().chain(second.moments);
         let mut moments = parts.next().unwrap_or_else(|| Moments::empty(settings.width()));
         parts.for_each(|other| moments.absorb(other));
         open.values.extend(second.open.values);
         open.weights.extend(second.open.weights);
         let mut merged =
-            Self { precision, open, ..Self::after(settings, Past::Total(Total::new(moments))) };
-        merged.coarsen(second.precision);
+            Self { seen, open, ..Self::after(settings, Past::Total(Total::new(moments))) };
         merged.settle()?;
         Ok(merged)
     }

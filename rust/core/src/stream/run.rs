@@ -123,13 +123,7 @@ impl Run {
         moments
     }
 
-    /// The rows multiplied, then the shift, the sums, the products and the other rows.
-    pub fn saved(&self) -> Vec<f64> {
-        let vectors = [&[self.multiplied as f64][..], &self.shift.centre, &self.sums].concat();
-        let (products, rows) = (self.products.view(), self.block.view());
-        vectors.into_iter().chain(products.iter().chain(&rows).copied()).collect()
-    }
-
+    /// Format 1 saved a run: the rows multiplied, then the shift, the sums, the products and the other rows.
     pub fn restore(saved: &[f64], width: usize) -> Result<Self> {
         let len = (saved.len().saturating_sub(1) / width).saturating_sub(2 + width);
         require!(

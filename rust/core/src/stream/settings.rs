@@ -1,14 +1,16 @@
 //! What is fixed about a stream.
 
+use std::ops::Range;
+
 use ndarray::ArrayView1;
 
 use super::held::{Chunk, HeldAccumulator};
-use crate::rows::{Layout, Missing, Rows, Table};
+use crate::rows::{Layout, Missing, Part, Rows, Table};
 use crate::runtime::memory;
 use crate::runtime::shortcut::Shortcut;
 use crate::{Result, require};
 
-/// How long a row counts. Time is in rows, or in pairs of rows for a lagged stream.
+/// How long a row counts. Time is in rows, less those that lack a delayed copy.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Memory {
     Forever,
@@ -16,37 +18,44 @@ pub enum Memory {
     Window(usize),
 }
 
+/// What weights mean. Where it is not stated, they count rows for as long as they are whole numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WeightKind {
+    Counts,
+    Relative,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// The widths of x and y.
-    pub widths: [usize; 2],
-    /// With a lag there is one series: x is each row, and y the row this much later.
-    pub lag: Option<usize>,
-    pub memory: Memory,
-    pub missing: Missing,
+    pub(super) layout: Layout,
+    pub(super) memory: Memory,
+    pub(super) missing: Missing,
+    pub weight_kind: Option<WeightKind>,
+    table_widths: Vec<usize>,
+    /// How many rows must be kept until their delayed copies have been used.
+    pub(super) span: usize,
+    /// For each copy of a table in a row of the layout: its columns among the tables', and how many
+    /// rows before the newest it lies.
+    pub(super) copies: Vec<(Range<usize>, usize)>,
 }
 
 impl Settings {
-    pub fn width(&self) -> usize {
-        self.widths[0].saturating_add(self.widths[1])
-    }
-
-    pub fn layout(&self) -> Layout {
-        Layout::new(self.widths, None)
-    }
-
-    /// The width of each table in an update.
-    pub fn table_widths(&self) -> &[usize] {
-        &self.widths[..if self.lag.is_some() { 1 } else { 2 }]
-    }
-
-    pub(super) fn check(&self) -> Result<()> {
-        let ([p, q], width) = (self.widths, self.width());
-        require!(p > 0 && q > 0, "a stream needs at least one column on each side");
-        require!(self.lag.is_none_or(|lag| lag > 0 && p == q), "lag must be at least 1");
+    pub fn new(
+        layout: Layout,
+        memory: Memory,
+        missing: Missing,
+        weight_kind: Option<WeightKind>,
+    ) -> Result<Self> {
+        let (table_widths, width, [before, after]) =
+            (layout.table_widths(), layout.width(), layout.reach());
+        require!(width > 0 && !table_widths.contains(&0), "each table needs at least one column");
         memory::check_square(width, 5)?;
-        memory::check_room(self.lag.unwrap_or(0) as f64 * (p + 1) as f64, "a lag this long")?;
-        match self.memory {
+        let span = before.saturating_add(after);
+        memory::check_room(
+            span as f64 * (table_widths.iter().sum::<usize>() + 1) as f64,
+            "a lag this long",
+        )?;
+        match memory {
             Memory::Forever => {}
             Memory::Halflife(halflife) => {
                 require!(
@@ -59,12 +68,31 @@ impl Settings {
                 memory::check_room(2.0 * window as f64 * (width + 1) as f64, "a window this long")?;
             }
         }
-        Ok(())
+        let copy = |(part, delay): (&Part, isize)| {
+            let first: usize = table_widths[..part.table].iter().sum();
+            (first..first + part.table_width, after.saturating_add_signed(delay))
+        };
+        let copies = layout.copies().map(copy).collect();
+        Ok(Self { layout, memory, missing, weight_kind, table_widths, span, copies })
+    }
+
+    /// The columns of the covariance.
+    pub fn width(&self) -> usize {
+        self.layout.width()
+    }
+
+    /// The width of each table in an update.
+    pub fn table_widths(&self) -> &[usize] {
+        &self.table_widths
+    }
+
+    pub(super) fn given_width(&self) -> usize {
+        self.table_widths.iter().sum()
     }
 
     /// Whether rows may be summed in any order, as a [`super::Run`] needs.
     pub(super) fn allows_runs(&self) -> bool {
-        Shortcut::StreamRun.is_on() && self.memory == Memory::Forever && self.lag.is_none()
+        Shortcut::StreamRun.is_on() && self.memory == Memory::Forever && self.span == 0
     }
 
     pub(super) fn halflife(&self) -> Option<f64> {

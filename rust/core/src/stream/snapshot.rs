@@ -3,14 +3,14 @@
 use ndarray::{Array1, Array2};
 
 use super::range::check_resolved;
-use super::settings::Settings;
+use super::seen::Seen;
+use super::settings::{Settings, WeightKind};
 use crate::moments::{Moments, Sample};
 use crate::rows::Layout;
-use crate::solve::{Answer, solve};
 use crate::whiten::{Input, Options};
 use crate::{Result, require};
 
-/// Under a half-life, a total weight below this no longer has a square.
+/// A total of relative weights below this no longer has a square.
 const FADED_WEIGHT: f64 = 1e-145;
 
 /// It owns its moments, so the stream can go on while they are solved.
@@ -19,68 +19,92 @@ pub struct Snapshot {
     precision: Vec<f64>,
     layout: Layout,
     fading: bool,
+    /// Of the user's weights, if there were any.
+    pub weight_kind: Option<WeightKind>,
 }
 
 impl Snapshot {
-    pub(super) fn new(mut moments: Moments, precision: &[f64], settings: &Settings) -> Self {
-        if let Some(halflife) = settings.halflife() {
-            // As frequency weights, these give `np.cov`'s divisor for `aweights`.
-            let Moments { weight, squared_weight, rows, .. } = moments;
-            moments.weight =
-                if weight > FADED_WEIGHT { weight / squared_weight * weight } else { 0.0 };
-            // Older rows weigh less than a rounding error, so they add no rank.
-            moments.rows = rows.min((f64::MANTISSA_DIGITS as f64 * halflife).ceil() as u64);
-        }
-        // A lagged stream has the same columns on both sides.
-        let precision = precision.repeat(moments.width() / precision.len());
+    pub(super) fn new(moments: Moments, seen: &Seen, settings: &Settings) -> Self {
+        let copies = settings.copies.iter();
         Self {
             moments,
-            precision,
-            layout: settings.layout(),
+            precision: copies
+                .flat_map(|(columns, _)| &seen.precision[columns.clone()])
+                .copied()
+                .collect(),
+            layout: settings.layout.clone(),
             fading: settings.halflife().is_some(),
+            weight_kind: seen.weight_kind(settings.weight_kind),
         }
     }
 
-    /// The total weight, or under a half-life the effective number of rows.
+    fn is_relative(&self) -> bool {
+        self.fading || self.weight_kind == Some(WeightKind::Relative)
+    }
+
+    fn has_faded(&self) -> bool {
+        self.is_relative() && self.moments.weight <= FADED_WEIGHT
+    }
+
+    /// The total weight, or for relative weights and under a half-life the effective number of rows.
     pub fn n_samples(&self) -> f64 {
-        self.moments.weight
+        let Moments { weight, squared_weight, .. } = self.moments;
+        match self.is_relative() {
+            true if self.has_faded() => 0.0,
+            true => weight / squared_weight * weight,
+            false => weight,
+        }
     }
 
     /// Whether there are rows enough for pairs, whatever the ranks.
     pub fn is_ready(&self) -> bool {
-        self.moments.rows > self.moments.width() as u64 && self.sample().is_ok()
+        let rows = self.sample().ok().and_then(|sample| sample.counted_rows());
+        rows.is_some_and(|rows| rows > self.moments.width() as u64)
     }
 
     pub fn mean(&self) -> Result<Array1<f64>> {
         require!(
-            self.moments.weight > 0.0,
+            self.moments.weight > 0.0 && !(self.fading && self.has_faded()),
             "the stream has no usable rows, so it has no mean; call update, and check ready"
         );
         Ok(self.moments.mean())
     }
 
     pub fn matrix(self) -> Result<Array2<f64>> {
-        self.check()?;
-        Ok(self.moments.into_covariance())
+        let factor = self.checked_sample()?.bessel_correction();
+        Ok(self.moments.into_products(factor))
     }
 
-    pub fn solve<A: Answer>(&self, options: &Options) -> Result<A> {
-        self.check()?;
-        solve(&mut Input::from_moments(&self.moments, &self.precision, &self.layout), options)
+    /// What `solver` makes of these moments, given the options with the stream's kind of weights.
+    pub fn solve<T>(
+        &self,
+        options: &Options,
+        solver: impl FnOnce(&mut Input, &Options) -> Result<T>,
+    ) -> Result<T> {
+        self.checked_sample()?;
+        let options = Options { relative_weights: self.is_relative(), ..options.clone() };
+        solver(&mut Input::from_moments(&self.moments, &self.precision, &self.layout), &options)
     }
 
     fn sample(&self) -> Result<Sample> {
-        self.moments.sample(false)
-    }
-
-    fn check(&self) -> Result<()> {
-        let (sample, count) = (self.sample(), self.n_samples());
+        let (sample, count) = (self.moments.sample(self.is_relative()), self.n_samples());
         require!(
-            !self.fading || sample.is_ok(),
+            !self.fading || (sample.is_ok() && !self.has_faded()),
+            else TooFewRows,
             "too few usable rows: with the half-life, they count for {count:.3}, and a covariance \
              needs more than 1; add rows, lengthen the half-life or rescale tiny weights"
         );
-        sample?;
-        check_resolved(&self.moments)
+        require!(
+            self.moments.rows < 2 || !self.has_faded(),
+            "the weights total {:e}, and a stream cannot hold the squares of such small ones; \
+             multiply them all by one number",
+            self.moments.weight
+        );
+        sample
+    }
+
+    fn checked_sample(&self) -> Result<Sample> {
+        let sample = self.sample()?;
+        check_resolved(&self.moments).map(|()| sample)
     }
 }

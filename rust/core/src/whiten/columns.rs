@@ -32,7 +32,8 @@ impl Columns {
         let mut columns = Self { rounding: zeros(), possible_rounding: zeros(), mean, std };
         for j in 0..columns.len() {
             let (std, precision) = (columns.std[j], precision(j));
-            let rounding = rules::rounding(precision, columns.mean[j] / std, width);
+            let rounding =
+                rules::rounding(rules::rounding_parts(precision, width), columns.mean[j] / std);
             columns.set(j, std, [rounding, rules::earlier_rounding(precision)]);
         }
         columns
@@ -68,7 +69,7 @@ impl Columns {
 
     /// Whether a whitening with this condition estimate can hold no direction of rounding error.
     pub fn are_clear(&self, condition: f64) -> bool {
-        rules::is_clear_of_rounding(condition, self.possible_rounding.dot(&self.possible_rounding))
+        condition * self.possible_rounding.dot(&self.possible_rounding) < rules::CLEAR_OF_ROUNDING
     }
 
     pub(super) fn part(&self, range: Range<usize>) -> Self {

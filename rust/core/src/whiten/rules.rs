@@ -31,14 +31,19 @@ pub const LOOSEST_EXACT_RESIDUAL: f64 = 0.01;
 /// A column is constant unless its standard deviation is above this many rounding errors.
 pub const CONSTANT_MARGIN: f64 = 1.5;
 
-/// The rounding error of a column with this machine epsilon, whose mean is `mean` standard deviations
-/// from zero, among `width` columns. It allows for the column being a sum of the others.
-#[inline(always)]
-pub fn rounding(precision: f64, mean: f64, width: usize) -> f64 {
+/// The rounding error of a column with this machine epsilon among `width` columns: a part that grows
+/// with its mean, and a fixed part, which allows for the column being a sum of the others.
+pub fn rounding_parts(precision: f64, width: usize) -> [f64; 2] {
     // Half-precision numbers are computed in float32, and so are rounded only once.
     let computed = precision.min(SINGLE);
-    let stored = 0.5 * (precision + computed) * mean.abs().max(1.0);
-    stored + 0.25 * computed * (width as f64).sqrt() + 8.0 * f64::EPSILON
+    [0.5 * (precision + computed), 0.25 * computed * (width as f64).sqrt() + 8.0 * f64::EPSILON]
+}
+
+/// The rounding error of a column whose mean is `mean` standard deviations from zero.
+#[inline(always)]
+pub fn rounding<T: Number>([growing, fixed]: [T; 2], mean: T) -> T {
+    let (one, size) = (mean.all(1.0), mean.abs());
+    growing * one.if_below(size, size, one) + fixed
 }
 
 /// The most rounding error that an earlier cast, centring or average reference may have left.
@@ -47,12 +52,9 @@ pub fn earlier_rounding(precision: f64) -> f64 {
     if precision > 1e-10 { 1e-4 } else { 1e-6 }
 }
 
-/// Whether no direction can be rounding error, known or earlier. `possible` is the sum of the
-/// squares of each column's larger one.
-#[inline(always)]
-pub fn is_clear_of_rounding(condition: f64, possible: f64) -> bool {
-    4.0 * condition * possible < 1.0
-}
+/// No direction can be rounding error, known or earlier, if the condition estimate times the sum of
+/// the squares of each column's larger one is below this.
+pub const CLEAR_OF_ROUNDING: f64 = 0.25;
 
 /// How far the largest direction of pure noise exceeds the columns' own (Marchenko and Pastur).
 pub fn noise_edge(width: usize, sample: &Sample) -> f64 {
@@ -179,19 +181,20 @@ pub fn sign_of_largest<T: Number>(loadings: &[T]) -> T {
 
 /// Refuses data with so few rows that some correlation would be 1 whatever they held.
 pub fn check_rows(sample: &Sample, [x, y]: [usize; 2], options: &Options) -> Result<()> {
-    let Some(rows) = sample.free_rows() else { return Ok(()) };
+    let Some(rows) = sample.counted_rows() else { return Ok(()) };
     // A shared map spends the rows once. So does a regression, which must also leave a residual.
     let spent = match () {
         _ if options.reversible => x,
         _ if options.regression => x + 1,
         _ => x + y,
     };
+    let noun = if sample.relative_weights { "effective rows" } else { "rows" };
     let confounds = if sample.confound_rank > 0 { " left after the confounds" } else { "" };
     require!(
         options.is_shrunk() || x.min(y) == 0 || (spent as u64) < rows,
         else TooFewRows,
-        "x has rank {x} and y has rank {y}, with only {rows} rows{confounds}: such data force a \
-         correlation of 1 whatever they hold. Give more than {spent} rows, or use shrinkage{}",
+        "x has rank {x} and y has rank {y}, with only {rows} {noun}{confounds}: such data force a \
+         correlation of 1 whatever they hold. Give more than {spent} {noun}, or use shrinkage{}",
         if options.regression { "" } else { " (shrinkage=\"auto\" in fit) or pca" }
     );
     Ok(())

@@ -46,8 +46,11 @@ struct Side<S> {
     whitening: Matrix<S>,
     map: Matrix<S>,
     loadings: Matrix<S>,
-    /// The coarsest machine epsilon of its columns in the rows.
-    precision: Lanes<S>,
+    /// [`rules::rounding_parts`] and [`rules::earlier_rounding`] of its coarsest column.
+    rounding_parts: [Lanes<S>; 2],
+    earlier_rounding: Lanes<S>,
+    /// Its eigenvalues must be above this.
+    least_eigenvalue: f64,
     /// A bound on its columns' rounding errors.
     rounding: Lanes<S>,
 }
@@ -109,13 +112,18 @@ impl<S: Simd> Batch<S> {
             if let Origin::Given(precision) = origin { precision } else { f64::EPSILON };
         let (width, few, many, zero) = (p + q, p.min(q), p.max(q), Lanes::splat(simd, 0.0));
         let matrix = |rows, columns| Matrix::zeros(simd, rows, columns);
-        let side = |first, size| Side {
+        let resolution = Resolution::of_moments(precision, width);
+        let side = |first, size: usize| Side {
             first,
             factor: matrix(size, size),
             whitening: matrix(size, size),
             map: matrix(few, size),
             loadings: matrix(few, size),
-            precision: zero.all(f64::EPSILON),
+            rounding_parts: rules::rounding_parts(f64::EPSILON, width).map(|part| zero.all(part)),
+            earlier_rounding: zero.all(rules::earlier_rounding(f64::EPSILON)),
+            least_eigenvalue: resolution
+                .eigenvalue_floor(size as f64)
+                .max(options.epsilon.unwrap_or(0.0) * size as f64),
             rounding: zero,
         };
         Self {
@@ -125,7 +133,7 @@ impl<S: Simd> Batch<S> {
             std: vec![zero; width],
             sides: [side(0, p), side(p, q)],
             options: options.clone(),
-            resolution: Resolution::of_moments(precision, width),
+            resolution,
             origin,
             narrow: usize::from(q < p),
             inverse_std: vec![zero; width],
@@ -159,7 +167,7 @@ impl<S: Simd> Batch<S> {
         }
         write_lane(&mut self.mean, lane, &moments.origin);
         self.mean.iter_mut().zip(&moments.offset).for_each(|(mean, o)| mean.values[lane] += o);
-        self.rows.values[lane] = sample.rows.unwrap_or(0) as f64;
+        self.rows.values[lane] = sample.counted_rows().unwrap_or(0) as f64;
         self.set_precision(lane, precision);
         sample
     }
@@ -167,7 +175,11 @@ impl<S: Simd> Batch<S> {
     pub fn set_precision(&mut self, lane: usize, precision: &[f64]) {
         for side in &mut self.sides {
             let own = &precision[side.first..][..side.map.columns];
-            side.precision.values[lane] = own.iter().copied().fold(0.0, f64::max);
+            let coarsest = own.iter().copied().fold(0.0, f64::max);
+            let [growing, fixed] = &mut side.rounding_parts;
+            [growing.values[lane], fixed.values[lane]] =
+                rules::rounding_parts(coarsest, precision.len());
+            side.earlier_rounding.values[lane] = rules::earlier_rounding(coarsest);
         }
     }
 
@@ -331,9 +343,7 @@ impl<S: Simd> Batch<S> {
                 farthest = farthest.max(self.mean[j].abs() * self.inverse_std[j]);
                 (least, most) = (least.min(variance), most.max(variance));
             }
-            side.rounding = side
-                .precision
-                .zip(farthest, |precision, mean| rules::rounding(precision, mean, width));
+            side.rounding = rules::rounding(side.rounding_parts, farthest);
         }
         // A NaN passes these tests, but reaches the whole of its row and fails a later one.
         let mut sound = one.all(too_few as f64).below(self.rows)
@@ -396,20 +406,16 @@ impl<S: Simd> Batch<S> {
     #[inline(always)]
     fn factor_sides(&mut self) -> Lanes<S> {
         let mut condition = self.rows.all(0.0);
-        for Side { factor, whitening, precision, rounding, .. } in &mut self.sides {
+        for side in &mut self.sides {
+            let Side { factor, whitening, rounding, earlier_rounding, least_eigenvalue, .. } = side;
             let (definite, size) = (factor.factor(whitening), factor.rows as f64);
             // This bounds 1 / the smallest eigenvalue, and the trace bounds the largest.
             let bound = factor.invert(whitening);
-            let floor = self
-                .resolution
-                .eigenvalue_floor(size)
-                .max(self.options.epsilon.unwrap_or(0.0) * size);
-            let possible = precision
-                .zip(*rounding, |precision, known| known.max(rules::earlier_rounding(precision)));
-            let clear = bound.zip(possible * possible * size, |bound, possible| {
-                f64::from(rules::is_clear_of_rounding(bound, possible))
-            });
-            self.sound = self.sound * definite * clear * (bound * floor).below(bound.all(1.0));
+            let possible = rounding.max(*earlier_rounding);
+            let clear =
+                (bound * possible * possible * size).below(bound.all(rules::CLEAR_OF_ROUNDING));
+            let above = (bound * *least_eigenvalue).below(bound.all(1.0));
+            self.sound = self.sound * definite * clear * above;
             condition = condition + bound;
         }
         condition

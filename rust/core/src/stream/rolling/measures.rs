@@ -86,7 +86,6 @@ impl Measure for Covariance {
     }
 
     fn record_alone(&mut self, moments: &Moments, out: &mut [f64]) -> Result<()> {
-        moments.sample(false)?;
         check_resolved(moments)?;
         out.copy_from_slice(moments.clone().into_covariance().as_slice().expect("row-major"));
         Ok(())

@@ -32,11 +32,18 @@ pub struct Rolling<'a> {
     chunk: Chunk<'a>,
     precision: Vec<f64>,
     windows: Windows,
+    /// A window with fewer usable rows gives NaN.
+    min_rows: usize,
 }
 
 impl<'a> Rolling<'a> {
-    /// `rows` are x and y.
-    pub fn new(rows: Rows<'a>, missing: Missing, window: usize, step: usize) -> Result<Self> {
+    /// `rows` are x and y. `min_rows` is half the window by default.
+    pub fn new(
+        rows: Rows<'a>,
+        missing: Missing,
+        [window, step]: [usize; 2],
+        min_rows: Option<usize>,
+    ) -> Result<Self> {
         let (len, precision) = (rows.len(), rows.precision());
         require!(step > 0, "step is 0; give a whole number of rows, at least 1");
         require!(window > 1, "window is {window}; a covariance needs at least 2 rows");
@@ -45,10 +52,15 @@ impl<'a> Rolling<'a> {
             "window is {window}, but x and y have only {len} rows, so no window is full; use a \
              shorter one, and check that time runs down the rows"
         );
+        let min_rows = min_rows.unwrap_or(window.div_ceil(2)).max(2);
+        require!(
+            min_rows <= window,
+            "min_rows is {min_rows}, but a window holds only {window} rows; give no more than that"
+        );
         memory::check_square(rows.width(), 24)?;
         let count = (len - window) / step + 1;
         let windows = Windows { start: 0, step: step.min(len), length: window, count };
-        Ok(Self { chunk: Chunk::new(rows, None, missing)?, precision, windows })
+        Ok(Self { chunk: Chunk::new(rows, None, missing)?, precision, windows, min_rows })
     }
 
     /// The number of full windows.
@@ -57,7 +69,7 @@ impl<'a> Rolling<'a> {
     }
 
     /// Writes each window's bits. Windows with no answer make an [`crate::Error::Members`].
-    pub fn information(&self, shrinkage: &[f64], unbiased: bool, out: &mut [f64]) -> Result<()> {
+    pub fn information(mut self, shrinkage: &[f64], unbiased: bool, out: &mut [f64]) -> Result<()> {
         let (options, layout) =
             (Options::default().with_shrinkage(shrinkage), self.chunk.rows.layout());
         let [p, q] = [0, 1].map(|view| layout.view(view).len());
@@ -75,6 +87,9 @@ impl<'a> Rolling<'a> {
         );
         let measure =
             Information::new(layout.clone(), self.precision.clone(), options.clone(), unbiased);
+        if !options.is_shrunk() {
+            self.min_rows = self.min_rows.max(p + q + 1);
+        }
         self.measure(&measure, &options, out, 1)
     }
 
@@ -179,12 +194,21 @@ impl<M: Measure> WithSimd for Task<'_, '_, M> {
 
 impl<M: Measure> Task<'_, '_, M> {
     fn record_lane<S: Simd>(&mut self, window: usize, batch: &Batch<S>, lane: usize) -> bool {
-        self.measure.record_lane(batch, lane, &mut self.out[window * self.each..][..self.each])
+        let out = &mut self.out[window * self.each..][..self.each];
+        if batch.rows.values[lane] < self.rolling.min_rows as f64 {
+            out.fill(f64::NAN);
+            return true;
+        }
+        self.measure.record_lane(batch, lane, out)
     }
 
     fn record_alone(&mut self, window: usize, moments: &Moments) -> Result<()> {
         let out = &mut self.out[window * self.each..][..self.each];
-        self.refusals.note(self.first + window, self.measure.record_alone(moments, out))?;
+        if moments.rows < self.rolling.min_rows as u64 {
+            out.fill(f64::NAN);
+        } else {
+            self.refusals.note(self.first + window, self.measure.record_alone(moments, out))?;
+        }
         threads::check_interrupt()
     }
 
@@ -195,12 +219,14 @@ impl<M: Measure> Task<'_, '_, M> {
             done += 1;
             let Some(batch) = &mut batch else { return self.record_alone(done - 1, &moments) };
             batch.load(waiting.len(), &moments, &self.rolling.precision);
-            waiting.push(moments);
+            // A lane that the solver is to skip may still hold rows enough.
+            let skipped = batch.rows.values[waiting.len()] == 0.0;
+            waiting.push((moments, skipped));
             if waiting.len() == LANES || done == windows.count {
                 self.measure.prepare(batch);
                 let first = done - waiting.len();
-                for (lane, moments) in waiting.drain(..).enumerate() {
-                    if !self.record_lane(first + lane, batch, lane) {
+                for (lane, (moments, skipped)) in waiting.drain(..).enumerate() {
+                    if skipped || !self.record_lane(first + lane, batch, lane) {
                         self.record_alone(first + lane, &moments)?;
                     }
                 }
@@ -227,7 +253,8 @@ impl<M: Measure> Task<'_, '_, M> {
                 self.measure.prepare(&mut batch);
                 let mut awkward = Vec::new();
                 for (lane, window) in group.clone().skip(place).step_by(size).enumerate() {
-                    if !(accurate[lane] && self.record_lane(window, &batch, lane)) {
+                    let thin = batch.rows.values[lane] < self.rolling.min_rows as f64;
+                    if !((accurate[lane] || thin) && self.record_lane(window, &batch, lane)) {
                         awkward.push((lane, window));
                     }
                 }
@@ -236,7 +263,7 @@ impl<M: Measure> Task<'_, '_, M> {
                 }
                 for (lane, window) in awkward {
                     let moments = match batch.moments(lane) {
-                        moments if accurate[lane] || moments.rows < 2 => moments,
+                        moments if accurate[lane] => moments,
                         _ => slide::sum(rows, windows.rows(window))?,
                     };
                     let dropped = windows.length as u64 - moments.rows;

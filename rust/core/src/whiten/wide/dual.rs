@@ -71,9 +71,7 @@ impl Axes {
 /// Whether the least of these descending variances is too large to be the columns' rounding error.
 fn are_clear(variances: &[f64], columns: &Columns, scaling: &Scaling) -> bool {
     let possible = (scaling.units(columns) * &columns.possible_rounding).pow2().sum();
-    variances
-        .last()
-        .is_none_or(|&least| least > 0.0 && rules::is_clear_of_rounding(1.0 / least, possible))
+    variances.last().is_none_or(|&least| possible < rules::CLEAR_OF_ROUNDING * least)
 }
 
 /// Whether one Gram matrix resolves all of these descending variances.
@@ -177,7 +175,10 @@ impl Dual {
             let units = self.scaling.units(&columns);
             if self.scaling.preconditioner.is_none() {
                 let found = reader.project(rows, &both, range, &columns);
-                map.assign(&(&found.slice(s![..k, ..]) * &units.pow2()));
+                map.assign(&found.slice(s![..k, ..]));
+                if self.scaling.unit.is_some() {
+                    map *= &units.pow2();
+                }
                 covariances.assign(&found.slice(s![k.., ..]));
             } else {
                 let mut vectors = reader.read(rows, range)?.0.vectors;

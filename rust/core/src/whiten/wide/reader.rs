@@ -126,7 +126,9 @@ impl Reader {
         columns: &Columns,
     ) -> Array2<f64> {
         let block = self.copy(rows, range, Some(Shift::new(columns.mean.to_vec())));
-        product(row_weights, &block.view()) * columns.inverse_std()
+        let mut found = product(row_weights, &block.view());
+        found *= &columns.inverse_std();
+        found
     }
 
     /// These columns, standardised and free of the confounds, and the coefficients removed.
