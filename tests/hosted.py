@@ -226,6 +226,12 @@ def memory(kind, *spare_megabytes):
         in_a_child(capped, job, megabytes)
 
 
+def cramped():
+    rows = tall(200, 30)
+    leave_spare(50)
+    print(*ppa.fit(*rows).rank)
+
+
 def crowded():
     """Streams that were made while there was room, and are used after it has gone."""
     broad, long = ppa.Covariance(800, 800), ppa.Covariance(4, 4, window=2 * 10**6)

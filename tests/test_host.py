@@ -76,6 +76,11 @@ def test_a_memory_cap_gives_a_result_or_a_memory_error(kind):
 
 
 @linux_only
+def test_a_small_fit_needs_little_address_space():
+    assert hosted("cramped") == ["30 30"]
+
+
+@linux_only
 def test_a_stream_that_outlives_the_free_memory_raises_memory_errors():
     outcomes = hosted("crowded")
     assert len(outcomes) == 5 and set(outcomes) <= {"result", "MemoryError"}

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import TypedDict
 
 from . import core
@@ -17,12 +20,38 @@ class BuildInfo(TypedDict):
     threads: int
 
 
-def limit_memory_to_the_machine() -> None:
-    """Windows refuses an impossible allocation by itself; macOS and some Linux systems grant it."""
+def limit_memory_to_the_machine(root: str = "") -> None:
+    """Windows refuses an impossible allocation by itself; macOS and Linux grant it, and then kill.
+
+    The system's files are read under `root`.
+    """
+    limits = list(_cgroup_limits(root))
     if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
-        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if installed > 0:
-            core.set_memory_limit(2 * installed)  # Twice, to allow for swap.
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    core.set_memory_limit(min([sys.maxsize, *(limit for limit in limits if limit > 0)]))
+
+
+def _cgroup_limits(root: str) -> Iterator[int]:
+    """Those of this process's control groups and their ancestors, of which any may be hidden."""
+    for line in _contents(f"{root}/proc/self/cgroup").splitlines():
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if not controllers:
+            mount, name = "", "memory.max"
+        elif "memory" in controllers.split(","):
+            mount, name = f"/{controllers}", "memory.limit_in_bytes"
+        else:
+            continue
+        for folder in accumulate(part + "/" for part in group.rstrip("/").split("/")):
+            if (limit := _contents(f"{root}/sys/fs/cgroup{mount}{folder}{name}")).isdecimal():
+                yield int(limit)
+
+
+def _contents(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read()).strip()
+    except OSError:
+        return ""
 
 
 def register_with_threadpoolctl() -> None:

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::system::{THREAD_BYTES, reserve};
+use super::system::{THREAD_BYTES, reserve, resident_bytes};
 use super::threads;
 use crate::{Error, Result, require};
 
@@ -16,6 +16,8 @@ const TINY: f64 = 512.0;
 const SMALL: f64 = 131_072.0;
 /// A thread's first product takes 4 MiB for faer to pack into, and aborts if it cannot.
 const FIRST_PRODUCT_BYTES: f64 = 8e6;
+/// From this size on, work takes far longer than asking the system what the process holds already.
+const LARGE_BYTES: f64 = 32e6;
 const MOST_MARGIN_BYTES: f64 = 1e9;
 
 thread_local! {
@@ -24,8 +26,8 @@ thread_local! {
 
 static MOST_BYTES: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-/// Refuses work that needs more than this. A system that overcommits memory grants any request, and
-/// kills the process when the memory is used, so a host that knows the machine's size should say.
+/// Refuses work that would take the process past this. A system that overcommits memory grants any
+/// request, and kills the process when the memory is used, so a host that knows the limit should say.
 pub fn set_limit(bytes: usize) {
     MOST_BYTES.store(bytes, Relaxed);
 }
@@ -38,13 +40,14 @@ pub fn check_room(count: f64, purpose: &str) -> Result<()> {
     }
     let threads = if count < SMALL { 0 } else { threads::start() };
     let margin = (threads as f64 * THREAD_BYTES).clamp(FIRST_PRODUCT_BYTES, MOST_MARGIN_BYTES);
-    let fits = 8.0 * count <= MOST_BYTES.load(Relaxed) as f64
+    let held = if 8.0 * count < LARGE_BYTES { 0.0 } else { resident_bytes() };
+    let fits = 8.0 * count + held <= MOST_BYTES.load(Relaxed) as f64
         && reserve(8.0 * count).is_some_and(|_held| reserve(margin).is_some());
     HAS_HAD_ROOM.set(fits);
     fits.then_some(()).ok_or_else(|| {
         Error::OutOfMemory(format!(
-            "{purpose} needs {:.3} GB of memory, more than this process can have; \
-             ask for less, work in pieces, or use fewer threads",
+            "{purpose} needs {:.3} GB of memory, more than this process can have beside what it \
+             holds; ask for less, work in pieces, or use fewer threads",
             (8.0 * count + margin) * 1e-9
         ))
     })

@@ -11,6 +11,14 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The memory that this process holds and the system cannot take back; 0 where that is unknown.
+pub(super) fn resident_bytes() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
+    let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse().ok());
+    1024.0 * kilobytes.unwrap_or(0.0)
+}
+
 /// Holds this much address space, if the process can have it. No page is touched.
 pub(super) fn reserve(bytes: f64) -> Option<Vec<u8>> {
     let mut held = Vec::new();
