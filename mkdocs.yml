@@ -10,6 +10,7 @@ nav:
   - Time series: time-series.md
   - Streams and stacks: streams.md
   - Inference: inference.md
+  - Pictures: pictures.md
   - Other tools: ecosystem.md
   - Migrating: migrating.md
   - Method: method.md

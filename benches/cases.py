@@ -121,6 +121,18 @@ COSTS = [
         lambda: costs.ill_conditioned(100_000, 128, 128),
         4,
     ),
+    ratio(
+        "ill-wide",
+        "fit-wide with one row of 1e7, over the same without",
+        lambda: costs.ill_conditioned_wide(shrinkage=0.5),
+        4,
+    ),
+    ratio(
+        "ill-wide-pca",
+        "the same with pca = 30 in place of shrinkage",
+        lambda: costs.ill_conditioned_wide(pca=30),
+        4,
+    ),
     ratio("pandas", "fit-tall from pandas, over arrays", lambda: costs.container("pandas"), 1.3),
     ratio("polars", "fit-tall from Polars, over arrays", lambda: costs.container("Polars"), 1.3),
     ratio("arrow", "fit-tall from Arrow, over arrays", lambda: costs.container("Arrow"), 1.3),

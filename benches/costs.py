@@ -19,6 +19,16 @@ def ill_conditioned(n: int, p: int, q: int) -> float:
     return relative_cost(lambda: ppa.fit(*awkward).x_map, lambda: ppa.fit(*plain).x_map)
 
 
+def ill_conditioned_wide(**options: float) -> float:
+    """One row is 1e7 times the rest, so the Gram matrix of one pass holds nothing of theirs."""
+    plain = data.wide_views(200, 20_000, 5000, shared=10)
+    awkward = [np.vstack([1e7 * rows[:1], rows[1:]]) for rows in plain]
+    return relative_cost(
+        lambda: ppa.fit(*awkward, k=10, **options).x_map,
+        lambda: ppa.fit(*plain, k=10, **options).x_map,
+    )
+
+
 def container(kind: str) -> float:
     arrays = data.two_views(*TALL)
     wrapped = [data.CONTAINERS[kind](rows) for rows in arrays]

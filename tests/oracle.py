@@ -50,6 +50,17 @@ def exact_from_covariance(matrix, p):
         return Answer(np.array(r, dtype=float), np.array(bits, dtype=float))
 
 
+def spanned(x, y, rank=(None, None)):
+    """The correlations of each side's leading standardised directions, by LAPACK's SVD."""
+    bases = []
+    for side, count in zip((x, y), rank, strict=True):
+        side = np.asarray(side, float).reshape(len(side), -1)
+        side = side[:, np.ptp(side, axis=0) > 0]
+        side = (side - side.mean(axis=0)) / side.std(axis=0)
+        bases.append(np.linalg.svd(side, full_matrices=False)[0][:, :count])
+    return np.linalg.svd(bases[0].T @ bases[1], compute_uv=False)
+
+
 def joint_covariance(x, y, weights=None):
     rows = np.column_stack([x, y]).astype(float)
     weights = np.ones(len(rows)) if weights is None else weights

@@ -5,7 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import oracle
 import ppa_rs as ppa
+import ridge
 from ppa_rs import plot
 
 
@@ -74,6 +76,66 @@ def test_scatter_of_many_rows_and_an_exact_pair(ax, rng):
     x = rng.normal(size=30_000)
     plot.scatter(ppa.fit(x, 2 * x), x, 2 * x, ax=ax)
     assert ax.get_title() == "Pair 1: fitted r = 1.000, ∞ bits\n20,000 of 30,000 rows"
+
+
+@pytest.mark.parametrize("rows", [slice(30), slice(30, None)], ids=["fitted", "new"])
+def test_scatter_of_a_shrunk_fit_has_the_real_r_and_its_line(ax, rows, rng):
+    x, y = ridge.views(rng, 60, 50, 8)
+    pairs = ppa.fit(x[:30], y[:30], shrinkage=0.5)
+    u, v = plot.scatter(pairs, x[rows], y[rows], ax=ax).collections[0].get_offsets().T
+    assert f"r = {np.corrcoef(u, v)[0, 1]:.3f}" in ax.get_title()
+    assert "bits" not in ax.get_title() and "standard" not in ax.get_xlabel()
+    ends = (ax.lines[0].get_transform() - ax.transData).transform(ax.lines[0].get_xydata())
+    np.testing.assert_allclose(ends[:, 1], np.polyval(np.polyfit(u, v, 1), ends[:, 0]), atol=1e-9)
+
+
+def test_bits_of_a_shrunk_fit_are_labelled(ax, rng):
+    x, y = ridge.views(rng, 40, 50, 8)
+    assert "shrunk" in plot.frontier(ppa.fit(x, y, shrinkage=0.5), ax=ax).get_ylabel()
+    plot.information(ppa.fit(x, y, shrinkage="auto"), ax=ax)
+    assert ax.get_ylabel() == "Held-out bits"
+    heights = [bar.get_height() for bar in ax.patches]
+    np.testing.assert_allclose(heights, ppa.cross_validate(x, y).information)
+
+
+def test_scatter_colours_by_category_and_skips_incomplete_rows(ax, rng):
+    x, y = ridge.views(rng, 30, 3, 2)
+    pairs, labels = ppa.fit(x, y), pd.Series(["_b", "$a$", "_b"] * 10, name="diet")
+    u = pairs.encode_x(x)[:, 0]
+    x[1, 0] = np.nan
+    plot.scatter(pairs, x, y, labels=labels, missing="drop", ax=ax)
+    assert texts(ax.get_legend().get_texts()) == [r"\$a\$", "_b"]
+    assert ax.get_legend().get_title().get_text() == "diet"
+    np.testing.assert_allclose(ax.collections[0].get_offsets()[:, 0], u[4::3])
+
+
+def test_scatter_colours_by_number(ax, rng):
+    x, y = ridge.views(rng, 30, 3, 2)
+    plot.scatter(ppa.fit(x, y), x, y, labels=x[:, 0], ax=ax)
+    np.testing.assert_array_equal(ax.collections[0].get_array(), x[:, 0])
+    with pytest.raises(ValueError, match="30 categories"):
+        plot.scatter(ppa.fit(x, y), x, y, labels=x[:, 0].astype(str))
+    with pytest.raises(ValueError, match="one label for each of 30"):
+        plot.scatter(ppa.fit(x, y), x, y, labels=[1, 2])
+
+
+def test_sorted_loadings_fall_in_size(ax, rng):
+    x, y = ridge.views(rng, 90, 6, 2)
+    pairs = ppa.fit(x, y)
+    r = oracle.column_correlations(pairs.encode_x(x), x)[0]
+    plot.loadings(pairs, sort=True, ax=ax)
+    order = np.argsort(-abs(r))
+    assert texts(ax.get_yticklabels())[:6] == [f"x[{j}]" for j in order]
+    np.testing.assert_allclose([bar.get_width() for bar in ax.patches[:6]], r[order])
+
+
+def test_the_circle_places_variables_at_their_correlations(ax, rng):
+    x, y = ridge.views(rng, 90, 6, 3)
+    pairs = ppa.fit(x, y)
+    plot.correlation_circle(pairs, pair=(2, 0), named=1, ax=ax)
+    r = oracle.column_correlations(y, pairs.encode_y(y))[:, [2, 0]]
+    np.testing.assert_allclose(ax.collections[1].get_offsets(), r)
+    assert len(ax.texts) == 2 and f"y[{np.hypot(*r.T).argmax()}]" in texts(ax.texts)
 
 
 def test_timescales_are_sorted_by_lag_and_survive_exact_pairs(ax):

@@ -15,6 +15,7 @@ from ._fit.lagged import fit_series
 from ._fit.rows import fit_rows
 from ._fit.stacks import fit_row_stack
 from ._inference.shrinkage import chosen_shrinkage, shrinkage_for_series
+from ._model.fields import with_design
 from ._model.pairs import Pairs
 
 
@@ -77,14 +78,15 @@ def fit(
     >>> ppa.fit(x, y).correlations.round(2)
     array([0.71, 0.45])
     """
+    held_out = None
     if is_auto(shrinkage):
         _refuse_stack(stack)
         study = Rows.of(x, y, confounds, missing, weights, groups=groups)
-        shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
+        shrinkage, held_out = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = as_solver(k, epsilon, shrinkage, pca)
-    if stack is not False and as_flag(stack, "stack"):
-        return Pairs(fit_row_stack(x, y, weights, confounds, missing, solver, bits_only=False))
-    return Pairs(fit_rows(x, y, weights, confounds, missing, solver, bits_only=False))
+    fields_of = fit_row_stack if stack is not False and as_flag(stack, "stack") else fit_rows
+    fields = fields_of(x, y, weights, confounds, missing, solver, bits_only=False)
+    return Pairs(with_design(fields, groups, held_out))
 
 
 def fit_lagged(
@@ -130,14 +132,14 @@ def fit_lagged(
     >>> ppa.fit_lagged(z, lag=2).correlations.round(2)
     array([0.81])
     """
-    lag = as_count(lag, "lag")
+    lag, held_out = as_count(lag, "lag"), None
     if is_auto(shrinkage):
         z = as_trajectories(z, "z")
-        shrinkage = shrinkage_for_series(
+        shrinkage, held_out = shrinkage_for_series(
             z, lag, weights, groups, missing, k=k, epsilon=epsilon, pca=pca
         )
     solver = as_solver(k, epsilon, shrinkage, pca, reversible)
-    return fit_series(z, lag, weights, missing, solver)
+    return Pairs(with_design(vars(fit_series(z, lag, weights, missing, solver)), groups, held_out))
 
 
 def mutual_information(
@@ -175,7 +177,7 @@ def mutual_information(
     if is_auto(shrinkage) and y is not None:
         _refuse_stack(stack)
         study = Rows.of(x, y, confounds, missing, weights, groups=groups)
-        shrinkage = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
+        shrinkage, _ = chosen_shrinkage(study, groups, k=k, epsilon=epsilon, pca=pca)
     solver = as_solver(k, epsilon, shrinkage, pca)
     if y is not None and split is None:
         bits_of = fit_row_stack if as_flag(stack, "stack") else fit_rows

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import sys
 from functools import partial
-from os import PathLike
 from types import ModuleType
 from typing import Any
 
+from ._base import File
 from ._fit.streams import Covariance, LaggedCovariance
 from ._model.pairs import Pairs
 
 _MODELS: tuple[Any, ...] = Pairs, Covariance, LaggedCovariance
 
 
-def load(path: str | PathLike[str]) -> Any:
+def load(path: File) -> Any:
     """Open a file written by a ``save`` method. It runs no code from the file.
+
+    Parameters
+    ----------
+    path : path, or a file opened with mode "rb"
+        Anything that was saved as ``metadata=`` is the result's ``.metadata``.
 
     Raises
     ------

@@ -35,7 +35,7 @@ from ._data.tables import as_table, is_frame
 from ._fit.streams import Covariance
 from ._inference.shrinkage import chosen_shrinkage
 from ._model.decomposition import View, views
-from ._model.fields import named
+from ._model.fields import named, with_design
 from ._model.new_rows import decoding
 from ._model.pairs import Pairs
 
@@ -120,11 +120,12 @@ class PPA(
             self.pairs_ = fit(X, y, weights=sample_weight, **options)
             return self
         rows = Rows.of(X, y, None, None, sample_weight)
+        held_out = None
         if is_auto(shrinkage := options.pop("shrinkage")):
-            shrinkage = chosen_shrinkage(rows, None, **options)
+            shrinkage, held_out = chosen_shrinkage(rows, None, **options)
         solver = as_solver(shrinkage=shrinkage, **options)
         fields, self._moments = core.fit_keeping_moments(rows, solver)
-        self.pairs_ = Pairs(fields | named(*rows.names))
+        self.pairs_ = Pairs(with_design(fields | named(*rows.names), None, held_out))
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> PPA:

@@ -12,7 +12,7 @@ def _printable(text: str) -> str:
 
 
 def cells(values: Iterable[float], style: str) -> list[str]:
-    return [format(value, style) for value in values]
+    return [format(value, style) if value == value else "-" for value in values]
 
 
 class Report(NamedTuple):

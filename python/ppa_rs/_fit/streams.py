@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from os import PathLike
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import core
+from .._base import File, core
 from .._base.options import Missing, Pca, Shrinkage, as_count, as_real, as_solver, drops_missing
 from .._data.arrays import Data, Floats, Moments, Names, as_vector, names_of
 from .._data.labels import check_indexes
@@ -33,6 +32,7 @@ class _Stream:
     _views: list[tuple[int, list[int]]]
     """The table that each view reads, and its delays."""
     _names: dict[str, Names]
+    _metadata_json = "{}"
 
     def _start(
         self,
@@ -177,8 +177,18 @@ class _Stream:
         merged._settings = self._settings | {"weight_kind": merged._core.weight_kind()}
         return merged
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write a checkpoint at exactly `path`, replacing any old one atomically.
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What was given to `save` as ``metadata=``, if this stream was loaded from that file."""
+        import json
+
+        return dict(json.loads(self._metadata_json))
+
+    def save(self, path: File, *, metadata: dict[str, Any] | None = None) -> None:
+        """Write a checkpoint to a binary file, or at exactly `path`, replacing any atomically.
+
+        `metadata`, such as a feed's offset, describes this checkpoint and is not passed on to later
+        ones. It is a dict of anything that JSON can hold.
 
         The stream that `load` gives goes on as if never stopped, up to rounding. Without a window
         the file holds moments and no rows, but for the last `lag` of an unfinished trajectory.
@@ -193,12 +203,13 @@ class _Stream:
         ...     ppa.load(pathlib.Path(folder, "stream.npz")).mean
         array([3. , 2.5])
         """
-        from .._base.storage import write
+        from .._base.storage import metadata_fields, write
 
-        write(path, self._KIND, self.__getstate__())
+        write(path, self._KIND, self.__getstate__() | metadata_fields(metadata or {}))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._core.checkpoint() | {"settings": self._settings, "names": dict(self._names)}
+        own = {"settings": self._settings, "names": dict(self._names)}
+        return self._core.checkpoint() | own | {"metadata_json": self._metadata_json}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         saved = saved if "weights_seen" in saved else _from_format_1(saved)
@@ -216,7 +227,7 @@ class _Stream:
         }
         # JSON has turned these tuples into lists.
         state |= {name: tuple(state[name]) for name in ("blocks", "totals") if name in state}
-        self._core = self._new_core(state)
+        self._core, self._metadata_json = self._new_core(state), saved.get("metadata_json", "{}")
 
     def __repr__(self) -> str:
         given = [

@@ -13,17 +13,20 @@ from .._base.options import (
     drops_missing,
     is_auto,
 )
-from .._data.arrays import Data, Table
+from .._data.arrays import Data, Floats, Table
 from .._data.labels import check_indexes, label_array
 from .._data.rows import Rows
 from .._fit.lagged import pair_weights
 from .._fit.rows import fit_rows
+from .._model.fields import with_design
 from .._model.pairs import Pairs
 from .folds import held_out
 
 
-def chosen_shrinkage(study: Rows, groups: Data | None, **options: Any) -> Shrinkage:
-    return held_out(study, groups, "auto", folds=None, **options).shrinkage
+def chosen_shrinkage(study: Rows, groups: Data | None, **options: Any) -> tuple[Shrinkage, Floats]:
+    """The value, and the held-out correlations at it."""
+    found = held_out(study, groups, "auto", folds=None, **options)
+    return found.shrinkage, found.correlations
 
 
 def observed_pairs(
@@ -38,9 +41,10 @@ def observed_pairs(
     """The fit that a test or an interval is about."""
     if is_auto(shrinkage):
         study = Rows.of(x, y, confounds, missing, groups=groups)
-        shrinkage = chosen_shrinkage(study, groups, pca=pca)
+        shrinkage, _ = chosen_shrinkage(study, groups, pca=pca)
     solver = as_solver(None, None, shrinkage, pca)
-    return Pairs(fit_rows(x, y, None, confounds, missing, solver, bits_only=False))
+    fields = fit_rows(x, y, None, confounds, missing, solver, bits_only=False)
+    return Pairs(with_design(fields, groups))
 
 
 def shrinkage_for_series(
@@ -50,7 +54,7 @@ def shrinkage_for_series(
     groups: Data | None,
     missing: Missing,
     **options: Any,
-) -> Shrinkage:
+) -> tuple[Shrinkage, Floats]:
     counts = pair_weights(trajectories, lag, weights)
     study = Rows(trajectories, None, lag, counts, drops_missing(missing))
     labels = None if groups is None else _pair_labels(groups, trajectories, lag)

@@ -5,10 +5,14 @@ from __future__ import annotations
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base import core
 from .._data.arrays import Floats, Names
 from .fields import Fields
+
+DEAD_BELOW = 1e-12
+"""A column this much smaller than the median one may hold nothing but what underflow left."""
 
 
 class Decomposition:
@@ -27,7 +31,12 @@ class Decomposition:
     y_mean: Floats
     x_spread: Floats
     y_spread: Floats
+    x_cut_cross_loadings: Floats | None = None
+    y_cut_cross_loadings: Floats | None = None
+    """Held only where `pca` or `epsilon` cut a side; otherwise they follow from the loadings."""
     rank: tuple[int, int]
+    doubted_directions: tuple[int, int] = (0, 0)
+    held_out_correlations: Floats | None = None
     n_samples: float | None = None
     rows_dropped: int = 0
     x_names: Names = None
@@ -44,6 +53,8 @@ class Decomposition:
     confound_coefficients: Floats | None = None
     confound_names: Names = None
     confound_rank: int = 0
+    grouped: bool = False
+    metadata_json: str = "{}"
 
     def __init__(self, fields: Fields) -> None:
         object.__setattr__(self, "__dict__", fields)
@@ -72,11 +83,11 @@ class Decomposition:
         """The bits less their small-sample bias, which is exact for independent Gaussian rows.
 
         It can be negative. It is None where the bias is unknown: with no sample count, with pairs
-        cut off, with shrinkage, with weights that average under 1, and for lagged or decayed rows.
+        cut off, with shrinkage, with relative weights, and for grouped, lagged or decayed rows.
         """
         uncounted = self.n_samples is None or self.decayed or self.weight_kind == "relative"
         uncounted = uncounted or bool(np.any(self.fractional_weights))
-        if uncounted or self.lag or any(self.shrinkage):
+        if uncounted or self.grouped or self.lag or any(self.shrinkage):
             return None
         if self.correlations.ndim > 1:
             return _unbiased_for_stack(self)
@@ -115,6 +126,40 @@ class Decomposition:
         scale = x * y * np.sqrt((1 - self.shrinkage[0]) * (1 - self.shrinkage[1]))
         return np.asarray(np.clip(self.correlations / np.where(scale > 0, scale, np.inf), -1, 1))
 
+    @property
+    def held_out_information(self) -> Floats | None:
+        """Shape (k,): the bits in each of `held_out_correlations`; 0 where that is negative."""
+        if self.held_out_correlations is None:
+            return None
+        with np.errstate(divide="ignore"):
+            logs = np.log1p(-(np.maximum(self.held_out_correlations, 0) ** 2))
+        return np.asarray(np.abs(logs) / (2 * np.log(2)))
+
+    @property
+    def x_cross_loadings(self) -> Floats:
+        """Shape (k, p): the correlation of each variable of x with each pair's scores from y."""
+        return _cross_loadings(self, 0, self.x_cut_cross_loadings)
+
+    @property
+    def y_cross_loadings(self) -> Floats:
+        """Shape (k, q): the correlation of each variable of y with each pair's scores from x."""
+        return _cross_loadings(self, 1, self.y_cut_cross_loadings)
+
+    @property
+    def redundancy(self) -> Floats:
+        """Shape (k, 2): the share of x's variance that each pair's scores from y explain, and the
+        reverse. Every column is standardised, as in Stewart and Love's index.
+        """
+        x, y = views(self)
+        return np.stack([x.share(self.x_cross_loadings), y.share(self.y_cross_loadings)], axis=-1)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What was given to `save` as ``metadata=``, if these pairs were loaded from that file."""
+        import json
+
+        return dict(json.loads(self.metadata_json))
+
 
 class View(NamedTuple):
     """The fields of one set of variables."""
@@ -132,12 +177,27 @@ class View(NamedTuple):
         """Shape (k,): 1 without a ridge, which otherwise makes up part of the unit variance."""
         return np.asarray(np.sum(self.map * self.std[..., None, :] * self.loadings, axis=-1))
 
+    def shrunk_loadings(self) -> Floats:
+        """Shape (k, columns): the loadings in the shrunk matrix."""
+        if not self.ridge:
+            return self.loadings
+        own = self.loadings * self.score_std()[..., None]
+        return (1 - self.ridge) * own + self.ridge * self.map * self.std[..., None, :]
+
     def mixing(self) -> Floats:
         """Shape (k, columns): each score's covariance with each variable, in the shrunk matrix."""
-        if not self.ridge:
-            return self.loadings * self.std
-        own = self.loadings * self.score_std()[:, None]
-        return ((1 - self.ridge) * own + self.ridge * self.map * self.std) * self.std
+        return self.shrunk_loadings() * self.std
+
+    def share(self, loadings: Floats) -> Floats:
+        """Shape (k,): the share of the standardised variance in scores with these loadings."""
+        varying = np.maximum(np.sum(self.std > 0, axis=-1, keepdims=True), 1)
+        return np.asarray(np.nansum(loadings**2, axis=-1) / varying)
+
+    def dead_columns(self) -> NDArray[np.intp]:
+        """Those that vary, but are next to nothing beside most, as a network's unused units are."""
+        varying = np.flatnonzero(self.std > 0)
+        sizes = np.maximum(self.std, np.abs(self.mean))[varying]
+        return varying[sizes < DEAD_BELOW * np.median(sizes)] if len(sizes) else varying
 
 
 def views(pairs: Decomposition) -> tuple[View, View]:
@@ -147,6 +207,20 @@ def views(pairs: Decomposition) -> tuple[View, View]:
         View("x", pairs.x_map, pairs.x_loadings, pairs.x_mean, pairs.x_spread, pairs.x_names, x),
         View("y", pairs.y_map, pairs.y_loadings, pairs.y_mean, pairs.y_spread, pairs.y_names, y),
     )
+
+
+def _cross_loadings(pairs: Decomposition, side: int, held: Floats | None) -> Floats:
+    own, other = views(pairs)[side], views(pairs)[1 - side]
+    if held is None and pairs.pca_sides[side]:
+        raise ValueError(
+            f"ppa-rs 0.1 kept nothing of what pca cut from {own.label}, which the cross-loadings "
+            "need; fit again"
+        )
+    scale = other.score_std() * np.sqrt((1 - pairs.shrinkage[0]) * (1 - pairs.shrinkage[1]))
+    gain = pairs.correlations / np.where(scale > 0, scale, np.inf)
+    implied = np.clip(own.shrunk_loadings() * gain[..., None], -1, 1)
+    # A stack holds zeros for its members from which nothing was cut.
+    return implied if held is None else np.where(held.any(axis=-1, keepdims=True), held, implied)
 
 
 def _unbiased_for_stack(pairs: Decomposition) -> Floats | None:

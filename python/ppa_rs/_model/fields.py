@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._base import core
-from .._data.arrays import Names, read_only
+from .._data.arrays import Floats, Names, read_only
 
 
 class Field(NamedTuple):
@@ -20,6 +20,8 @@ class Field(NamedTuple):
     most: float = sys.float_info.max
     shared: bool = False
     """Whether a stack holds one plain value for all its members instead."""
+    gaps: bool = False
+    """Whether an entry may be NaN."""
 
 
 FROM_CORE = {name: Field(*declared) for name, declared in core.FIELDS}
@@ -30,6 +32,9 @@ FROM_PYTHON = {
     "lag": Field("", "count", 1, 2**62, shared=True),
     "weight_kind": Field("", "word", shared=True),
     "decayed": Field("", "flag", shared=True),
+    "grouped": Field("", "flag", shared=True),
+    "held_out_correlations": Field("k", "array", -1, 1, gaps=True),
+    "metadata_json": Field("", "word", shared=True),
 }
 FIELDS = FROM_CORE | FROM_PYTHON
 
@@ -56,8 +61,32 @@ def named(*names: Names) -> Fields:
     return dict(zip(NAMES.values(), names, strict=False))
 
 
+def with_design(fields: Fields, groups: object, held_out: Floats | None = None) -> Fields:
+    """Adds whether rows came in groups, and any held-out correlations, one for each pair."""
+    if groups is not None:
+        fields["grouped"] = True
+    if held_out is not None:
+        count = len(fields["correlations"])
+        fields["held_out_correlations"] = read_only(np.append(held_out, [np.nan] * count)[:count])
+    return fields
+
+
 def leading_pairs(fields: Fields, count: int) -> Fields:
-    return fields | {name: fields[name][(..., slice(count), *rest)] for name, rest in _BY_PAIR}
+    held = (entry for entry in _BY_PAIR if entry[0] in fields)
+    return fields | {name: fields[name][(..., slice(count), *rest)] for name, rest in held}
+
+
+def swapped(fields: Fields) -> Fields:
+    """With x and y exchanged."""
+    exchanged, other = {}, {"x_": "y_", "y_": "x_"}
+    for name, value in fields.items():
+        axes = FIELDS[name].axes
+        if axes.endswith("d"):
+            value = read_only(np.roll(value, -fields["x_mean"].shape[-1], axis=-1))
+        elif axes == "v":
+            value = value[::-1] if isinstance(value, tuple) else value[..., ::-1]
+        exchanged[other.get(name[:2], name[:2]) + name[2:]] = value
+    return exchanged
 
 
 def select(fields: Fields, key: Any) -> Fields:
@@ -106,7 +135,7 @@ def checked(saved: Fields, model: type) -> Fields:
     leading = range(np.ndim(saved["correlations"]) - 1)
     sizes: dict[str | int, int] = {"v": 2}
     fields = dict(saved)
-    for name, (axes, kind, least, most, shared) in FIELDS.items():
+    for name, (axes, kind, least, most, shared, gaps) in FIELDS.items():
         default = getattr(model, name, ...)
         if default is not ... and saved.get(name, default) is default:
             continue
@@ -121,9 +150,9 @@ def checked(saved: Fields, model: type) -> Fields:
         for axis, size in zip([*stacked, *axes], np.shape(value), strict=True):
             if sizes.setdefault(axis, size) != size:
                 raise ValueError(f"{name} does not fit the other fields")
-        if TYPES[kind] != (str,) and not np.all(
-            (np.asarray(value) >= least) & (np.asarray(value) <= most)
-        ):
-            raise ValueError(f"{name} holds what no fit gives")
+        if TYPES[kind] != (str,):
+            entries = np.asarray(value)
+            if not np.all((entries >= least) & (entries <= most) | (gaps & (entries != entries))):
+                raise ValueError(f"{name} holds what no fit gives")
         fields[name] = value
     return fields

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from .._base import FORMAT_VERSION, core
+from .._base import FORMAT_VERSION, File, core
 from .._base.options import Missing, as_count, as_real
 from .._data.arrays import Data, Floats
 from .decomposition import Decomposition
-from .fields import Fields, checked, leading_pairs, migrated, select
+from .fields import Fields, checked, leading_pairs, migrated, select, swapped
 from .new_rows import NewRows, decoding, signal_map
 from .summary import as_frame, describe
 
@@ -38,6 +37,11 @@ class Pairs(Decomposition):
         Means and standard deviations; the latter are 0 for a constant column.
     rank : (int, int)
         The directions kept on each side.
+    doubted_directions : (int, int)
+        Those dropped as likely rounding error from an earlier step; ``epsilon=0`` keeps them.
+    held_out_correlations : array of shape (k,), or None
+        With ``shrinkage="auto"``, each pair's correlation on rows left out of the fit; NaN for
+        pairs that the folds had too few rows to give.
     n_samples : int, float or None
         The rows used, counted by their weights.
     rows_dropped : int
@@ -55,6 +59,7 @@ class Pairs(Decomposition):
     1 principal pair of 1 + 1 columns, from 5 rows: 0.737 bits (0.458 unbiased)
     pair       r   bits  running share  x variance  y variance
        1  0.8000  0.737         100.0%      100.0%      100.0%
+    The correction for bias holds only for independent rows.
     """
 
     _KIND = "pairs"
@@ -85,6 +90,17 @@ class Pairs(Decomposition):
         if count > held:
             raise ValueError(f"k is {count}, but there are only {held} pairs; ask for no more")
         return Pairs(leading_pairs(vars(self), count))
+
+    def swapped(self) -> Pairs:
+        """The same pairs from y to x, with the same signs: its `predict` takes y and gives x.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> ppa.fit([1, 2, 3], [10, 30, 20]).swapped().predict([40])
+        array([[3.]])
+        """
+        return Pairs(swapped(vars(self)))
 
     def _count_for(self, fraction: float | None) -> int:
         self._refuse_stack("top(fraction=)")
@@ -199,8 +215,8 @@ class Pairs(Decomposition):
     def summary(self) -> str:
         """A table of each pair's r, bits, running share, and the variance that it explains.
 
-        The variance is a share of each side's, with every column standardised. Notes below the
-        table say when rows or directions were dropped.
+        The variance is a share of each side's, with every column standardised. A shrunk fit shows
+        no bits but held-out ones. Notes below the table say when rows or directions were dropped.
 
         Examples
         --------
@@ -217,8 +233,9 @@ class Pairs(Decomposition):
 
         Parameters
         ----------
-        of : {"pairs", "x_loadings", "y_loadings", "x_map", "y_map"}
+        of : {"pairs", "x_loadings", "x_cross_loadings", "x_map", or one of y's}
             ``"pairs"`` has a row per pair; the others a row per variable and a column per pair.
+            Its "r" and "bits" are always `correlations` and `information`.
         backend : {"pandas", "polars", "pyarrow"}
 
         Examples
@@ -236,8 +253,15 @@ class Pairs(Decomposition):
     def _repr_html_(self) -> str:
         return describe(self, most_rows=20).html()
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write an ``.npz`` file for `load` at exactly `path`, replacing it atomically.
+    def save(self, path: File, *, metadata: dict[str, Any] | None = None) -> None:
+        """Write an ``.npz`` file for `load`.
+
+        Parameters
+        ----------
+        path : path, or a file opened with mode "wb"
+            A path is used exactly as given, and any old file there is replaced atomically.
+        metadata : dict, optional
+            Anything that JSON can hold. It comes back as `metadata`, in place of the present one.
 
         Examples
         --------
@@ -247,9 +271,9 @@ class Pairs(Decomposition):
         ...     os.listdir(folder)
         ['result']
         """
-        from .._base.storage import write
+        from .._base.storage import metadata_fields, write
 
-        write(path, self._KIND, vars(self))
+        write(path, self._KIND, vars(self) | metadata_fields(metadata))
 
     def __getstate__(self) -> Fields:
         return vars(self) | {"version": FORMAT_VERSION}

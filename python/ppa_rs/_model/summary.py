@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.extras import require
 from .._base.report import Report, cells
 from .._data.arrays import Floats
-from .decomposition import Decomposition, views
-from .fields import FIELDS, NAMES
+from .decomposition import DEAD_BELOW, Decomposition, View, views
 
 _FORMATS = {"r": ".4f", "bits": ".3f", "timescale": ".4g"}
+"""By a heading's last word; the rest are shares."""
+_MOST_LISTED = 8
+_BY_VARIABLE = [f"{side}_{what}" for what in ("loadings", "cross_loadings", "map") for side in "xy"]
 
 
 def statistics(pairs: Decomposition) -> dict[str, Floats]:
@@ -20,9 +23,10 @@ def statistics(pairs: Decomposition) -> dict[str, Floats]:
     finite = np.where(np.isfinite(pairs.information), pairs.information, 0.0)
     share = np.cumsum(finite) / finite.sum() if finite.any() else np.ones(len(finite))
     columns = {"r": pairs.correlations, "bits": pairs.information, "running share": share}
-    for view in views(pairs):
-        varying = max(np.count_nonzero(view.std), 1)
-        columns[f"{view.label} variance"] = np.sum(view.loadings**2, axis=1) / varying
+    if pairs.held_out_correlations is not None:
+        columns["held-out r"] = pairs.held_out_correlations
+        columns["held-out bits"] = np.asarray(pairs.held_out_information)
+    columns |= {f"{view.label} variance": view.share(view.loadings) for view in views(pairs)}
     if pairs.timescales is not None:
         columns["timescale"] = pairs.timescales
     return columns
@@ -32,17 +36,27 @@ def describe(pairs: Decomposition, most_rows: int | None = None) -> Report:
     if pairs.correlations.ndim > 1:
         return _describe_stack(pairs, most_rows)
     columns: dict[str, Sequence[str]] = {
-        heading: cells(values, _FORMATS.get(heading, ".1%"))
+        heading: cells(values, _FORMATS.get(heading.split()[-1], ".1%"))
         for heading, values in statistics(pairs).items()
     }
     exact = np.isinf(pairs.information)
     columns["running share"] = np.where(exact, "-", columns["running share"]).tolist()
-    columns |= _strongest(pairs)
-    return Report(_title(pairs), columns, list(fit_notes(pairs))).by_pair(most_rows)
+    notes = list(fit_notes(pairs))
+    if any(pairs.shrinkage):
+        # The shrunk covariance's bits say more about the shrinkage and the shape than the data.
+        del columns["bits"], columns["running share"]
+        columns = {"shrunk r": columns.pop("r"), **columns}
+        if pairs.held_out_correlations is None and pairs.n_samples is not None:
+            notes.append("cross_validate gives the r and bits that hold up on new rows.")
+    title, unbiased = _title(pairs), pairs.unbiased_information
+    if unbiased is not None and np.isfinite(unbiased):
+        title += f" ({unbiased:.3f} unbiased)"
+        notes.append("The correction for bias holds only for independent rows.")
+    return Report(title, columns | _strongest(pairs), notes).by_pair(most_rows)
 
 
 def as_frame(pairs: Decomposition, of: str, backend: str) -> Any:
-    tables = ["pairs", *(name for name, field in FIELDS.items() if field.axes in ("kp", "kq"))]
+    tables = ["pairs", *_BY_VARIABLE]
     if not isinstance(of, str) or of not in tables:
         raise ValueError(f"of is {of!r}; give one of {', '.join(map(repr, tables))}")
     if not isinstance(backend, str) or backend not in ("pandas", "polars", "pyarrow"):
@@ -54,7 +68,7 @@ def as_frame(pairs: Decomposition, of: str, backend: str) -> Any:
         numbers = np.arange(1, len(pairs.correlations) + 1)
         columns = {"pair": numbers, **statistics(pairs), **_strongest(pairs)}
     else:
-        matrix, names = getattr(pairs, of), getattr(pairs, NAMES[FIELDS[of].axes[-1]])
+        matrix, names = getattr(pairs, of), getattr(pairs, f"{of[0]}_names")
         columns = {"variable": list(names or map(str, range(matrix.shape[1])))}
         columns |= {f"pair {i + 1}": row for i, row in enumerate(matrix)}
     narwhals = require("narwhals.stable.v2", "frames", "to_frame")
@@ -83,20 +97,39 @@ def _title(pairs: Decomposition) -> str:
         title += f" at lag {pairs.lag}"
     if pairs.n_samples is not None:
         title += f", from {_counted(pairs.n_samples, 'row')}"
-    title += f": {pairs.mutual_information:.3f} bits"
-    unbiased = pairs.unbiased_information
-    return title if unbiased is None or np.isinf(unbiased) else f"{title} ({unbiased:.3f} unbiased)"
+    return title if any(pairs.shrinkage) else f"{title}: {pairs.mutual_information:.3f} bits"
+
+
+def _listed(view: View, columns: NDArray[np.intp]) -> str:
+    names = [view.names[i] if view.names else str(i) for i in columns[:_MOST_LISTED]]
+    return ", ".join(names) + (", ..." if len(columns) > _MOST_LISTED else "")
+
+
+def _rank_notes(view: View, rank: int, doubted: int) -> Iterator[str]:
+    constant, width = np.flatnonzero(view.std == 0), len(view.std)
+    if rank < width:
+        dropped = _counted(width - rank, "direction")
+        note = f"{view.label} has rank {rank} of {width}: dropped {dropped}"
+        yield note + (f" (constant columns: {_listed(view, constant)})." if len(constant) else ".")
+    if doubted:
+        yield (
+            f"{doubted} of those looked like rounding error from an earlier step; epsilon=0 keeps "
+            f"{'it' if doubted == 1 else 'them'}."
+        )
+    if len(dead := view.dead_columns()):
+        yield (
+            f"{view.label} has {_counted(len(dead), 'column')} under {DEAD_BELOW:g} times the size "
+            f"of most ({_listed(view, dead)}). If they are dead units, leave them out."
+        )
 
 
 def fit_notes(pairs: Decomposition) -> Iterator[str]:
-    for view, rank in zip(views(pairs), pairs.rank, strict=True):
-        constant, width = np.flatnonzero(view.std == 0), len(view.std)
-        if rank < width:
-            dropped = _counted(width - rank, "direction")
-            note = f"{view.label} has rank {rank} of {width}: dropped {dropped}"
-            listed = ", ".join(view.names[i] if view.names else str(i) for i in constant[:8])
-            more = ", ..." if len(constant) > 8 else ""
-            yield f"{note} (constant columns: {listed}{more})." if len(constant) else f"{note}."
+    for side in zip(views(pairs), pairs.rank, pairs.doubted_directions, strict=True):
+        yield from _rank_notes(*side)
+    if pairs.weight_kind == "relative":
+        yield "The weights are relative, so the count of rows is an effective one."
+    elif pairs.weight_kind:
+        yield "The weights are counts of rows."
     if pairs.rows_dropped:
         yield f"Dropped {_counted(pairs.rows_dropped, 'incomplete row')}."
     if pairs.confound_mean is not None:
@@ -104,7 +137,7 @@ def fit_notes(pairs: Decomposition) -> Iterator[str]:
     if any(pairs.shrinkage):
         x, y = pairs.shrinkage
         amount = f"{x:.3g}" if x == y else f"{x:.3g} for x and {y:.3g} for y"
-        yield f"With shrinkage {amount}: r and bits are those of the shrunk covariance."
+        yield f"With shrinkage {amount}: the pairs are those of the shrunk covariance."
     if exact := int(np.isinf(pairs.information).sum()):
         yield f"{_counted(exact, 'exact pair')}, of infinite bits; shares are of the rest."
 
@@ -119,16 +152,20 @@ def _describe_stack(pairs: Decomposition, most_rows: int | None) -> Report:
         return Report(title, {})
     shown = range(count)[:most_rows]
     columns = {"pair": [str(i + 1) for i in shown]}
-    for name, values in ("r", pairs.correlations), ("bits", pairs.information):
+    ranged = {"r": pairs.correlations, "bits": pairs.information}
+    for name, values in (
+        {"shrunk r": pairs.correlations} if any(pairs.shrinkage) else ranged
+    ).items():
         for word, statistic in (("least", np.min), ("median", np.median), ("most", np.max)):
-            columns[f"{word} {name}"] = cells(map(statistic, values.T[:most_rows]), _FORMATS[name])
+            found: Any = map(statistic, values.T[:most_rows])
+            columns[f"{word} {name}"] = cells(found, _FORMATS[name.split()[-1]])
     notable = {
         "Members with dropped directions": np.less(pairs.rank, widths).any(axis=-1),
+        "Members with faint ones that epsilon=0 would keep": np.any(pairs.doubted_directions, -1),
         "Members with an exact pair": np.isinf(pairs.mutual_information),
         "Incomplete rows dropped": pairs.rows_dropped,
         "More pairs in summary()": count - len(shown),
     }
     notes = [f"{what}: {np.sum(found):,}." for what, found in notable.items() if np.any(found)]
-    if any(pairs.shrinkage):
-        notes.append("With shrinkage: r and bits are those of the shrunk covariances.")
+    notes += [f"The weights are {pairs.weight_kind}."] if pairs.weight_kind else []
     return Report(title, dict(columns), notes)

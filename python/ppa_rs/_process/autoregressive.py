@@ -138,7 +138,7 @@ class ARProcess:
         epsilon = 1e-12
         if is_auto(shrinkage):
             z = as_trajectories(z, "z")
-            shrinkage = shrinkage_for_series(z, 1, None, None, missing, epsilon=epsilon)
+            shrinkage, _ = shrinkage_for_series(z, 1, None, None, missing, epsilon=epsilon)
         solver = as_solver(None, epsilon, shrinkage, None, regression=True)
         pairs = fit_series(z, 1, None, missing, solver)
         matrices, mean = core.fitted_process(pairs, views(pairs)[1].mixing())

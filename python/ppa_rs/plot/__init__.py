@@ -6,10 +6,12 @@ They need Matplotlib: ``pip install "ppa-rs[plot]"``.
 from .. import _saved
 from ._inference import held_out, loading_intervals, null_distribution
 from ._information import frontier, information
-from ._pair import loadings, scatter
+from ._loadings import correlation_circle, loadings
+from ._scatter import scatter
 from ._timescales import timescales
 
 __all__ = [
+    "correlation_circle",
     "frontier",
     "held_out",
     "information",

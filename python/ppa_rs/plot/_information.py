@@ -23,6 +23,7 @@ METHOD_NAMES = {
     "shared": "Shared map",
 }
 MOST_MARKERS = 40
+_SHRUNK = "Bits in the shrunk covariance"
 
 
 def frontier(curves: Pairs | Mapping[str, ArrayLike], *, ax: Axes | None = None) -> Axes:
@@ -42,8 +43,10 @@ def frontier(curves: Pairs | Mapping[str, ArrayLike], *, ax: Axes | None = None)
     >>> ppa.plot.frontier(rivals).get_ylabel()
     'Mutual information kept (bits)'
     """
+    label = "Mutual information kept (bits)"
     if not isinstance(curves, Mapping):
-        curves = {"ppa": single(curves).frontier}
+        label = _SHRUNK if any(single(curves).shrinkage) else label
+        curves = {"ppa": curves.frontier}
     bits = {name: np.asarray(curve, dtype=float) for name, curve in curves.items()}
     for name, curve in bits.items():
         if curve.ndim != 1:
@@ -70,7 +73,7 @@ def frontier(curves: Pairs | Mapping[str, ArrayLike], *, ax: Axes | None = None)
     if len(lines) > 1:
         ax.legend(handles=lines, frameon=False)
     count_along_x(ax, "Numbers kept from each side")
-    ax.set_ylabel("Mutual information kept (bits)")
+    ax.set_ylabel(label)
     ax.set_ylim(bottom=0)
     return ax
 
@@ -78,7 +81,8 @@ def frontier(curves: Pairs | Mapping[str, ArrayLike], *, ax: Axes | None = None)
 def information(pairs: Pairs, *, ax: Axes | None = None) -> Axes:
     """Plot the bits in each pair as bars.
 
-    An exact pair is a hatched bar that reaches a line labelled ∞.
+    An exact pair is a hatched bar that reaches a line labelled ∞. After ``shrinkage="auto"`` has
+    chosen some, the bars are the held-out bits.
 
     Parameters
     ----------
@@ -90,7 +94,10 @@ def information(pairs: Pairs, *, ax: Axes | None = None) -> Axes:
     >>> len(ppa.plot.information(ppa.oscillators().pairs(10)).patches)
     20
     """
-    bits = single(pairs).information
+    bits, label = single(pairs).information, "Mutual information (bits)"
+    if any(pairs.shrinkage):
+        held_out = pairs.held_out_information
+        bits, label = (bits, _SHRUNK) if held_out is None else (held_out, "Held-out bits")
     ax = axes(ax)
     ceiling = _mark_infinity(ax, bits)
     numbers, infinite = np.arange(1, len(bits) + 1), np.isinf(bits)
@@ -99,7 +106,7 @@ def information(pairs: Pairs, *, ax: Axes | None = None) -> Axes:
         ax.bar(numbers[infinite], ceiling, facecolor="none", edgecolor=BLUE, hatch="///")
     count_along_x(ax, "Pair")
     ax.set_xlim(0.4, max(len(bits), 1) + 0.6)
-    ax.set_ylabel("Mutual information (bits)")
+    ax.set_ylabel(label)
     return ax
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING
 
 from .._base.extras import require
@@ -20,6 +21,7 @@ SKY = "#56B4E9"
 GREY = "#666666"
 COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+LONGEST_NAME = 40
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -37,12 +39,29 @@ def plain(label: object) -> str:
     return str(label).replace("$", r"\$")
 
 
+def legend_above(ax: Axes, columns: int = 2) -> None:
+    ax.legend(frameon=False, ncols=columns, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+
+
 def count_along_x(ax: Axes, label: str) -> None:
     """Label a horizontal axis that counts things, with ticks at whole numbers only."""
     from matplotlib.ticker import MaxNLocator
 
     ax.set_xlabel(label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
+def pair_index(pairs: Pairs, pair: int) -> int:
+    count, pair = len(single(pairs).correlations), operator.index(pair)
+    if not -count <= pair < count:
+        raise ValueError(f"pair is {pair} but there are {count} pairs, indexed from 0")
+    return pair % count
+
+
+def shortened(label: object) -> str:
+    """As `plain`, cut to a length that leaves room for the picture."""
+    text = str(label)
+    return plain(text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…")
 
 
 def single(pairs: Pairs) -> Pairs:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._model.pairs import Pairs
-from ._style import COLOURS, GREY, MARKERS, axes, count_along_x, single
+from ._style import COLOURS, GREY, MARKERS, axes, count_along_x, legend_above, single
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,5 +52,5 @@ def timescales(fits: Iterable[Pairs], *, ax: Axes | None = None) -> Axes:
     ax.set_yscale("log")
     count_along_x(ax, "Lag (rows)")
     ax.set_ylabel("Implied timescale (rows)")
-    ax.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    legend_above(ax, columns=4)
     return ax

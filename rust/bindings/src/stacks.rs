@@ -38,6 +38,8 @@ fn solve<'py>(
         // What came with the covariances goes back unchanged, unless means are pooled.
         Quantity::Mean(_) => rows.is_some() || options.reversible,
         Quantity::Samples | Quantity::RowsDropped | Quantity::FractionalWeights => rows.is_some(),
+        Quantity::CrossLoadings(view) => options.cuts(view),
+        Quantity::Doubted => rows.is_some(),
         Quantity::ConfoundMean | Quantity::ConfoundCoefficients | Quantity::ConfoundRank => {
             layout.confounds().is_some()
         }

@@ -18,6 +18,8 @@ struct Digits {
     most: u32,
     /// A flag for each exponent at which a value has that many.
     exponents: u64,
+    /// A flag for each exponent that any value has.
+    all_exponents: u64,
     /// Whole numbers are counts or labels, which are exact in any type.
     fractional: bool,
 }
@@ -36,18 +38,20 @@ impl Digits {
                 break;
             }
             digits.exponents |= u64::from(bits == digits.most) << (exponent % 64);
+            digits.all_exponents |= 1 << (exponent % 64);
             digits.fractional |= exponent < 1022 + bits;
         }
         digits
     }
 
     /// The format that rounded these values. Exact values on a fixed grid, such as sixteenths, also
-    /// have few bits, but they have their most at one exponent only.
+    /// have few bits, but they have their most at their largest exponent only.
     fn format(&self) -> Option<u32> {
         let floating = self.exponents.count_ones() >= 3;
+        let far_from_zero = self.fractional && self.all_exponents.count_ones() <= 2;
         match self.most {
             8 | 11 if floating && self.fractional => Some(self.most),
-            22..=24 if floating || self.fractional => Some(24),
+            22..=24 if floating || far_from_zero => Some(24),
             _ => None,
         }
     }
@@ -57,6 +61,7 @@ impl Digits {
 pub(super) fn coarsen(precision: &mut [f64], panels: &[Panel]) {
     let epsilon = |format: u32| 0.5_f64.powi(format as i32 - 1);
     let (mut first, mut most, mut shown, mut unclear) = (0, 0, 0, Vec::new());
+    let [_, half, single] = FORMATS;
     for panel in panels {
         let (rows, width) = panel.values.dim();
         let limit = FORMATS.into_iter().rfind(|&format| epsilon(format) > panel.precision);
@@ -74,6 +79,8 @@ pub(super) fn coarsen(precision: &mut [f64], panels: &[Panel]) {
                     (*precision, shown) = (precision.max(epsilon(format)), shown.max(format))
                 }
                 None if most <= limit && (digits.fractional || digits.most == 0) => {
+                    // Subtracting an offset in float32 leaves a grid, with fewer bits than that.
+                    shown = if digits.most > half { single } else { shown };
                     unclear.push(first + j)
                 }
                 None => {}
@@ -113,6 +120,11 @@ mod tests {
             precision_of(&mixed),
             [f64::EPSILON, single, 1.0 / 1024.0, f64::EPSILON, f64::EPSILON]
         );
+        let referenced = cut(&(&plain + 100.0), 24) - 100.0;
+        assert_eq!(precision_of(&referenced), [single]);
+        let grid = ndarray::Array::linspace(0.0, 1.0, 257).insert_axis(Axis(1));
+        let powers = concatenate![Axis(1), grid, grid.powi(3), grid.powi(5)];
+        assert_eq!(precision_of(&powers), [f64::EPSILON; 3]);
         let layer = cut(&concatenate![Axis(1), plain, &plain + 12.0, &plain * 0.0], 8);
         assert_eq!(precision_of(&layer), [1.0 / 128.0; 3]);
     }

@@ -27,11 +27,13 @@ pub enum Quantity {
     Information,
     Map(usize),
     Loadings(usize),
+    CrossLoadings(usize),
     Mean(usize),
     Std(usize),
     ConfoundMean,
     ConfoundCoefficients,
     Rank,
+    Doubted,
     Samples,
     RowsDropped,
     ConfoundRank,
@@ -65,13 +67,15 @@ const fn field(
     Field { name, axes, range, quantity }
 }
 
-pub static FIELDS: [Field; 20] = [
+pub static FIELDS: [Field; 23] = [
     field("correlations", "k", CORRELATION, Quantity::Correlations),
     field("information", "k", [0.0, f64::INFINITY], Quantity::Information),
     field("x_map", "kp", ANY, Quantity::Map(0)),
     field("y_map", "kq", ANY, Quantity::Map(1)),
     field("x_loadings", "kp", CORRELATION, Quantity::Loadings(0)),
     field("y_loadings", "kq", CORRELATION, Quantity::Loadings(1)),
+    field("x_cut_cross_loadings", "kp", CORRELATION, Quantity::CrossLoadings(0)),
+    field("y_cut_cross_loadings", "kq", CORRELATION, Quantity::CrossLoadings(1)),
     field("x_mean", "p", ANY, Quantity::Mean(0)),
     field("y_mean", "q", ANY, Quantity::Mean(1)),
     field("x_spread", "p", POSITIVE, Quantity::Std(0)),
@@ -79,6 +83,7 @@ pub static FIELDS: [Field; 20] = [
     field("confound_mean", "c", ANY, Quantity::ConfoundMean),
     field("confound_coefficients", "cd", ANY, Quantity::ConfoundCoefficients),
     field("rank", "v", COUNT, Quantity::Rank),
+    field("doubted_directions", "v", COUNT, Quantity::Doubted),
     field("n_samples", "", POSITIVE, Quantity::Samples),
     field("rows_dropped", "", COUNT, Quantity::RowsDropped),
     field("confound_rank", "", COUNT, Quantity::ConfoundRank),
@@ -116,7 +121,9 @@ impl Value {
 impl Field {
     pub fn kind(&self) -> Kind {
         match self.quantity {
-            Quantity::Rank | Quantity::RowsDropped | Quantity::ConfoundRank => Kind::Count,
+            Quantity::Rank | Quantity::Doubted | Quantity::RowsDropped | Quantity::ConfoundRank => {
+                Kind::Count
+            }
             Quantity::Samples | Quantity::Shrinkage => Kind::Real,
             Quantity::FractionalWeights | Quantity::HasPca | Quantity::Reversible => Kind::Flag,
             _ => Kind::Array,
@@ -165,6 +172,9 @@ impl Field {
             (Quantity::Information, _) => Value::Vector(take(information)),
             (Quantity::Map(view), _) => Value::Matrix(take(&mut views[view].map)),
             (Quantity::Loadings(view), _) => Value::Matrix(take(&mut views[view].loadings)),
+            (Quantity::CrossLoadings(view), _) => {
+                views[view].cross_loadings.take().map_or(Value::Default, Value::Matrix)
+            }
             (Quantity::Mean(view), _) => Value::Vector(take(&mut views[view].mean)),
             (Quantity::Std(view), _) => Value::Vector(take(&mut views[view].std)),
             (Quantity::ConfoundMean, Some(found)) => Value::Vector(take(&mut found.mean)),
@@ -175,6 +185,10 @@ impl Field {
             (Quantity::Rank, _) => {
                 Value::PerView(views.iter().map(|view| Value::Number(view.rank as f64)).collect())
             }
+            (Quantity::Doubted, _) if views.iter().all(|view| view.doubted == 0) => Value::Default,
+            (Quantity::Doubted, _) => Value::PerView(
+                views.iter().map(|view| Value::Number(view.doubted as f64)).collect(),
+            ),
             (Quantity::Samples, _) => sample.n_samples.map_or(Value::Default, Value::Number),
             (Quantity::RowsDropped, _) => count(sample.dropped as f64),
             (Quantity::ConfoundRank, _) => count(sample.confound_rank as f64),

@@ -26,11 +26,16 @@ pub struct View {
     pub map: Array2<f64>,
     /// One row per pair: the correlation of its scores with each variable.
     pub loadings: Array2<f64>,
+    /// The same with the other view's scores. They follow from `loadings`, and are left out, unless
+    /// directions may have been cut off.
+    pub cross_loadings: Option<Array2<f64>>,
     pub mean: Array1<f64>,
     /// Standard deviations; 0 for a constant column.
     pub std: Array1<f64>,
     /// The number of directions kept.
     pub rank: usize,
+    /// The directions dropped only because they may be rounding error from an earlier step.
+    pub doubted: usize,
 }
 
 impl Pairs {

@@ -5,12 +5,12 @@ use ndarray::{Array1, Array2, ArrayView1, Axis};
 use super::information::total_bits;
 use super::reversible::shared_directions;
 use super::{Answer, Pairs, View};
-use crate::linalg::{Svd, product, row_products, select_rows, svd};
+use crate::linalg::{Svd, product, row_products, select_rows, squared_norm, svd};
 use crate::rows::{Rows, all_finite};
 use crate::runtime::error::Obstacle;
 use crate::runtime::threads;
 use crate::whiten::rules::{self, Resolution};
-use crate::whiten::{Choice, Combinations, Options, WhitenedView, WhitenedViews};
+use crate::whiten::{Choice, Columns, Combinations, Options, WhitenedView, WhitenedViews};
 use crate::{Error, Result, require};
 
 /// Pairs above this correlation get 1 − r² from their residual, not by subtraction.
@@ -27,6 +27,8 @@ pub(super) fn solve<A: Answer>(
     if let Some(answer) = A::from_bits(|| bits_alone(&whitened, &cross, options)) {
         return Ok(answer);
     }
+    let most = cross.nrows().min(cross.ncols()) as f64;
+    let all_near_exact = squared_norm(&cross) > most * (1.0 - rules::LOOSEST_EXACT_RESIDUAL);
     let mut pairs = Paired::new(&whitened, cross, count, options)?;
     let least = pairs.residuals.first().copied().unwrap_or(1.0);
     if whitened
@@ -39,7 +41,7 @@ pub(super) fn solve<A: Answer>(
         whitened.check_definite()?;
     }
     let mut combined = combine(&whitened, &pairs.directions, options, rows)?;
-    pairs.mark_exact(&whitened, &combined, options);
+    pairs.mark_exact(&whitened, &combined, all_near_exact, options);
     let mut order = pairs.order();
     for (view, combinations) in whitened.views.iter().zip(&mut combined) {
         let varies = standardise_scores(&whitened, view, combinations)?;
@@ -53,8 +55,21 @@ pub(super) fn solve<A: Answer>(
     }
     let sign = |row: ArrayView1<f64>| rules::sign_of_largest(row.to_slice().expect("row-major"));
     let signs: Vec<f64> = combined[0].covariances.outer_iter().map(sign).collect();
+    let cross_loadings = |view: usize| -> Result<_> {
+        // A shared map makes the two views' alike.
+        let view = if options.reversible { 0 } else { view };
+        let (directions, Combinations { map, covariances }) =
+            (&pairs.directions[1 - view], &combined[1 - view]);
+        let found = whitened.cross_covariances([view, 1 - view], (directions, map), rows)?;
+        let scale = &ndarray::aview1(&signs) / row_products(map, covariances);
+        Ok((found * scale.insert_axis(Axis(1))).mapv_into(|r| r.clamp(-1.0, 1.0)))
+    };
+    let [x, y] = [0, 1].map(|view| options.cuts(view).then(|| cross_loadings(view)).transpose());
     let WhitenedViews { views, sample, confounds, .. } = whitened;
-    let views = views.into_iter().zip(combined).map(|(view, found)| oriented(view, found, &signs));
+    let views =
+        views.into_iter().zip(combined).zip([x?, y?]).map(|((view, found), cross_loadings)| {
+            Ok(View { cross_loadings, ..oriented(view, found, &signs)? })
+        });
     let Paired { correlations, residuals: mut information, .. } = pairs;
     information.zip_mut_with(&correlations, |value, r| *value = rules::bits(r * r, *value));
     let views = views.collect::<Result<_>>()?;
@@ -146,11 +161,14 @@ impl Paired {
         Ok(())
     }
 
-    /// Gives r = ±1 to the pairs whose residual is no more than rounding explains.
+    /// Gives r = ±1 to the pairs whose residual is no more than rounding explains. Real pairs come
+    /// as near as half precision's rounding, as between a network's layers, so that is taken for the
+    /// cause only if all the pairs are near.
     fn mark_exact(
         &mut self,
         whitened: &WhitenedViews,
         combined: &[Combinations],
+        all_near_exact: bool,
         options: &Options,
     ) {
         let resolution = match whitened.resolution {
@@ -164,8 +182,12 @@ impl Paired {
             self.correlations.iter_mut().zip(&mut self.residuals).enumerate()
         {
             if *residual <= rules::LOOSEST_EXACT_RESIDUAL {
-                let [x, y] = [0, 1]
-                    .map(|i| weights_and_rounding(&whitened.views[i], combined[i].map.row(pair)));
+                let [x, y] = [0, 1].map(|i| {
+                    let view = &whitened.views[i];
+                    let [weights, rounding] = weights_and_rounding(view, combined[i].map.row(pair));
+                    let counts = all_near_exact || !view.columns.is_half_precision();
+                    [weights, if counts { rounding } else { 0.0 }]
+                });
                 if *residual <= resolution.exact_residual(x[0] + y[0], x[1] + y[1]) {
                     (*r, *residual) = (r.signum(), 0.0);
                 }
@@ -256,5 +278,6 @@ fn oriented(view: WhitenedView, found: Combinations, signs: &[f64]) -> Result<Vi
         all_finite(weights) && view.columns.std.iter().all(|std| std.is_finite()),
         "a column is so near the limits of float64 that its map overflows; rescale it"
     );
-    Ok(View { map, loadings, mean: view.columns.mean, std: view.columns.std, rank: view.rank })
+    let WhitenedView { columns: Columns { mean, std, .. }, rank, doubted, .. } = view;
+    Ok(View { map, loadings, cross_loadings: None, mean, std, rank, doubted })
 }

@@ -5,9 +5,14 @@ use std::ops::Range;
 use ndarray::{Array1, ArrayView1, Axis, concatenate, s};
 
 use super::rules;
+use crate::kernels::Padded;
 use crate::linalg::reciprocal;
+use crate::rows::Rows;
 
-/// All but the mean are 0 for a constant column.
+/// The rows that show how large a typical one is.
+const SAMPLED_ROWS: usize = 16;
+
+/// The standard deviation and the errors are 0 for a constant column.
 #[derive(Clone, Debug, Default)]
 pub struct Columns {
     pub mean: Array1<f64>,
@@ -17,6 +22,8 @@ pub struct Columns {
     pub rounding: Array1<f64>,
     /// The same, or more if an earlier step may have left more.
     pub possible_rounding: Array1<f64>,
+    /// The machine epsilon of the values as given.
+    pub precision: Array1<f64>,
 }
 
 impl Columns {
@@ -29,9 +36,11 @@ impl Columns {
         width: usize,
     ) -> Self {
         let zeros = || Array1::zeros(mean.len());
-        let mut columns = Self { rounding: zeros(), possible_rounding: zeros(), mean, std };
+        let precision = (0..mean.len()).map(precision).collect();
+        let mut columns =
+            Self { rounding: zeros(), possible_rounding: zeros(), precision, mean, std };
         for j in 0..columns.len() {
-            let (std, precision) = (columns.std[j], precision(j));
+            let (std, precision) = (columns.std[j], columns.precision[j]);
             let rounding =
                 rules::rounding(rules::rounding_parts(precision, width), columns.mean[j] / std);
             columns.set(j, std, [rounding, rules::earlier_rounding(precision)]);
@@ -63,6 +72,29 @@ impl Columns {
         }
     }
 
+    /// An earlier step rounds each row by its own size. So where a few outliers make up the standard
+    /// deviations, the other rows' directions are small without being rounding error. These are the
+    /// columns `range` of `rows`.
+    pub(super) fn allow_for_outliers(&mut self, rows: &Rows, range: Range<usize>) {
+        let (inverse, mut row) = (self.inverse_std(), Padded::zeros(1, range.len()));
+        let size = |index: usize| {
+            rows.copy_to(index..index + 1, range.clone(), &mut row, 0);
+            (&row.view().row(0) * &inverse).pow2().sum().sqrt()
+        };
+        let sampled = (0..rows.len()).step_by(rows.len().div_ceil(SAMPLED_ROWS).max(1));
+        let mut sizes: Vec<f64> = sampled.map(size).filter(|size| size.is_normal()).collect();
+        sizes.sort_by(f64::total_cmp);
+        let Some(median) = sizes.get(sizes.len() / 2) else { return };
+        let share = (rules::WIDE_GAP * median / (self.varying_count() as f64).sqrt()).min(1.0);
+        self.possible_rounding.zip_mut_with(&self.rounding, |possible, known| {
+            *possible = known.max(*possible * share)
+        });
+    }
+
+    pub fn is_half_precision(&self) -> bool {
+        self.precision.iter().any(|&precision| precision > f64::from(f32::EPSILON))
+    }
+
     pub(super) fn len(&self) -> usize {
         self.mean.len()
     }
@@ -89,6 +121,7 @@ impl Columns {
             std: make(|columns| &columns.std),
             rounding: make(|columns| &columns.rounding),
             possible_rounding: make(|columns| &columns.possible_rounding),
+            precision: make(|columns| &columns.precision),
         }
     }
 

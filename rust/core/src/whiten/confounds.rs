@@ -41,7 +41,7 @@ impl Regressors {
         let context = Context { epsilon: context.epsilon.filter(|&e| e == 0.0), ..*context };
         let draft = Draft::new(root, ViewOptions::default(), &context)?;
         let others = draft.has_doubts().then(others).transpose()?;
-        let (columns, basis) = draft.settle(others.as_ref(), &context)?;
+        let (Root { columns, .. }, basis, _) = draft.settle(others.as_ref(), &context)?;
         Ok(Self { columns, whitening: basis.whitening, vectors: basis.vectors })
     }
 

@@ -1,9 +1,11 @@
 //! The careful routes, in which each view's directions are vectors in one common space.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, Axis, concatenate};
 
+use super::columns::Columns;
 use super::confounds::{Confounds, Regressors};
 use super::input::Input;
 use super::options::Options;
@@ -43,8 +45,17 @@ impl Reversal {
 
 pub(super) fn by_square_root(input: &mut Input, options: &Options) -> Result<WhitenedViews> {
     memory::check_square(input.layout.width(), 12)?;
-    let (joint, root) = (input.joint(options)?, input.second_pass(options)?);
+    let (joint, mut root) = (input.joint(options)?, input.second_pass(options)?);
     let (layout, options) = (input.layout.clone(), options.clone());
+    if let (Some(Root { columns, .. }), Some(rows)) = (&mut root, input.rows_in_memory()) {
+        let views = (0..layout.view_count()).map(|view| layout.view(view));
+        let allowing = |range: Range<usize>| {
+            let mut part = columns.part(range.clone());
+            part.allow_for_outliers(rows, range);
+            part
+        };
+        *columns = Columns::joined(&Vec::from_iter(views.chain(layout.confounds()).map(allowing)));
+    }
     threads::abandonable(20.0 * (layout.width() as f64).powi(3), move || {
         let (root, resolution) = match root {
             Some(root) => (root, Resolution::OF_ROWS),
@@ -93,7 +104,8 @@ pub(super) fn by_columns(rows: &Rows, options: &Options) -> Result<WhitenedViews
             resolution = Resolution::OF_GRAM;
         } else {
             memory::check_room(6.0 * n as f64 * width, "a copy of the rows")?;
-            let (root, removed) = reader.read(rows, range)?;
+            let (mut root, removed) = reader.read(rows, range.clone())?;
+            root.columns.allow_for_outliers(rows, range);
             pending.push(Stage::Open(root));
             coefficients.extend(removed);
             flops += 20.0 * n as f64 * width * width.min(n as f64);
@@ -160,9 +172,18 @@ fn settle(
     let jobs = drafts.into_iter().zip(others).enumerate();
     let mut views = threads::side_by_side(jobs, &work, |(view, (stage, others))| match stage {
         Stage::Open(draft) => {
-            let (columns, basis) = draft.settle(others.as_ref(), &context)?;
+            let (Root { columns, vectors }, basis, doubted) =
+                draft.settle(others.as_ref(), &context)?;
+            let variables = options.cuts(view).then_some(vectors);
             let (range, vectors) = (layout.view(view), Some(basis.vectors));
-            Ok(WhitenedView::explicit(range, columns, options.view(view), basis.whitening, vectors))
+            let view = WhitenedView::explicit(
+                range,
+                columns,
+                options.view(view),
+                basis.whitening,
+                vectors,
+            );
+            Ok(WhitenedView { doubted, variables, ..view })
         }
         Stage::Done(done) => Ok(*done),
     })?;

@@ -108,6 +108,11 @@ impl Options {
         self.views.iter().any(|view| view.pca.is_some())
     }
 
+    /// Whether real directions of this view may be cut off.
+    pub fn cuts(&self, view: usize) -> bool {
+        self.view(view).pca.is_some() || self.epsilon.is_some_and(|epsilon| epsilon > 0.0)
+    }
+
     pub fn check(&self, layout: &Layout) -> Result<()> {
         let count = layout.view_count();
         require!(

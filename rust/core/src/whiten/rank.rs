@@ -6,8 +6,7 @@
 
 use ndarray::{Array2, ArrayRef2, ArrayView2, Axis, s};
 
-use super::columns::Columns;
-use super::options::ViewOptions;
+use super::options::{Cut, ViewOptions};
 use super::root::{Basis, Root};
 use super::rules::{self, Resolution};
 use crate::Result;
@@ -89,12 +88,13 @@ impl Draft {
         Ok(())
     }
 
-    /// The final basis. `others` are the other views' undoubted vectors, which only doubts need.
+    /// The final basis, and how many more directions it would have but for doubts. `others` are the
+    /// other views' undoubted vectors, which only doubts need.
     pub fn settle(
         self,
         others: Option<&Array2<f64>>,
         context: &Context,
-    ) -> Result<(Columns, Basis)> {
+    ) -> Result<(Root, Basis, usize)> {
         let [_, undoubted] = self.undoubted();
         let mut kept: Vec<usize> = (0..undoubted.nrows()).collect();
         let ends = self.doubts.iter().skip(1).map(|&(first, _)| first);
@@ -108,6 +108,13 @@ impl Draft {
                 kept.extend(first..end);
             }
         }
+        let wanted = match self.options.pca {
+            Some(Cut::Count(count)) => count,
+            Some(Cut::Share(share)) if share < 1.0 => 0,
+            _ if context.epsilon.is_some() => 0,
+            _ => usize::MAX,
+        };
+        let doubted = self.basis.vectors.nrows().min(wanted).saturating_sub(kept.len());
         let basis = if self.has_doubts() { self.basis.select(&kept) } else { self.basis };
         let columns = &self.root.columns;
         let units = match (self.options.pca, context.epsilon) {
@@ -115,7 +122,7 @@ impl Draft {
             (None, Some(epsilon)) if epsilon > 0.0 && self.options.ridge() == 0.0 => {
                 columns.indicator()
             }
-            _ => return Ok((self.root.columns, basis)),
+            _ => return Ok((self.root, basis, doubted)),
         };
         let cut =
             self.root.leading_components(&basis.whitening.mixing.t(), &units, |variances| {
@@ -123,7 +130,7 @@ impl Draft {
                     variances.partition_point(|&v| v > rules::RESOLVED_COMPONENT * variances[0]);
                 self.options.count(variances, context.epsilon).min(resolved)
             })?;
-        Ok((self.root.columns, cut))
+        Ok((self.root, cut, doubted))
     }
 }
 

@@ -38,9 +38,13 @@ pub struct WhitenedView {
     pub options: ViewOptions,
     /// The directions kept. With a ridge, some may be ones in which no row varies.
     pub rank: usize,
+    /// The directions dropped only because they may be rounding error from an earlier step.
+    pub doubted: usize,
     /// The directions as vectors in a space common to all views, whose dot products are their
     /// covariances before shrinkage.
     pub vectors: Option<Array2<f64>>,
+    /// The variables in that space, if the directions may not span them and the map is explicit.
+    pub(super) variables: Option<Array2<f64>>,
     pub(super) range: Range<usize>,
     pub(super) map: Map,
 }
@@ -83,6 +87,28 @@ impl WhitenedViews {
         }
     }
 
+    /// The covariances of the variables of a `view` that [`Options::cuts`](super::Options::cuts) with
+    /// combinations of the `other`'s directions, whose weights on its variables are `map`.
+    pub fn cross_covariances(
+        &self,
+        [view, other]: [usize; 2],
+        (directions, map): (&Array2<f64>, &Array2<f64>),
+        rows: Option<&Rows>,
+    ) -> Result<Array2<f64>> {
+        let (view, other) = (&self.views[view], &self.views[other]);
+        if let Some(joint) = &self.joint {
+            let block = joint.correlation.slice(s![other.range.clone(), view.range.clone()]);
+            return Ok(product(map, &block));
+        }
+        let scores = product(directions, other.vectors.as_ref().expect("from a root"));
+        match &view.map {
+            Map::Dual(dual) => {
+                dual.covariances(scores, &view.columns, rows.expect("see need_rows"))
+            }
+            _ => Ok(product(&scores, &view.variables.as_ref().expect("kept for a cut").t())),
+        }
+    }
+
     /// Refuses a given matrix that is no covariance. Whitening each view does not show that.
     pub fn check_definite(&self) -> Result<()> {
         self.joint.as_ref().map_or(Ok(()), |joint| joint.check_definite())
@@ -99,6 +125,8 @@ impl WhitenedView {
     ) -> Self {
         Self {
             rank: whitening.rank(),
+            doubted: 0,
+            variables: None,
             map: Map::Explicit(whitening),
             columns,
             options,
@@ -109,7 +137,8 @@ impl WhitenedView {
 
     pub(super) fn dual(dual: Dual, columns: Columns, options: ViewOptions) -> Self {
         let (range, rank, vectors) = (dual.range.clone(), dual.rank, Some(dual.vectors()));
-        Self { map: Map::Dual(Arc::new(dual)), columns, options, rank, vectors, range }
+        let map = Map::Dual(Arc::new(dual));
+        Self { map, columns, options, rank, doubted: 0, vectors, variables: None, range }
     }
 
     pub(super) fn explicit_map(&self) -> Option<ArrayView2<'_, f64>> {

@@ -263,6 +263,8 @@ impl<S: Simd> Batch<S> {
                 mean: entries(Quantity::Mean(view), width).into(),
                 std: entries(Quantity::Std(view), width).into(),
                 rank: width,
+                doubted: 0,
+                cross_loadings: None,
             }
         };
         let correlations = Array1::from(entries(Quantity::Correlations, self.count()));

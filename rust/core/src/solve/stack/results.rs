@@ -88,6 +88,7 @@ impl Results for Vec<Stacked<'_>> {
                 Quantity::Rank => {
                     out.as_chunks_mut().0.fill(batch.widths().map(|width| width as f64))
                 }
+                Quantity::Doubted | Quantity::CrossLoadings(_) => out.fill(0.0),
                 Quantity::Samples => {
                     counts.for_each(|(n, sample)| *n = sample.n_samples.unwrap_or(0.0))
                 }

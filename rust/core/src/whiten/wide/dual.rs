@@ -95,7 +95,7 @@ impl Dual {
         let unit = options.pca.map(|_| largest_std(reader, rows, range.clone())).transpose()?;
         let mut scaling = Scaling { unit, preconditioner: None };
         let Gram { matrix, blocks, coefficients } = sum(&scaling)?;
-        let columns = Columns::joined(&blocks);
+        let mut columns = Columns::joined(&blocks);
         drop(blocks);
         let dimension = dimension.min(columns.varying_count());
         let wanted = |axes: &Axes| {
@@ -113,9 +113,16 @@ impl Dual {
             scaling.preconditioner = Some(rough.clone());
             axes = Axes::from_second_pass(sum(&scaling)?.matrix, rough)?;
         }
-        let variances = wanted(&axes);
+        let mut variances = wanted(&axes);
         let floor = rules::LEAST_STD.powi(2) * axes.variances[0];
         let kept = variances.partition_point(|&variance| variance > floor);
+        // Whatever a column's units, what is under this is under the floor once standardised too.
+        let least_unit = scaling.units(&columns).into_iter().filter(|&unit| unit > 0.0);
+        let nothing = (rules::LEAST_STD * least_unit.fold(1.0, f64::min)).powi(2);
+        variances.retain(|&variance| variance > nothing * axes.variances[0]);
+        if ridge == 0.0 && !are_clear(&variances, &columns, &scaling) {
+            columns.allow_for_outliers(rows, range.clone());
+        }
         if ridge == 0.0 && !are_clear(&variances, &columns, &scaling) {
             // A few large columns may make their own rounding error look like everyone's.
             let standardised = Scaling::default();
@@ -145,6 +152,26 @@ impl Dual {
     pub fn vectors(&self) -> Array2<f64> {
         &self.axes.scores
             * &(&self.axes.variances / self.shrunk_variances()).sqrt().insert_axis(Axis(1))
+    }
+
+    /// Reads the columns again for their covariances with some vectors over the rows.
+    pub fn covariances(
+        &self,
+        vectors: Array2<f64>,
+        columns: &Columns,
+        rows: &Rows,
+    ) -> Result<Array2<f64>> {
+        let (weights, first) = (self.reader.row_weights(vectors), self.range.start);
+        let mut covariances = Array2::zeros((weights.nrows(), self.range.len()));
+        let flops = (self.reader.len() * (2 * weights.nrows() + 20) * self.range.len()) as f64;
+        let outputs = covariances.axis_chunks_iter_mut(Axis(1), BLOCK_COLUMNS);
+        let blocks = chunks(self.range.clone(), BLOCK_COLUMNS).zip(outputs);
+        threads::for_each(blocks, flops, |(range, mut output)| {
+            let columns = columns.part(range.start - first..range.end - first);
+            output.assign(&self.reader.project(rows, &weights, range, &columns));
+            Ok(())
+        })?;
+        Ok(covariances)
     }
 
     /// Reads the columns again to carry combinations of the whitened axes back to them.

@@ -1,0 +1,169 @@
+"""Rank and exact pairs follow the real rounding of the values, on every route."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import oracle
+import ppa_rs as ppa
+import routes
+from oracle import assert_close
+
+HALVES = {
+    "float16": lambda rows: rows.astype(np.float16),
+    "bfloat16": lambda rows: rows.astype(ml_dtypes.bfloat16).astype(np.float32),
+}
+each_half = pytest.mark.parametrize("rounded", HALVES.values(), ids=HALVES)
+# Rows that are never in memory together show their type, but not their values' last bits.
+SEEING_VALUES = {k: v for k, v in routes.ALL.items() if k not in ("dask", "device")}
+
+
+def assert_finds(pairs, x, y, rank, atol=1e-9):
+    assert pairs.rank == rank
+    r = oracle.spanned(x, y, rank)
+    assert_close(pairs.correlations, r, atol)
+    assert pairs.mutual_information == pytest.approx(oracle.information(r).sum(), rel=1e3 * atol)
+
+
+@routes.each(routes.ALL)
+@each_half
+@pytest.mark.parametrize(("width", "mean"), [(8, 30), (64, 0)])
+def test_half_precision_gives_no_false_exact_pairs(fit, rounded, width, mean, rng):
+    x = rng.normal(size=(600, width)) + mean
+    x, y = rounded(x), rounded(x + 0.1 * rng.normal(size=x.shape))
+    assert_finds(fit(x, y), x, y, (width, width))
+
+
+@routes.each(routes.ALL)
+@each_half
+def test_layers_that_share_a_massive_activation_are_not_exact(fit, rounded, rng):
+    """In a language model, one unit of each text's first token is thousands of times the rest."""
+    x = rng.normal(size=(640, 12))
+    y = x + 0.5 * rng.normal(size=x.shape)
+    x[::32, 0] = y[::32, 0] = 8000
+    x, y = rounded(x), rounded(y)
+    assert_finds(fit(x, y), x, y, (12, 12))
+
+
+@routes.each(SEEING_VALUES)
+@pytest.mark.parametrize("rounded", [*HALVES.values(), np.float32])
+def test_a_linear_function_stays_exact_once_rounded_and_cast_up(fit, rounded, rng):
+    x = rounded(rng.normal(size=(400, 6)))
+    y = rounded(x @ oracle.mixing(rng, 4, 6).T)
+    assert fit(x.astype(float), y.astype(float)).information.tolist() == [np.inf] * 4
+
+
+@routes.each(routes.ALL)
+@pytest.mark.parametrize(("mean", "width"), [(1e5, 20), (1e4, 90)])
+def test_a_large_mean_in_float32_gives_no_false_exact_pairs(fit, mean, width, rng):
+    x = rng.normal(size=(600, width)) + mean
+    x, y = np.float32(x), np.float32(x + 0.1 * rng.normal(size=x.shape))
+    assert_finds(fit(x, y), x, y, (width, width))
+
+
+@routes.each(routes.ALL)
+def test_constant_columns_do_not_loosen_exactness(fit, rng):
+    x = np.float32(1e4 + rng.normal(size=(500, 1)))
+    y = np.float32(x + 0.02 * rng.normal(size=x.shape))
+    assert_finds(fit(np.hstack([x, np.zeros((500, 300), np.float32)]), y), x, y, (1, 1))
+
+
+@pytest.mark.parametrize(("width", "r"), [(300, 0.995), (300, 0.9999), (20, 0.9999)])
+def test_a_float32_covariance_of_similar_channels_keeps_its_rank(width, r, rng):
+    rows = np.sqrt(r) * rng.normal(size=(1500, 1)) + np.sqrt(1 - r) * rng.normal(size=(1500, width))
+    matrix, split = np.cov(rows.T), width // 2
+    bits = oracle.determinant_bits(matrix, split)
+    stack = ppa.from_covariance(np.float32([matrix] * 8), split=split)
+    for pairs in ppa.from_covariance(np.float32(matrix), split=split), stack[7]:
+        assert pairs.rank == (split, split)
+        assert pairs.mutual_information == pytest.approx(bits, rel=0.01)
+
+
+def referenced(rng, width, offset, dtype):
+    x = (rng.normal(size=(800, width)) + offset).astype(dtype)
+    x -= x.mean(axis=1, keepdims=True)
+    return x, x[:, :1] + rng.normal(size=(800, 1))
+
+
+@routes.each(routes.ALL)
+@pytest.mark.parametrize(
+    ("width", "offset", "dtype"), [(8, 100, "f8"), (40, 1e7, "f8"), (8, 100, "f4"), (64, 300, "f4")]
+)
+def test_an_average_reference_takes_one_direction(fit, width, offset, dtype, rng):
+    x, y = referenced(rng, width, offset, dtype)
+    pairs = fit(x, y)
+    assert_finds(pairs, x, y, (width - 1, 1), 1e-6)
+    assert_close(pairs.score(np.float32(x), y), pairs.correlations, 1e-6)
+
+
+@routes.each(SEEING_VALUES)
+@pytest.mark.parametrize("kind", ["proportions", "referenced"])
+def test_a_cast_to_float64_adds_no_direction(fit, kind, rng):
+    x, y = referenced(rng, 10, 100, "f4")
+    x = np.float32(rng.dirichlet(np.full(10, 2.0), len(y))) if kind == "proportions" else x
+    pairs = fit(x.astype(float), y)
+    assert_finds(pairs, x, y, (9, 1), 1e-6)
+    assert_close(pairs.encode_x(x.round(4)), pairs.encode_x(x), 0.01)
+
+
+def test_exact_powers_on_a_binary_grid_are_not_taken_for_float32(rng):
+    t = np.linspace(0, 1, 257)
+    x, y = np.vander(t, 13)[:, :-1], np.sin(20 * t) + 0.1 * rng.normal(size=257)
+    assert_close(ppa.fit(x, y).correlations, oracle.exact(x, y).correlations, 1e-7)
+
+
+def test_real_eeg_after_an_average_reference(data_dir):
+    rows = np.loadtxt(data_dir / "timeseries" / "eeg_eye_state.csv", delimiter=",", skiprows=1)
+    for dtype in float, np.float32:
+        x, y = rows[:, :14].astype(dtype), rows[:, 14:]
+        x -= x.mean(axis=1, keepdims=True)
+        for fit in routes.ALL.values():
+            assert_finds(fit(x, y), x, y, (13, 1), 1e-5)
+        assert ppa.fit_lagged(x, lag=5, reversible=True).rank == (13, 13)
+
+
+@routes.each(routes.LAGGED)
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_rounding_that_repeats_with_a_sine_is_no_slow_mode(fit, dtype):
+    z = np.sin(np.linspace(0, 300, 6000)[:, None] + [0, 0.3, 0.45, 0.6]).astype(dtype)
+    pairs = fit(z, lag=1, reversible=True)
+    assert pairs.rank == (2, 2)
+    both = np.vstack([z[:-1], z[1:]]), np.vstack([z[1:], z[:-1]])
+    assert_close(pairs.correlations, oracle.spanned(*both, (2, 2)), 1e-8)
+
+
+@routes.each(routes.ALL)
+def test_a_doubted_direction_is_reported_and_epsilon_keeps_it(fit, rng):
+    x, y = oracle.ordinary(rng, 300)
+    x = np.column_stack([x, x[:, 0] + 1e-6 * rng.normal(size=300)])
+    pairs, kept = fit(x, y), fit(x, y, epsilon=0)
+    assert (pairs.rank, pairs.doubted_directions) == ((4, 3), (1, 0))
+    assert "x has rank 4 of 5" in pairs.summary() and "epsilon=0 keeps it" in pairs.summary()
+    assert (kept.rank, kept.doubted_directions) == ((5, 3), (0, 0))
+
+
+def test_epsilon_is_not_advised_where_it_would_keep_nothing(rng):
+    x, y = oracle.ordinary(rng)
+    summary = ppa.fit(np.column_stack([x, x.sum(axis=1)]), y).summary()
+    assert "x has rank 4 of 5" in summary and "epsilon" not in summary
+
+
+@routes.each(routes.FROM_ROWS)
+@pytest.mark.parametrize("size", [1e-5, 1e-9])
+def test_a_faint_direction_that_the_other_side_bears_out_is_kept(fit, size, rng):
+    u, y = oracle.white_views(rng, 300, 3, 2, [0.6, 0.2])
+    x = (u * [size, 1, 1]) @ oracle.orthonormal(rng, 3, 3)
+    assert_close(fit(x, y).correlations, oracle.exact(x, y).correlations, 1e-15 / size)
+
+
+@pytest.mark.parametrize("size", [1e7, 1e10])
+def test_a_glitch_in_one_row_does_not_make_the_others_rounding_error(size, rng):
+    x, y = oracle.ordinary(rng, 200)
+    x[17], y[17] = size * rng.normal(size=4), size * rng.normal(size=3)
+    assert_close(ppa.fit(x, y).correlations, oracle.exact(x, y).correlations, 1e-15 * size)
+
+
+def test_dead_columns_are_named(rng):
+    x, y = oracle.ordinary(rng, p=6)
+    assert "dead" not in ppa.fit(x * [1, 1e-6, 1, 1, 1e6, 1], y).summary()
+    assert "(1, 4). If they are dead" in ppa.fit(x * [1, 1e-33, 1, 0, 1e-30, 1], y).summary()
