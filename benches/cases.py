@@ -38,6 +38,7 @@ HEADLINES = [
     Race("fit-medium", lambda: fitting.fit(100_000, 128, 128), 4, 3),
     Race("fit-large", lambda: fitting.fit(10_000, 1024, 1024), 10, 1.7),
     Race("fit-wide", lambda: fitting.fit_shrunk(200, 20_000, 5000, k=10), 10),
+    Race("csr", lambda: fitting.fit_csr(200_000, 1000, 300, 0.02), None, 5),
     Race("cov-4", lambda: fitting.from_covariance(4, 4), 15, 8),
     Race("cov-32", lambda: fitting.from_covariance(32, 32), 4, 2),
     Race("cov-256", lambda: fitting.from_covariance(256, 256), 30, 2),

@@ -12,7 +12,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-import scipy.sparse
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -159,11 +158,9 @@ def test_what_is_no_table_of_numbers_is_refused(make):
         ppa.fit(make({}), [1, 2, 3])
 
 
-def test_lazy_and_sparse_input_is_refused():
+def test_lazy_input_is_refused():
     with pytest.raises(TypeError, match="collect"):
         ppa.fit(pl.LazyFrame({"a": [1.0, 2.0, 3.0]}), [1, 2, 3])
-    with pytest.raises(TypeError, match="x is a sparse matrix"):
-        ppa.fit(scipy.sparse.csr_array(np.eye(3)), [1, 2, 3])
 
 
 @pytest.mark.parametrize(

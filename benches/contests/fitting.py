@@ -47,6 +47,23 @@ def fit(n: int, p: int, q: int, layout: str = "", k: int | None = None) -> Conte
     )
 
 
+def fit_csr(n: int, p: int, q: int, filled: float) -> Contest:
+    """No published library takes sparse rows; the rival is SciPy's sparse product."""
+    import scipy.sparse
+
+    rng = np.random.default_rng(0)
+    x, y = (scipy.sparse.random_array((n, d), density=filled, format="csr", rng=rng) for d in (p, q))
+
+    def covariance(a: Any, b: Any) -> np.ndarray:
+        return ((a.T @ b).toarray() - n * np.outer(a.mean(axis=0), b.mean(axis=0))) / (n - 1)
+
+    return Contest(
+        data.describe(n, p, q, f"CSR, {filled:.0%} filled"),
+        our_pairs(lambda: ppa.fit(x, y)),
+        numpy_pairs(lambda: by_hand.solve(covariance(x, x), covariance(x, y), covariance(y, y))),
+    )
+
+
 def fit_container(n: int, p: int, q: int, container: str) -> Contest:
     x, y = map(data.CONTAINERS[container], data.two_views(n, p, q))
 

@@ -46,7 +46,7 @@ class Columns:
         self.precisions = precisions
         self.names = names
         self.index = index
-        self.shape = (len(panels[0]) if panels else 0, sum(panel.shape[1] for panel in panels))
+        self.shape = (panels[0].shape[0] if panels else 0, sum(panel.shape[1] for panel in panels))
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -38,6 +38,10 @@ def _converted_table(values: Data, name: str, width: int | None, names: Names) -
         from .frames import read_frame
 
         return read_frame(values, name, width, names)
+    if "scipy" in packages_of(values) and hasattr(values, "tocsr"):
+        from .sparse import read_sparse
+
+        return read_sparse(values, name, width)
     array, precision = as_numbers(values, name)
     if array.ndim == 1 or (array.ndim == 0 and width == 1):
         array = array.reshape((1, array.size) if width and width > 1 else (array.size, 1))

@@ -6,7 +6,7 @@ use ndarray::{Array, ArrayView, Dimension, Ix2};
 use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
 use numpy::prelude::*;
 use numpy::{Element, PyArray, PyUntypedArray};
-use ppa_core::rows::{Panel, Table, Values};
+use ppa_core::rows::{Csr, Panel, Stored, Table, Values};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -110,6 +110,42 @@ impl<'a> Layers<'a> {
     }
 }
 
+/// A plain array, or the row starts, columns, values and width of a SciPy matrix in CSR format.
+enum GivenPanel<'py> {
+    Dense(Bound<'py, PyAny>),
+    Sparse([Bound<'py, PyAny>; 3], usize),
+}
+
+impl<'py> GivenPanel<'py> {
+    fn new(object: Bound<'py, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<PyUntypedArray>() {
+            return Ok(Self::Dense(object));
+        }
+        let contiguous = object.py().import("numpy")?.getattr("ascontiguousarray")?;
+        let part = |name, dtype: Option<&str>| contiguous.call1((object.getattr(name)?, dtype));
+        let parts =
+            [part("indptr", Some("i8"))?, part("indices", Some("i4"))?, part("data", None)?];
+        Ok(Self::Sparse(parts, object.getattr("shape")?.get_item(1)?.extract()?))
+    }
+
+    fn values(&self) -> PyResult<Values<'_>> {
+        fn slice<'a, T: Element>(array: &'a Bound<'_, PyAny>, kind: u8) -> Option<&'a [T]> {
+            let plain = element_type(array, 1) == Some((kind, size_of::<T>()));
+            // SAFETY: the type and the dimensions were just checked.
+            plain.then(|| unsafe { view::<T, ndarray::Ix1>(array) }.to_slice()).flatten()
+        }
+        let ([starts, columns, entries], width) = match self {
+            Self::Dense(array) => return values::<Ix2>(array).ok_or_else(unprepared),
+            Self::Sparse(parts, width) => (parts, *width),
+        };
+        let stored =
+            slice(entries, b'f').map(Stored::F64).or_else(|| slice(entries, b'f').map(Stored::F32));
+        let ((starts, columns), stored) =
+            slice(starts, b'i').zip(slice(columns, b'i')).zip(stored).ok_or_else(unprepared)?;
+        Csr::new(starts, columns, stored, width).map(Values::Sparse).map_err(to_python)
+    }
+}
+
 fn unprepared() -> PyErr {
     PyTypeError::new_err("an array reached the core unprepared; call it through ppa_rs")
 }
@@ -125,7 +161,7 @@ pub fn floats<'a, D: Dimension>(object: &'a Bound<'_, PyAny>) -> PyResult<ArrayV
 
 /// One argument's rows, as `as_table` makes them in Python: a plain array or a `Columns`.
 pub struct GivenTable<'py> {
-    panels: Vec<Bound<'py, PyAny>>,
+    panels: Vec<GivenPanel<'py>>,
     /// Each panel's machine epsilon; empty where its type tells.
     precisions: Vec<f64>,
     names: Option<Vec<String>>,
@@ -137,7 +173,7 @@ impl<'py> FromPyObject<'_, 'py> for GivenTable<'py> {
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         if object.is_exact_instance_of::<PyUntypedArray>() {
             return Ok(Self {
-                panels: vec![object.to_owned()],
+                panels: vec![GivenPanel::Dense(object.to_owned())],
                 precisions: Vec::new(),
                 names: None,
             });
@@ -146,8 +182,13 @@ impl<'py> FromPyObject<'_, 'py> for GivenTable<'py> {
         // They are only for messages, so a name that is not valid Unicode may lose a character.
         let names: Option<Vec<Bound<'py, PyAny>>> =
             object.getattr(intern!(py, "names"))?.extract()?;
+        let panels = object.getattr(intern!(py, "panels"))?;
         Ok(Self {
-            panels: object.getattr(intern!(py, "panels"))?.cast::<PyTuple>()?.iter().collect(),
+            panels: panels
+                .cast::<PyTuple>()?
+                .iter()
+                .map(GivenPanel::new)
+                .collect::<PyResult<_>>()?,
             precisions: object.getattr(intern!(py, "precisions"))?.extract()?,
             names: names.map(|names| names.iter().map(|name| name.to_string()).collect()),
         })
@@ -159,7 +200,7 @@ impl GivenTable<'_> {
     pub fn table(&self, label: impl Into<Cow<'static, str>>) -> PyResult<Table<'_>> {
         let mut panels = Vec::with_capacity(self.panels.len());
         for (index, array) in self.panels.iter().enumerate() {
-            let mut panel = Panel::new(values::<Ix2>(array).ok_or_else(unprepared)?);
+            let mut panel = Panel::new(array.values()?);
             panel.precision = self.precisions.get(index).copied().unwrap_or(panel.precision);
             panels.push(panel);
         }

@@ -5,6 +5,7 @@
 mod eigen;
 mod nonsymmetric;
 mod product;
+mod sparse;
 mod svd;
 mod transpose;
 mod triangular;
@@ -18,6 +19,7 @@ pub use nonsymmetric::{
 pub use product::{
     Real, Shape, gram, multiply_into, product, shaped_product, subtract_product, symmetric_product,
 };
+pub use sparse::Entries;
 pub use svd::{Svd, select_rows, svd};
 pub use transpose::{mirror_lower, transposed};
 pub use triangular::{cholesky, cholesky_skipping, into_cholesky, invert_lower, solve_lower};

@@ -33,6 +33,9 @@ thread_local! {
 
 /// The moments of a run of rows. They are not finite if a value was not, or if sums overflowed.
 pub fn sum_run(rows: &Rows, run: Range<usize>, preconditioner: &Preconditioner) -> Result<Moments> {
+    if rows.is_sparse() && preconditioner.is_identity() {
+        return super::sparse::sum(rows, run);
+    }
     let width = rows.width();
     let spare = SPARE
         .take()

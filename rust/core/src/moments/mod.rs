@@ -7,6 +7,7 @@ mod narrow;
 mod preconditioner;
 mod sample;
 mod source;
+mod sparse;
 
 pub(crate) use accumulator::FARTHEST_SQUARED_OFFSET;
 pub use accumulator::{run_length, sum_run};

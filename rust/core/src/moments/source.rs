@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::Array1;
 
 use super::accumulator::{LIBRARY_WIDTH, SHARED_PRODUCT_WIDTH};
-use super::{Moments, Preconditioner, run_length, sum_run};
+use super::{Moments, Preconditioner, run_length, sparse, sum_run};
 use crate::Result;
 use crate::rows::{Layout, Rows};
 use crate::runtime::{memory, threads};
@@ -61,6 +61,17 @@ impl Source for Rows<'_> {
 
     fn moments(&self, preconditioner: &Preconditioner) -> Result<Moments> {
         let (len, width) = (self.len(), self.width());
+        let in_runs = |(runs, flops): (usize, f64)| {
+            let sum = |run: usize| {
+                sum_run(self, len * run / runs..len * (run + 1) / runs, preconditioner)
+            };
+            let total = threads::reduce(runs, flops, sum, |total, next| total.merge(&next))?;
+            Ok(total.unwrap_or_else(|| Moments::empty(width)))
+        };
+        if self.is_sparse() && preconditioner.is_identity() {
+            memory::check_square(width, 5)?;
+            return in_runs(sparse::plan(self));
+        }
         let flops = summing_flops(len, width);
         let wide = width >= SHARED_PRODUCT_WIDTH;
         if wide && len >= 4 * width && flops < MOST_HALVED_FLOPS {
@@ -72,15 +83,19 @@ impl Source for Rows<'_> {
             return Ok(total);
         }
         memory::check_square(width, 3)?;
-        let runs = if wide { len.div_ceil(run_length(width)) } else { run_count(len, width) };
-        let sum =
-            |run: usize| sum_run(self, len * run / runs..len * (run + 1) / runs, preconditioner);
-        let flops = if wide { 0.0 } else { flops };
-        let total = threads::reduce(runs, flops, sum, |total, next| total.merge(&next))?;
-        Ok(total.unwrap_or_else(|| Moments::empty(width)))
+        in_runs(if wide {
+            (len.div_ceil(run_length(width)), 0.0)
+        } else {
+            (run_count(len, width), flops)
+        })
     }
 
     fn magnitudes(&self) -> Result<Array1<f64>> {
+        let sparse = self.is_sparse().then(|| sparse::magnitudes(self)).transpose()?;
+        if let Some(largest) = sparse.filter(|largest| largest.iter().all(|size| size.is_finite()))
+        {
+            return Ok(largest);
+        }
         let mut largest = vec![0.0; self.width()];
         self.usable(|block, _| {
             for row in 0..block.len {

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, Slice};
 
-use super::{Block, Rows, Shift, all_finite};
+use super::{Block, Rows, Shift, Split, all_finite};
+use crate::kernels::vectors::add_multiple;
 use crate::kernels::{Lookahead, Padded, add_product, project, set_product, vectorised};
-use crate::linalg::{Shape, multiply_into};
+use crate::linalg::{Entries, Shape, multiply_into, product};
 use crate::runtime::chunks;
 use crate::runtime::shortcut::Shortcut;
 use crate::runtime::{memory, threads};
@@ -16,6 +17,7 @@ use crate::{Result, require};
 /// From this many outputs on, a library product's packing pays for itself.
 const LIBRARY_OUTPUTS: usize = 96;
 const LIBRARY_BLOCK_ROWS: usize = 256;
+const SPARSE_BLOCK_ROWS: usize = 4096;
 const FEW_OUTPUTS: usize = 8;
 /// With more outputs, centring each row again for every few costs more than copying it.
 const IN_PLACE_OUTPUTS: usize = 24;
@@ -45,9 +47,11 @@ impl Affine<'_> {
         // With few outputs, lanes along the rows are the only way to fill a vector, and they pay
         // when the columns need little or no transposing.
         let by_columns = Shortcut::EncodeByColumns.is_on()
+            && !rows.is_sparse()
             && outputs < FEW_OUTPUTS
             && (width < FEW_OUTPUTS || rows.is_column_major());
         let capacity = match () {
+            _ if rows.is_sparse() => SPARSE_BLOCK_ROWS,
             _ if by_columns => (16_384 / width).clamp(64, 512),
             _ if outputs >= LIBRARY_OUTPUTS => LIBRARY_BLOCK_ROWS,
             _ => Block::capacity_for(width),
@@ -64,8 +68,13 @@ impl Affine<'_> {
         let tasks = chunks(0..rows.len(), task_rows).zip(out.chunks_mut(task_rows * outputs));
         let flops = rows.len() as f64 * (width * (2 * outputs + 16) + 16 * outputs) as f64;
         threads::for_each(threads::apart(tasks), flops, |(range, out)| {
-            let blocks = chunks(range, capacity).zip(cleared(out).chunks_mut(capacity * outputs));
+            let mut blocks =
+                chunks(range, capacity).zip(cleared(out).chunks_mut(capacity * outputs));
             let finite = match (&transposed, plain) {
+                (Some(transposed), _) if rows.is_sparse() => blocks.all(|(range, out)| {
+                    Split::new(rows, range)
+                        .is_ok_and(|split| self.by_entries(&split, transposed, out))
+                }),
                 (Some(transposed), Some(plain)) => self.in_place(plain, transposed, blocks),
                 (Some(transposed), None) => self.by_rows(rows, transposed, capacity, blocks),
                 (None, _) => self.by_columns(rows, capacity, blocks),
@@ -128,6 +137,32 @@ impl Affine<'_> {
                 transposed,
                 &offset,
             );
+            all_finite(out)
+        })
+    }
+
+    /// As [`Self::by_rows`], for one block of sparse rows.
+    fn by_entries(&self, split: &Split, transposed: &Padded, mut out: &mut [f64]) -> bool {
+        let (columns, outputs) = (&split.dense_columns, self.offset.len());
+        let (centre, map) =
+            (self.centre.select(Axis(0), columns), transposed.view().select(Axis(0), columns));
+        let (mut absent, mut entries) = (self.centre.to_owned(), Entries::default());
+        columns.iter().for_each(|&column| absent[column] = 0.0);
+        let start = &self.offset - &self.matrix.dot(&absent);
+        split.parts(0).all(|part| {
+            let mut image = match columns.is_empty() {
+                true => Array2::zeros((part.len(), outputs)),
+                false => product(&(&split.dense(part.clone()).view() - &centre), &map),
+            };
+            image += &start;
+            split.sparse(part.clone(), &mut entries);
+            let out =
+                out.split_off_mut(..part.len() * outputs).expect("the parts make up the block");
+            out.iter_mut().zip(&image).for_each(|(out, value)| *out = *value);
+            for (out, list) in out.chunks_exact_mut(outputs).zip(entries.lists()) {
+                list.iter()
+                    .for_each(|(column, value)| add_multiple(out, value, transposed.row(column)));
+            }
             all_finite(out)
         })
     }

@@ -3,8 +3,10 @@
 mod affine;
 mod block;
 mod copy;
+mod csr;
 mod layout;
 mod precision;
+mod split;
 mod table;
 
 use std::ops::Range;
@@ -12,8 +14,10 @@ use std::ops::Range;
 pub use affine::Affine;
 pub use block::Block;
 pub use copy::Shift;
+pub use csr::{Csr, Stored};
 pub use layout::{Layout, Part, Transform};
 use ndarray::{ArrayView1, ArrayView2};
+pub use split::{DENSE_SHARE, Split};
 pub use table::{Panel, Table, Values, View};
 
 use crate::kernels::vectors::all_within;
@@ -38,6 +42,7 @@ pub struct Rows<'a> {
     len: usize,
     weights: Option<View<'a, f64, ndarray::Ix1>>,
     missing: Missing,
+    sparse: bool,
 }
 
 impl<'a> Rows<'a> {
@@ -80,7 +85,9 @@ impl<'a> Rows<'a> {
             }
             len += rows;
         }
-        Ok(Self { layout, pieces, len, weights: None, missing: Missing::Refuse })
+        let mut panels = pieces.iter().flat_map(|(_, tables)| tables).flat_map(Table::panels);
+        let sparse = panels.any(|panel| matches!(panel.values, Values::Sparse(_)));
+        Ok(Self { layout, pieces, len, weights: None, missing: Missing::Refuse, sparse })
     }
 
     /// Counts each row `weights[row]` times.
@@ -137,6 +144,11 @@ impl<'a> Rows<'a> {
             }
         }
         coarsest
+    }
+
+    /// Whether some table is a sparse matrix.
+    pub fn is_sparse(&self) -> bool {
+        self.sparse
     }
 
     /// Whether rows may be left out or weighted.

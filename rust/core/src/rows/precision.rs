@@ -4,6 +4,7 @@
 //! their last bits are all zero.
 
 use super::copy::Number;
+use super::csr::Stored;
 use super::table::{Panel, Values, with_view};
 
 /// The rows looked at, evenly spaced. Most columns show their whole type's digits in the first.
@@ -12,7 +13,7 @@ const SAMPLED_ROWS: usize = 32;
 const FORMATS: [u32; 3] = [8, 11, 24];
 
 /// What some values of one column show.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Digits {
     /// The most significant bits that any has.
     most: u32,
@@ -65,14 +66,25 @@ pub(super) fn coarsen(precision: &mut [f64], panels: &[Panel]) {
     for panel in panels {
         let (rows, width) = panel.values.dim();
         let limit = FORMATS.into_iter().rfind(|&format| epsilon(format) > panel.precision);
-        let limit = limit.filter(|_| matches!(panel.values, Values::F64(_) | Values::F32(_)));
+        let limit = limit.filter(|_| {
+            matches!(panel.values, Values::F64(_) | Values::F32(_) | Values::Sparse(_))
+        });
         let step = rows.div_ceil(SAMPLED_ROWS).max(1);
+        // A sparse matrix has one type, and too few values in a column, so it is judged whole.
+        let whole = with_view!(&panel.values, _ => None, csr => limit.map(|limit| {
+            let stored = csr.entries(0..rows);
+            let sampled = stored.clone().step_by(stored.len().div_ceil(8 * SAMPLED_ROWS).max(1));
+            match csr.values {
+                Stored::F64(values) => Digits::of(sampled.map(|at| values[at]), limit),
+                Stored::F32(values) => Digits::of(sampled.map(|at| values[at].into()), limit),
+            }
+        }));
         for (j, precision) in precision[first..first + width].iter_mut().enumerate() {
             *precision = precision.max(panel.precision);
             let Some(limit) = limit else { continue };
             let digits = with_view!(&panel.values, view => {
                 Digits::of((0..rows).step_by(step).map(|row| view[[row, j]].to_f64()), limit)
-            });
+            }, _ => whole.unwrap_or_default());
             most = most.max(digits.most);
             match digits.format().filter(|&format| format <= limit) {
                 Some(format) => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ndarray::{ArrayBase, ArrayView2, Axis, Ix2, Slice, ViewRepr};
 
 use super::copy::{Number, Shift, Target, transpose};
+use super::csr::{Csr, Stored};
 use crate::kernels::{Lookahead, Padded};
 use crate::runtime::shortcut::Shortcut;
 use crate::{Error, invalid};
@@ -23,11 +24,12 @@ pub enum Values<'a> {
     I32(View<'a, i32, Ix2>),
     I16(View<'a, i16, Ix2>),
     U8(View<'a, u8, Ix2>),
+    Sparse(Csr<'a>),
 }
 
-/// Evaluates `$body` with `$view` bound to the matrix, whichever type it has.
+/// Evaluates `$body` with `$view` bound to the matrix, whichever type it has, or else `$sparse`.
 macro_rules! with_view {
-    ($values:expr, $view:pat => $body:expr) => {
+    ($values:expr, $view:pat => $body:expr, $csr:pat => $sparse:expr) => {
         match $values {
             Values::F64($view) => $body,
             Values::F32($view) => $body,
@@ -35,6 +37,7 @@ macro_rules! with_view {
             Values::I32($view) => $body,
             Values::I16($view) => $body,
             Values::U8($view) => $body,
+            Values::Sparse($csr) => $sparse,
         }
     };
 }
@@ -62,7 +65,7 @@ numbers!(F64: f64, F32: f32, I64: i64, I32: i32, I16: i16, U8: u8);
 impl Values<'_> {
     #[inline(always)]
     pub fn dim(&self) -> (usize, usize) {
-        with_view!(self, view => view.dim())
+        with_view!(self, view => view.dim(), csr => csr.dim())
     }
 
     /// Copies whole rows into `block`, with their corner at `(row, column)`, less any shift.
@@ -74,17 +77,22 @@ impl Values<'_> {
         corner: (usize, usize),
         shift: Option<&mut Shift>,
     ) {
-        with_view!(self, view => Target { block, corner, shift }.fill(view, rows, 0..view.ncols()));
+        let (target, all) = (Target { block, corner, shift }, 0..self.dim().1);
+        with_view!(self, view => target.fill(view, rows, all), csr => csr.fill(target, rows, all));
     }
 
     /// Notes the memory that holds these rows, where they are dense enough to be worth fetching.
     pub(crate) fn look_ahead(&self, rows: Range<usize>, lookahead: &mut Lookahead) {
-        with_view!(self, view => look_ahead(view, rows, lookahead));
+        with_view!(self, view => look_ahead(view, rows, lookahead), _ => ());
     }
 
     #[inline(always)]
-    fn sliced(mut self, axis: usize, range: Range<usize>) -> Self {
-        with_view!(&mut self, view => view.slice_axis_inplace(Axis(axis), Slice::from(range)));
+    fn sliced(mut self, rows: Range<usize>) -> Self {
+        with_view!(
+            &mut self,
+            view => view.slice_axis_inplace(Axis(0), Slice::from(rows)),
+            csr => *csr = csr.slice_rows(rows)
+        );
         self
     }
 }
@@ -100,7 +108,8 @@ pub struct Panel<'a> {
 impl<'a> Panel<'a> {
     pub fn new(values: impl Into<Values<'a>>) -> Self {
         let values = values.into();
-        let single = matches!(values, Values::F32(_));
+        let single =
+            matches!(values, Values::F32(_) | Values::Sparse(Csr { values: Stored::F32(_), .. }));
         Self { values, precision: if single { f32::EPSILON.into() } else { f64::EPSILON } }
     }
 
@@ -110,7 +119,7 @@ impl<'a> Panel<'a> {
     }
 
     pub(super) fn is_column_major(&self) -> bool {
-        with_view!(&self.values, view => view.strides()[0] == 1)
+        with_view!(&self.values, view => view.strides()[0] == 1, _ => false)
     }
 
     /// Copies each column of these rows, less its centre, into a row of `out`, from `corner` on.
@@ -121,7 +130,12 @@ impl<'a> Panel<'a> {
         out: &mut Padded,
         corner: (usize, usize),
     ) {
-        with_view!(self.values.sliced(0, rows), view => transpose(view, centre, out, corner));
+        with_view!(self.values.sliced(rows), view => transpose(view, centre, out, corner), csr => {
+            let (len, width) = csr.dim();
+            let mut block = Padded::zeros(len, width);
+            Values::Sparse(csr).copy_to(0..len, &mut block, (0, 0), None);
+            transpose(block.view(), centre, out, corner)
+        });
     }
 }
 
@@ -213,10 +227,7 @@ impl<'a> Table<'a> {
 
     pub fn slice_rows(&self, rows: Range<usize>) -> Self {
         let mut table = self.clone().starting_at(self.first_row + rows.start);
-        table
-            .panels
-            .iter_mut()
-            .for_each(|panel| panel.values = panel.values.sliced(0, rows.clone()));
+        table.panels.iter_mut().for_each(|panel| panel.values = panel.values.sliced(rows.clone()));
         table
     }
 
@@ -260,7 +271,11 @@ impl<'a> Table<'a> {
                     continue;
                 }
                 let within = wanted.start - first..wanted.end - first;
-                with_view!(&panel.values, view => target.fill(view, rows.clone(), within));
+                with_view!(
+                    &panel.values,
+                    view => target.fill(view, rows.clone(), within),
+                    csr => csr.fill(target, rows.clone(), within)
+                );
             }
             (first, panels) = (end, rest);
         }

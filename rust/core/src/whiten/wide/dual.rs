@@ -7,6 +7,7 @@ use ndarray::{Array1, Array2, Axis, concatenate, s};
 
 use super::gram::{BLOCK_COLUMNS, Gram, Scaling, largest_std};
 use super::reader::Reader;
+use super::sparse;
 use crate::Result;
 use crate::linalg::{Eigen, Shape, product, shaped_product, solve_lower, svd, symmetric_eigen};
 use crate::rows::Rows;
@@ -190,6 +191,7 @@ impl Dual {
             Ok((product(&on_axes, &weights), product(&directions, &vectors)))
         })?;
         let both = reader.row_weights(concatenate![Axis(0), weights, scores]);
+        let by_rows = rows.is_sparse().then(|| both.t().as_standard_layout().into_owned());
         let (mut map, mut covariances) = (Array2::zeros((k, width)), Array2::zeros((k, width)));
         let outputs = map
             .axis_chunks_iter_mut(Axis(1), BLOCK_COLUMNS)
@@ -201,7 +203,10 @@ impl Dual {
                 columns.part(range.start - self.range.start..range.end - self.range.start);
             let units = self.scaling.units(&columns);
             if self.scaling.preconditioner.is_none() {
-                let found = reader.project(rows, &both, range, &columns);
+                let found = match reader.stored(rows, range.clone()).zip(by_rows.as_ref()) {
+                    Some((entries, weights)) => sparse::project(&entries, weights, &columns),
+                    None => reader.project(rows, &both, range, &columns),
+                };
                 map.assign(&found.slice(s![..k, ..]));
                 if self.scaling.unit.is_some() {
                     map *= &units.pow2();

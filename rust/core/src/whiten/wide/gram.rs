@@ -5,6 +5,7 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, Axis};
 
 use super::reader::Reader;
+use super::sparse::{SparseColumns, centre};
 use crate::Result;
 use crate::linalg::{Shape, mirror_lower, multiply_into, solve_lower};
 use crate::rows::Rows;
@@ -13,6 +14,7 @@ use crate::whiten::columns::Columns;
 
 pub(super) const BLOCK_COLUMNS: usize = 256;
 const BLOCKS_PER_TASK: usize = 4;
+const SPARSE_TASKS: usize = 4;
 
 /// How each standardised column is changed before it is summed.
 #[derive(Clone, Default)]
@@ -55,14 +57,27 @@ impl Gram {
     ) -> Result<Self> {
         let n = reader.len();
         let flops = (n * (n + 100)) as f64 * range.len() as f64;
-        let tasks: Vec<_> = chunks(range, BLOCK_COLUMNS * BLOCKS_PER_TASK).collect();
+        let sparse = scaling.preconditioner.is_none()
+            && reader.stored(rows, range.start..range.start + 1).is_some();
+        // Sparse blocks are so quick that they must be long, or sweeping the matrix would cost more.
+        let [block, task] = match sparse {
+            true => [sparse_block(rows, n), range.len().div_ceil(SPARSE_TASKS)],
+            false => [BLOCK_COLUMNS, BLOCK_COLUMNS * BLOCKS_PER_TASK],
+        };
+        let tasks: Vec<_> = chunks(range, task).collect();
         let sum = |task: usize| {
             let mut gram = Self {
                 matrix: Array2::zeros((n, n)),
                 blocks: Vec::new(),
                 coefficients: Vec::new(),
             };
-            for columns in chunks(tasks[task].clone(), BLOCK_COLUMNS) {
+            for columns in chunks(tasks[task].clone(), block) {
+                threads::check_interrupt()?;
+                if sparse && let Some(found) = SparseColumns::read(reader, rows, columns.clone())? {
+                    found.add_to(&mut gram.matrix, scaling);
+                    gram.blocks.push(found.columns);
+                    continue;
+                }
                 let (mut root, coefficients) = reader.read(rows, columns)?;
                 scaling.apply(&mut root.vectors, &root.columns);
                 let (left, right) =
@@ -70,7 +85,6 @@ impl Gram {
                 multiply_into((gram.matrix.view_mut(), Shape::Lower), Some(1.0), left, right);
                 gram.blocks.push(root.columns);
                 gram.coefficients.extend(coefficients);
-                threads::check_interrupt()?;
             }
             Ok(gram)
         };
@@ -82,15 +96,27 @@ impl Gram {
         let mut gram =
             threads::reduce(tasks.len(), flops, sum, merge)?.expect("a view has columns");
         mirror_lower(&mut gram.matrix);
+        if sparse {
+            centre(&mut gram.matrix, reader);
+        }
         Ok(gram)
     }
+}
+
+/// The columns that hold about an eighth as many entries as their Gram matrix.
+fn sparse_block(rows: &Rows, n: usize) -> usize {
+    let per_column = rows.stored_count(0..rows.len()).div_ceil(rows.width()).max(1);
+    ((n * n / 8).max(1 << 17) / per_column).min((1 << 30) / n).max(BLOCK_COLUMNS)
 }
 
 pub(super) fn largest_std(reader: &Reader, rows: &Rows, range: Range<usize>) -> Result<f64> {
     let blocks: Vec<_> = chunks(range.clone(), BLOCK_COLUMNS).collect();
     let flops = 100.0 * reader.len() as f64 * range.len() as f64;
     let stds = threads::map(blocks.len(), flops, |i| {
-        Ok(reader.read(rows, blocks[i].clone())?.0.columns.std)
+        Ok(match SparseColumns::read(reader, rows, blocks[i].clone())? {
+            Some(sparse) => sparse.columns.std,
+            None => reader.read(rows, blocks[i].clone())?.0.columns.std,
+        })
     })?;
     Ok(stds.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max))
 }

@@ -4,6 +4,7 @@
 mod dual;
 mod gram;
 mod reader;
+mod sparse;
 
 pub(super) use dual::Dual;
 pub(super) use reader::Reader;

@@ -6,7 +6,7 @@ use ndarray::{Array2, Axis, concatenate};
 
 use crate::Result;
 use crate::kernels::{Padded, vectorised};
-use crate::linalg::{product, reciprocal, subtract_product, unit_scale};
+use crate::linalg::{Entries, product, reciprocal, subtract_product, unit_scale};
 use crate::moments::Sample;
 use crate::rows::{Rows, Shift};
 use crate::runtime::memory;
@@ -22,11 +22,11 @@ const WITNESSES: usize = 256;
 
 /// Reads columns whole, as unit vectors over the rows that count. Its methods take those rows.
 pub struct Reader {
-    precision: Vec<f64>,
+    pub(super) precision: Vec<f64>,
     /// Runs of consecutive rows that count.
     runs: Vec<Range<usize>>,
     /// Each row's share of the total weight.
-    shares: Vec<f64>,
+    pub(super) shares: Vec<f64>,
     /// In a reversible fit, each column goes on with the one this far to its right.
     partner: Option<usize>,
     pub sample: Sample,
@@ -101,6 +101,16 @@ impl Reader {
             }
         }
         block
+    }
+
+    /// A list of stored entries for each of these columns, if they are sparse and used as they stand.
+    pub(super) fn stored(&self, rows: &Rows, columns: Range<usize>) -> Option<Entries> {
+        let plain = rows.is_sparse() && self.partner.is_none() && self.regressors.is_none();
+        Some(
+            plain
+                .then(|| rows.stored_entries(&self.runs, columns.clone()))??
+                .transposed(columns.len()),
+        )
     }
 
     /// What turns `vectors` over the rows into weights for [`Self::project`].
