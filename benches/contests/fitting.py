@@ -52,7 +52,9 @@ def fit_csr(n: int, p: int, q: int, filled: float) -> Contest:
     import scipy.sparse
 
     rng = np.random.default_rng(0)
-    x, y = (scipy.sparse.random_array((n, d), density=filled, format="csr", rng=rng) for d in (p, q))
+    x, y = (
+        scipy.sparse.random_array((n, d), density=filled, format="csr", rng=rng) for d in (p, q)
+    )
 
     def covariance(a: Any, b: Any) -> np.ndarray:
         return ((a.T @ b).toarray() - n * np.outer(a.mean(axis=0), b.mean(axis=0))) / (n - 1)

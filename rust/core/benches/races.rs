@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, concatenate, s};
 use ppa_core::linalg::{gram, scatter, spectral_radius};
 use ppa_core::process::{Names, Simulator, lyapunov};
-use ppa_core::rows::{Affine, Layout, Missing, Panel, Rows, Table};
+use ppa_core::rows::{Affine, Layout, Missing, Panel, Part, Rows, Table, Transform};
 use ppa_core::runtime::shortcut::Shortcut;
 use ppa_core::solve::{Bits, Pairs, fit, solve};
 use ppa_core::stream::{Memory, Settings, Stream};
@@ -101,6 +101,16 @@ fn lagged(n: usize, d: usize) -> Call {
     })
 }
 
+fn delayed(n: usize, d: usize, lags: isize) -> Call {
+    let z = random(n, d, 1);
+    call(format!("{n} × {d} against {lags} lags"), move || {
+        let part = |delays| Part { table: 0, table_width: d, transform: Transform::Delays(delays) };
+        let layout = Layout::of_parts(vec![part((1..=lags).collect()), part(vec![0])], None);
+        let rows = Rows::arranged(layout, [vec![Table::new("z", z.view())]]).unwrap();
+        fit::<Pairs>(&rows, &Options::default()).unwrap()
+    })
+}
+
 fn stream(chunk: usize) -> Call {
     let (x, y) = (random(64 * chunk, 16, 1), random(64 * chunk, 16, 2));
     call(format!("640 updates of {chunk} × (16+16)"), move || {
@@ -169,9 +179,8 @@ fn calls(shortcut: Shortcut) -> Vec<Call> {
         }
         Shortcut::NarrowMoments => vec![plain_fit(1_000_000, 1), plain_fit(1_000_000, 2)],
         Shortcut::SpareAccumulator => vec![plain_fit(200, 5), plain_fit(20, 2)],
-        Shortcut::SharedLaggedRows => {
-            vec![lagged(1_000_000, 32), lagged(100_000, 128), lagged(20_000, 300)]
-        }
+        Shortcut::SharedDelays => vec![lagged(1_000_000, 32), delayed(100_000, 20, 8)],
+        Shortcut::SpectralDelays => vec![delayed(100_000, 16, 32), delayed(1_000_000, 2, 200)],
         Shortcut::RedundantColumns => {
             let x = random(200_000, 31, 1);
             let x = concatenate![Axis(1), x, x.sum_axis(Axis(1)).insert_axis(Axis(1))];

@@ -3,6 +3,7 @@
 mod accumulator;
 mod columnwise;
 mod combinations;
+mod delayed;
 mod narrow;
 mod preconditioner;
 mod sample;
@@ -115,6 +116,13 @@ impl Moments {
     pub fn is_in_range(&self, column: usize) -> bool {
         let variance = self.variance(column);
         variance < 1e250 && (variance > 1e-250 || self.origin[column].abs() > 1e-100)
+    }
+
+    /// Whether summing again about the mean would gain no more than a few bits.
+    fn is_near_its_origin(&self) -> bool {
+        let far = |j: usize| self.offset[j].powi(2) > FARTHEST_SQUARED_OFFSET * self.variance(j);
+        let movable = |j: usize| self.origin[j] + self.offset[j] != self.origin[j];
+        !(0..self.width()).any(|j| far(j) && movable(j))
     }
 
     /// Takes the mean and products from weighted sums of rows less `centre`. The weight must be set.

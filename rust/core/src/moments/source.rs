@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::Array1;
 
 use super::accumulator::{LIBRARY_WIDTH, SHARED_PRODUCT_WIDTH};
-use super::{Moments, Preconditioner, run_length, sparse, sum_run};
+use super::{Moments, Preconditioner, delayed, run_length, sparse, sum_run};
 use crate::Result;
 use crate::rows::{Layout, Rows};
 use crate::runtime::{memory, threads};
@@ -71,6 +71,11 @@ impl Source for Rows<'_> {
         if self.is_sparse() && preconditioner.is_identity() {
             memory::check_square(width, 5)?;
             return in_runs(sparse::plan(self));
+        }
+        if preconditioner.is_identity()
+            && let Some(moments) = delayed::sum(self, 0..len)?
+        {
+            return Ok(moments);
         }
         let flops = summing_flops(len, width);
         let wide = width >= SHARED_PRODUCT_WIDTH;

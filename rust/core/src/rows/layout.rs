@@ -93,13 +93,6 @@ impl Layout {
         self.confounds.as_ref().map(|part| self.width - part.width()..self.width)
     }
 
-    /// The lag, if this is a table beside its own future and nothing else.
-    pub fn lag(&self) -> Option<usize> {
-        let ([now, later], None) = (&self.views[..], &self.confounds) else { return None };
-        let (&[first], &[second]) = (now.delays(), later.delays()) else { return None };
-        (now.table == later.table && second < first).then(|| first.abs_diff(second))
-    }
-
     /// The width of each table that is read.
     pub fn table_widths(&self) -> Vec<usize> {
         let mut widths = Vec::new();

@@ -21,7 +21,7 @@ pub use split::{DENSE_SHARE, Split};
 pub use table::{Panel, Table, Values, View};
 
 use crate::kernels::vectors::all_within;
-use crate::kernels::{Padded, vectorised};
+use crate::kernels::{Lookahead, Padded, vectorised};
 use crate::runtime::{chunks, memory, threads};
 use crate::{Error, Result, invalid, require};
 
@@ -156,9 +156,38 @@ impl<'a> Rows<'a> {
         self.weights.is_some() || self.missing == Missing::Drop
     }
 
-    /// The lag, if within `range` every y row but the last few is also an x row of equal weight.
-    pub fn repeating_lag(&self, range: Range<usize>) -> Option<usize> {
-        self.layout.lag().filter(|_| !self.is_filtered() && self.pieces_in(range).count() == 1)
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
+    /// `range`, cut where one run ends and the next begins.
+    pub fn runs_in(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let start = range.start;
+        self.pieces_in(range).map(move |(_, rows, at)| start + at..start + at + rows.len())
+    }
+
+    /// These rows alone, at unit weight.
+    pub fn only(&self, ranges: &[Range<usize>]) -> Self {
+        let (mut pieces, mut len) = (Vec::new(), 0);
+        for (tables, rows, _) in ranges.iter().flat_map(|range| self.pieces_in(range.clone())) {
+            pieces.push((len, tables.iter().map(|table| table.slice_rows(rows.clone())).collect()));
+            len += rows.len();
+        }
+        Self {
+            layout: self.layout.clone(),
+            pieces,
+            len,
+            weights: None,
+            missing: Missing::Refuse,
+            sparse: self.sparse,
+        }
+    }
+
+    /// Notes the memory that holds these rows of one of the layout's copies.
+    pub fn look_ahead(&self, range: Range<usize>, copy: usize, lookahead: &mut Lookahead) {
+        for (tables, rows, _) in self.pieces_in(range).filter(|(_, rows, _)| !rows.is_empty()) {
+            tables[copy].look_ahead(rows, lookahead);
+        }
     }
 
     /// The tables that hold `range`, each with its own row numbers and their place in `range`.

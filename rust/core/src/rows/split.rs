@@ -115,7 +115,6 @@ impl<'a, 'rows> Split<'a, 'rows> {
     /// Finds the weights. Only a row that is not all finite is written out, to be refused or dropped.
     fn filter(&mut self) -> Result<()> {
         let (rows, start) = (self.rows, self.run.start);
-        let weight = |row: usize| rows.weights.as_ref().map_or(1.0, |weights| weights[row]);
         let mut finite = vec![true; self.run.len()];
         for (tables, own, at) in rows.pieces_in(self.run.clone()) {
             for (_, values) in panels(tables) {
@@ -142,7 +141,7 @@ impl<'a, 'rows> Split<'a, 'rows> {
                 rows.load(row..row + 1, &mut block)?;
                 self.dropped += 1;
             }
-            self.weights.push(if finite { weight(row) } else { 0.0 });
+            self.weights.push(if finite { rows.weight(row) } else { 0.0 });
         }
         Ok(())
     }
