@@ -15,6 +15,9 @@ const FFT_FLOPS: usize = 350;
 const MOST_HISTORY: usize = 1 << 18;
 const MOST_SPECTRA: usize = 1 << 22;
 
+/// The blocks whose spectra are multiplied together.
+pub const BATCH: usize = 48;
+
 /// One copy of a table. In a run of n rows it holds the table's rows from `offset` to `offset + n`.
 #[derive(Clone, Copy)]
 pub struct Copy {
@@ -154,7 +157,7 @@ impl Plan {
         let flops = 6 * width * padded + (READ_FLOPS + FFT_FLOPS) * width;
         // The last block of a middle is half empty, and transforming back costs about 16 blocks.
         let waste = 1.0 + block as f64 * (0.5 / length as f64 + 16.0 / total as f64);
-        let fits = block * padded * (3 * width + 2 * super::spectral::BATCH) <= MOST_SPECTRA;
+        let fits = block * padded * (3 * width + 2 * BATCH) <= MOST_SPECTRA;
         (Shortcut::SpectralDelays.is_on() && fits && flops as f64 * waste < self.flops)
             .then_some(block)
     }

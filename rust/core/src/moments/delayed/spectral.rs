@@ -10,7 +10,7 @@ use ndarray::{Array2, s};
 use realfft::num_complex::Complex64;
 use realfft::{RealFftPlanner, RealToComplex};
 
-use super::plan::Plan;
+use super::plan::{BATCH, Plan};
 use super::{Middles, Stretch};
 use crate::Result;
 use crate::kernels::{Lookahead, Padded, vectorised};
@@ -18,8 +18,6 @@ use crate::moments::accumulator::add_block_products;
 use crate::rows::{Rows, Shift};
 use crate::runtime::{chunks, threads};
 
-/// The blocks whose spectra are multiplied together.
-pub(super) const BATCH: usize = 48;
 const SIZES: &str = "the buffers were made for this transform";
 
 struct Spectra {

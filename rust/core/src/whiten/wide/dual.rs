@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
-use super::gram::{BLOCK_COLUMNS, Gram, Scaling, largest_std};
-use super::reader::Reader;
+use super::gram::{Gram, largest_std};
+use super::reader::{BLOCK_COLUMNS, Reader};
+use super::scaling::Scaling;
 use super::sparse;
 use crate::Result;
 use crate::linalg::{Eigen, Shape, product, shaped_product, solve_lower, svd, symmetric_eigen};

@@ -2,44 +2,19 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::Array2;
 
-use super::reader::Reader;
+use super::reader::{BLOCK_COLUMNS, Reader};
+use super::scaling::Scaling;
 use super::sparse::{SparseColumns, centre};
 use crate::Result;
-use crate::linalg::{Shape, mirror_lower, multiply_into, solve_lower};
+use crate::linalg::{Shape, mirror_lower, multiply_into};
 use crate::rows::Rows;
 use crate::runtime::{chunks, threads};
 use crate::whiten::columns::Columns;
 
-pub(super) const BLOCK_COLUMNS: usize = 256;
 const BLOCKS_PER_TASK: usize = 4;
 const SPARSE_TASKS: usize = 4;
-
-/// How each standardised column is changed before it is summed.
-#[derive(Clone, Default)]
-pub(super) struct Scaling {
-    /// For principal components: the standard deviation that counts as 1.
-    pub unit: Option<f64>,
-    /// For a second pass: the lower triangle by whose inverse it is multiplied.
-    pub preconditioner: Option<Array2<f64>>,
-}
-
-impl Scaling {
-    pub fn units(&self, columns: &Columns) -> Array1<f64> {
-        self.unit.map_or_else(|| columns.indicator(), |unit| &columns.std / unit)
-    }
-
-    /// Applies it to columns that are held one per row.
-    pub fn apply(&self, vectors: &mut Array2<f64>, columns: &Columns) {
-        if self.unit.is_some() {
-            *vectors *= &self.units(columns).insert_axis(Axis(1));
-        }
-        if let Some(lower) = &self.preconditioner {
-            solve_lower(lower, vectors.view_mut().reversed_axes());
-        }
-    }
-}
 
 pub(super) struct Gram {
     pub matrix: Array2<f64>,

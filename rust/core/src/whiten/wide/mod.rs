@@ -4,6 +4,7 @@
 mod dual;
 mod gram;
 mod reader;
+mod scaling;
 mod sparse;
 
 pub(super) use dual::Dual;

@@ -17,6 +17,8 @@ use crate::whiten::rank::Context;
 use crate::whiten::root::Root;
 use crate::whiten::rules::Resolution;
 
+/// The columns that are read at once.
+pub(super) const BLOCK_COLUMNS: usize = 256;
 /// The most columns of a view that are asked whether they depend on a doubted confound.
 const WITNESSES: usize = 256;
 

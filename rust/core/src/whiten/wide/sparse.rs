@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
 
-use super::gram::{BLOCK_COLUMNS, Scaling};
-use super::reader::Reader;
+use super::reader::{BLOCK_COLUMNS, Reader};
+use super::scaling::Scaling;
 use crate::Result;
 use crate::kernels::vectors::add_multiple;
 use crate::linalg::{Entries, Shape, multiply_into, reciprocal, unit_scale};
