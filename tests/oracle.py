@@ -1,5 +1,6 @@
 """Reference answers and inputs that owe nothing to ppa_rs: exact arithmetic, mpmath and NumPy."""
 
+import pickle
 import re
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -8,6 +9,8 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+
+import ppa_rs
 
 DIGITS = 90
 
@@ -65,7 +68,9 @@ def joint_covariance(x, y, weights=None):
     rows = np.column_stack([x, y]).astype(float)
     weights = np.ones(len(rows)) if weights is None else weights
     rows -= np.average(rows, axis=0, weights=weights)
-    return (rows.T * weights) @ rows / (weights.sum() - 1)
+    counts = (weights == np.rint(weights)).all()
+    spent = 1 if counts else np.sum(weights**2) / weights.sum()
+    return (rows.T * weights) @ rows / (weights.sum() - spent)
 
 
 def blocks(matrix, p):
@@ -169,3 +174,32 @@ def refused(*words, error=ValueError):
     for word in words:
         ending = r"\b" if str(word).isdigit() or len(str(word)) == 1 else ""
         assert re.search(rf"\b(?:{word}){ending}", message, re.IGNORECASE), (word, message)
+
+
+def delayed(rows, lags):
+    """Copies side by side, each that many rows earlier; NaN where there is no such row."""
+    rows = np.asarray(rows, float).reshape(len(rows), -1)
+    source = np.arange(len(rows))[:, None] - np.asarray(lags)
+    inside = (source >= 0) & (source < len(rows))
+    return np.where(inside[..., None], rows[source * inside], np.nan).reshape(len(rows), -1)
+
+
+def complete(*tables):
+    """The rows in which no table has a NaN."""
+    kept = ~np.isnan(np.column_stack(tables)).any(axis=1)
+    return [table[kept] for table in tables]
+
+
+def by_qr(x, y, confounds=None, weights=None):
+    """The canonical correlations of full-rank rows, after weighted least squares."""
+    root = np.sqrt(np.ones(len(x)) if weights is None else weights)[:, None]
+    design = np.column_stack([np.ones(len(x)), *([] if confounds is None else [confounds])]) * root
+    sides = (np.reshape(side, (len(x), -1)) * root for side in (x, y))
+    x, y = (np.linalg.qr(s - design @ np.linalg.lstsq(design, s, rcond=None)[0])[0] for s in sides)
+    return np.linalg.svd(x.T @ y, compute_uv=False)
+
+
+def reopened(model, folder):
+    """The model after a trip through a file, and another through a pickle."""
+    model.save(folder / "model")
+    return pickle.loads(pickle.dumps(ppa_rs.load(folder / "model")))

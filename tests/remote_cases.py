@@ -4,10 +4,13 @@ Each result is compared with the in-memory fit, which the other tests hold to in
 """
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import ppa_rs as ppa
+from ppa_rs._data.reader import read_series
+from ppa_rs._data.sources.remote import Blocks
 
 
 def two_views(rng, n=600, p=4, q=3):
@@ -41,6 +44,8 @@ HARD = {
     "wild units": (lambda x, y: (x * [1e-150, 1e150, 1, 1e-170], y * 1e160), 1e-12),
     "constant": (lambda x, y: (np.column_stack([x, np.full(len(x), 0.1), 0 * y]), y), 1e-12),
     "redundant float32": (lambda x, y: (np.float32(x @ np.eye(4, 5) + x[:, :1]), y), 1e-6),
+    "cast up": (lambda x, y: (np.float64(np.float16(x @ np.eye(4, 5) + x[:, :1])), y), 1e-6),
+    "large integers": (lambda x, y: (np.int64(x * 100) + 2**60, y), 1e-12),
     "far first row": (lambda x, y: (np.vstack([[1e6, 0, 0, 0], x[1:]]), y), 1e-10),
     "ill-conditioned": (ill_conditioned, 1e-6),
 }
@@ -95,6 +100,48 @@ class RemoteCases:
         block = series(rng, 600).reshape(3, 200, 3)
         assert_same_pairs(ppa.fit_lagged(place(block), lag=3), ppa.fit_lagged(block, lag=3))
 
+    @pytest.mark.parametrize("lags", [([0, 1, 2], [0]), ([3, -2], [120])])
+    def test_copies(self, lags, place, fetch, rng):
+        x, y, c = np.hsplit(series(rng, 600, 5), [2, 4])
+        options = {"x_lags": lags[0], "y_lags": lags[1], "weights": rng.uniform(size=600) * 1e-200}
+        pairs = ppa.fit(x, y, confounds=c, **options)
+        assert_same_pairs(ppa.fit(place(x), place(y), confounds=place(c), **options), pairs)
+        found = fetch(pairs.predict(place(x), confounds=c))
+        assert_allclose(found, pairs.predict(x, confounds=c), atol=self.encoding_tolerance)
+        found = pairs.score(place(x), place(y), confounds=c)
+        assert_allclose(found, pairs.score(x, y, confounds=c), atol=self.encoding_tolerance)
+
+    def test_copies_on_dates_with_gaps(self, place, fetch, rng):
+        days = pd.date_range("2020", periods=700).delete([5, 96, 97, *range(300, 397)])
+        x, y = np.hsplit(series(rng, 600), [2])
+        y, options = pd.DataFrame(y, days), {"x_lags": [0, 4], "y_lags": [-1]}
+        pairs = ppa.fit(x, y, **options)
+        assert_same_pairs(ppa.fit(place(x), y, **options), pairs)
+        assert_allclose(fetch(pairs.signal(place(x), y)), pairs.signal(x, y), atol=1e-5)
+
+    @pytest.mark.parametrize("trials", ["pool", "residual"])
+    def test_trials(self, trials, place, fetch, rng):
+        x, y = (side.reshape(4, 150, -1) for side in two_views(rng))
+        pairs = ppa.fit(x, y, trials=trials, weights=[1, 2, 3, 1])
+        assert_same_pairs(ppa.fit(place(x), y, trials=trials, weights=[1, 2, 3, 1]), pairs)
+        found = pairs.encode_x(place(x))
+        found = fetch(found) if trials == "pool" else found
+        assert_allclose(found, pairs.encode_x(x), atol=self.encoding_tolerance)
+
+    def test_moments_block_by_block(self, place, rng):
+        runs = [series(rng, n) for n in (300, 2, 150)]
+        rows = read_series(
+            [*map(place, runs)], 3, groups=[np.arange(len(z)) // 40 % 3 for z in runs]
+        )
+        assert rows.lengths == [297, 147]
+        pooled = np.vstack([np.hstack([z[:-3], z[3:]]) for z in runs])
+        labels = rows.labels("groups")
+        for block, found in enumerate(rows.source().block_moments(Blocks.of_labels(labels))):
+            count, *_, products = found
+            assert count == np.sum(labels == block)
+            expected = np.cov(pooled[labels == block].T, bias=True)
+            assert_allclose(np.tril(products.reshape(6, 6)), np.tril(expected), atol=1e-12)
+
     @pytest.mark.parametrize("missing", [None, "drop"])
     @pytest.mark.parametrize("confounded", [False, True])
     def test_methods_on_rows(self, missing, confounded, place, fetch, rng):
@@ -146,7 +193,11 @@ class RemoteCases:
             (ValueError, "too few usable rows", lambda: ppa.fit(place(x[:0]), y[:0])),
             (ValueError, "shrinkage", lambda: ppa.fit(place(x[:6]), y[:6])),
             (ValueError, "no rows pair up", lambda: ppa.fit_lagged(place(x), lag=600)),
-            (ValueError, "does not match z", lambda: ppa.fit_lagged(place(x), lag=1, weights=2.0)),
+            (
+                ValueError,
+                "weights is a single number",
+                lambda: ppa.fit_lagged(place(x), lag=1, weights=2.0),
+            ),
             (ValueError, "4 are expected", lambda: ppa.fit(x, y).encode_x(place(y))),
             (TypeError, "x holds complex", lambda: ppa.fit(place(x + 1j), y)),
         ]:

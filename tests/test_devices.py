@@ -20,7 +20,7 @@ class DeviceCases(RemoteCases):
         sizes, to_numpy = [], device.to_numpy
         monkeypatch.setattr(device, "to_numpy", lambda v: (sizes.append(v.shape), to_numpy(v))[1])
         ppa.fit(*map(place, two_views(rng)))
-        assert list(map(tuple, sizes)) == [(9, 7)]
+        assert list(map(tuple, sizes)) == [(32, 4), (32, 3), (9, 7)]
 
 
 class TestStrict(DeviceCases):

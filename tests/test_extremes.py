@@ -65,7 +65,7 @@ def test_endless_resamples_of_no_pairs_take_no_time(sides):
 
 
 def test_an_empty_frame_in_a_stack_is_refused_by_name(sides):
-    with pytest.raises(ValueError, match="y has shape"):
+    with pytest.raises(ValueError, match="y has no columns"):
         ppa.fit(sides[0], pandas.DataFrame(), stack=True)
 
 
@@ -83,7 +83,7 @@ def test_stack_must_be_a_flag_with_any_shrinkage(sides):
 
 def test_a_frame_of_several_columns_is_not_the_weights_of_a_stack(sides):
     x, y, _ = sides
-    with pytest.raises(ValueError, match="weights has shape"):
+    with pytest.raises(ValueError, match="weights has 2 columns"):
         ppa.fit(x[None], y[None], stack=True, weights=pandas.DataFrame(x**2))
 
 

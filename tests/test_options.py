@@ -161,14 +161,14 @@ class TestWeights:
         assert_same_pairs(pairs, ppa.fit(x[ignored:], y[ignored:]))
 
     @pytest.mark.parametrize("each", [1 / 128, 1e-4])
-    def test_a_total_of_one_or_less_is_refused(self, each, rng):
+    def test_counts_that_total_one_or_less_are_refused(self, each, rng):
         with refused("weights", "rescal"):
-            ppa.fit(*oracle.ordinary(rng, 128), weights=np.full(128, each))
+            ppa.fit(*oracle.ordinary(rng, 128), weights=np.full(128, each), weight_kind="counts")
 
     @pytest.mark.parametrize("n", [10, 49, 120, 1000, 1237])
-    def test_weights_normalised_to_one_are_refused_however_their_sum_rounds(self, n, rng):
+    def test_counts_normalised_to_one_are_refused_however_their_sum_rounds(self, n, rng):
         with refused("weights", "rescal"):
-            ppa.fit(*oracle.ordinary(rng, n), weights=np.full(n, 1 / n))
+            ppa.fit(*oracle.ordinary(rng, n), weights=np.full(n, 1 / n), weight_kind="counts")
 
     @pytest.mark.parametrize("value", [-1, np.nan, np.inf])
     def test_a_bad_weight_is_refused_with_its_row(self, value, rng):
@@ -214,7 +214,7 @@ class TestMissing:
         assert_close(
             pairs.correlations, oracle.exact(x[10:], y[10:], weights[10:]).correlations, 1e-8
         )
-        assert pairs.n_samples == pytest.approx(weights[10:].sum())
+        assert pairs.n_samples == pytest.approx(weights[10:].sum() ** 2 / np.sum(weights[10:] ** 2))
 
     @pytest.mark.parametrize("also_nan", [False, True], ids=["alone", "in an incomplete row"])
     def test_infinity_is_always_refused(self, also_nan, rng):
@@ -225,7 +225,7 @@ class TestMissing:
 
     def test_no_complete_row_is_refused(self, rng):
         x, y = oracle.ordinary(rng)
-        x[:, 1] = np.nan
+        x[::2, 1] = y[1::2, 0] = np.nan
         with refused("row"):
             ppa.fit(x, y, missing="drop")
 

@@ -83,5 +83,5 @@ def test_a_grid_is_never_read_as_one_shrinkage_per_side(rng, grid):
 
 def test_the_sample_of_a_long_table_needs_no_weight_of_its_own(rng):
     x, y = sorted_table(rng, 30_000)
-    pairs = ppa.fit(x, y, weights=np.full(30_000, 1 / 1500), shrinkage="auto")
+    pairs = ppa.fit(x, y, weights=np.full(30_000, 1 / 1500), weight_kind="counts", shrinkage="auto")
     assert pairs.n_samples == pytest.approx(20)

@@ -185,6 +185,7 @@ def test_arrays_that_do_not_make_a_fit_are_refused(spoil, path):
 def test_the_table_of_fields_agrees_with_the_annotations():
     def annotation(name, field):
         entry = {"array": Floats, "real": float, "count": int, "flag": bool}.get(field.kind, str)
+        entry = dict[str, typing.Any] if field.kind == "record" else entry
         if field.kind != "array" and field.axes:
             entry = tuple[entry, entry] if field.axes == "v" else tuple[entry, ...]
         return entry | None if getattr(ppa.Pairs, name, ...) is None else entry

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.cross_decomposition import CCA
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, permutation_test_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -98,9 +98,20 @@ def test_frames_follow_the_rules_of_fit(views):
     x, y = pd.DataFrame(views[0]), pd.DataFrame(views[1], columns=list("uvw"))
     model = PPA().fit(x, y)
     assert model.score(x, y[list("wvu")]) == pytest.approx(model.score(*views))
-    for method in ("fit", "partial_fit", "transform", "score"):
-        with pytest.raises(ValueError, match="different indexes"):
-            getattr(PPA().fit(x, y), method)(x, y[::-1])
+
+
+def test_rows_pair_by_position_whatever_their_labels(views, rng):
+    weights = rng.uniform(1, 2, 600)
+    x, y, w = (
+        pd.DataFrame(views[0]),
+        pd.DataFrame(views[1], range(600, 0, -1)),
+        pd.Series(weights, range(1, 601)),
+    )
+    for model in (PPA().fit(x, y, w), PPA().partial_fit(x, y, w)):
+        assert_allclose(model.correlations_, ppa.fit(*views, weights=weights).correlations)
+        assert_allclose(model.transform(x, y), model.transform(*views))
+        assert model.score(x, y, w) == pytest.approx(model.score(*views, weights))
+    assert permutation_test_score(PPA(), x, y, n_permutations=4)[2] == 1 / 5
 
 
 def test_shapes_of_frames_and_too_many_components(views):

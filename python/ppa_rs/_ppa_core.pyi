@@ -6,15 +6,18 @@ from numpy.typing import NDArray
 
 from ._base.options import Solver
 from ._data.arrays import Floats, Moments, Table
-from ._data.sources.remote import Preconditioner, RemoteRows
 
-# The named tuple `_data.rows.Rows`, which cannot be imported here without a cycle.
-Rows: TypeAlias = tuple[Sequence[Table], Table | None, int | None, Floats | None, bool]
+# These classes of `_data` cannot be imported here without a cycle.
+Rows: TypeAlias = Any
+RemoteRows: TypeAlias = Any
+Preconditioner: TypeAlias = tuple[bool, Floats | None, tuple[Floats, Floats] | None]
 
+LARGE_INTEGER: int
 FIELDS: list[tuple[str, tuple[str, Any, float, float, bool]]]
 
 # Fitting. Each returns the fields of a `Pairs`, or a float with `bits_only`.
 def fit(rows: Rows, solver: Solver, bits_only: bool) -> Any: ...
+def fit_plain(arrays: tuple[object, ...], lag: int | None, solver: Solver, bits_only: bool) -> Any | None: ...
 def fit_keeping_moments(
     rows: Rows, solver: Solver
 ) -> tuple[dict[str, Any], tuple[Moments, Floats] | None]: ...
@@ -33,9 +36,9 @@ def bias_in_bits(n: float, x_rank: int, y_rank: int) -> float | None: ...
 # Rows
 def precision(table: Table) -> Floats: ...
 def is_plain(object: object) -> bool: ...
-def complete_rows(
-    tables: Sequence[Table], labels: Sequence[str], drop_missing: bool
-) -> NDArray[np.intp]: ...
+def survey_weights(weights: Floats) -> tuple[int | None, float, bool]: ...
+def complete_rows(rows: Rows) -> NDArray[np.intp]: ...
+def affine_of_rows(rows: Rows, centre: Floats, matrix: Floats, offset: Floats | None) -> Floats: ...
 def affine(
     tables: Sequence[Table],
     labels: Sequence[str],
@@ -92,8 +95,8 @@ def from_covariance_stack(
     bits_only: bool,
 ) -> Any: ...
 def fit_stack(
-    views: Sequence[tuple[NDArray[Any], float]],
-    confounds: tuple[NDArray[Any], float] | None,
+    arguments: Sequence[tuple[str, NDArray[Any], float, NDArray[np.uintp] | None]],
+    parts: tuple[Sequence[tuple[int, Sequence[int]]], tuple[int, Sequence[int]] | None],
     weights: Floats | None,
     drop_missing: bool,
     solver: Solver,
@@ -101,22 +104,11 @@ def fit_stack(
 ) -> Any: ...
 
 # Rows on a cluster or a device
-def fit_remote(
-    rows: RemoteRows,
-    view_widths: Sequence[int],
-    confound_width: int | None,
-    solver: Solver,
-    bits_only: bool,
-) -> Any: ...
+def fit_remote(source: RemoteRows, solver: Solver, bits_only: bool) -> Any: ...
 def block_moments(
-    parts: Sequence[tuple[Table, str, int]],
-    weights: Floats | None,
-    drop_missing: bool,
-    preconditioner: Preconditioner,
-) -> Moments: ...
-def block_magnitudes(
-    parts: Sequence[tuple[Table, str, int]], weights: Floats | None, drop_missing: bool
-) -> Floats: ...
+    rows: Rows, blocks: Sequence[Sequence[tuple[int, int]]], preconditioner: Preconditioner
+) -> tuple[list[Moments], Floats]: ...
+def block_magnitudes(rows: Rows) -> Floats: ...
 def merge_moments(blocks: Sequence[Moments], width: int) -> Moments: ...
 
 # Processes

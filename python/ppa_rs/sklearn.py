@@ -24,18 +24,25 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from ._api import fit
 from ._base import core
-from ._base.options import Pca, ShrinkageOrAuto, as_count, as_solver, is_auto
-from ._data.arrays import Data, Floats, Moments
-from ._data.foreign import is_foreign, is_remote
-from ._data.labels import check_indexes
-from ._data.rows import Rows
+from ._base.options import (
+    Pca,
+    ShrinkageOrAuto,
+    WeightKind,
+    as_count,
+    as_solver,
+    is_auto,
+    with_weight_kind,
+)
+from ._data.arrays import Data, Floats, Moments, as_columns
+from ._data.foreign import is_foreign
+from ._data.labels import index_of
+from ._data.reader import read_pair
 from ._data.tables import as_table, is_frame
+from ._fit.rows import fit_rows, with_input
 from ._fit.streams import Covariance
 from ._inference.shrinkage import chosen_shrinkage
-from ._model.decomposition import View, views
-from ._model.fields import named, with_design
+from ._model.fields import with_held_out
 from ._model.new_rows import decoding
 from ._model.pairs import Pairs
 
@@ -58,7 +65,7 @@ class PPA(
     ----------
     n_components : int, optional
         The number of pairs, if the ranks allow that many. By default, all.
-    shrinkage, epsilon, pca
+    shrinkage, epsilon, pca, weight_kind
         As in `ppa_rs.fit`.
 
     Attributes
@@ -84,6 +91,7 @@ class PPA(
     """
 
     pairs_: Pairs
+    weight_kind: WeightKind = None  # The pickles of 0.1 have none.
     # What `partial_fit` goes on from: its own stream, or else the moments that `fit` took, with
     # each column's precision.
     _stream: Covariance | None = None
@@ -96,16 +104,18 @@ class PPA(
         shrinkage: ShrinkageOrAuto = None,
         epsilon: float | None = None,
         pca: Pca = None,
+        weight_kind: WeightKind = None,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.epsilon = epsilon
         self.pca = pca
+        self.weight_kind = weight_kind
 
     def fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> PPA:
         """Find the pairs of X, of shape (n, p), and y, of shape (n, q) or (n,).
 
-        `sample_weight`, of shape (n,), counts each row that many times.
+        `sample_weight`, of shape (n,), is as `weights` in `ppa_rs.fit`.
 
         Examples
         --------
@@ -115,17 +125,20 @@ class PPA(
         array([0.5])
         """
         X, y = self._training_rows(X, y, reset=True, least=2)
-        options = self._options()
-        if is_remote(X, y, sample_weight):
-            self.pairs_ = fit(X, y, weights=sample_weight, **options)
-            return self
-        rows = Rows.of(X, y, None, None, sample_weight)
+        options, weights = self._options(), _unlabelled(sample_weight, "sample_weight")
+        auto = is_auto(shrinkage := options.pop("shrinkage"))
+        reading = {"weights": weights, "weight_kind": self.weight_kind, "in_memory": auto}
+        rows = read_pair(X, y, advice="", **reading)
         held_out = None
-        if is_auto(shrinkage := options.pop("shrinkage")):
-            shrinkage, held_out = chosen_shrinkage(rows, None, **options)
-        solver = as_solver(shrinkage=shrinkage, **options)
-        fields, self._moments = core.fit_keeping_moments(rows, solver)
-        self.pairs_ = Pairs(with_design(fields | named(*rows.names), None, held_out))
+        if auto:
+            shrinkage, held_out = chosen_shrinkage(rows, **options)
+        solver = with_weight_kind(as_solver(shrinkage=shrinkage, **options), rows.weight_kind)
+        if rows.place is not None or rows.weight_exponent or any(s.adjusts for s in rows.schemas):
+            fields = fit_rows(rows, solver)
+        else:
+            fields, self._moments = core.fit_keeping_moments(rows, solver)
+            fields = with_input(fields, rows)
+        self.pairs_ = Pairs(with_held_out(fields, held_out))
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> PPA:
@@ -145,10 +158,11 @@ class PPA(
         first = self._stream is None and not self.__sklearn_is_fitted__()
         X, y = self._training_rows(X, y, reset=first, least=1)
         if first:
-            stream = Covariance(self.n_features_in_, 1 if self._flat_target else y.shape[1])
+            widths = self.n_features_in_, 1 if self._flat_target else y.shape[1]
+            stream = Covariance(*widths, weight_kind=self.weight_kind)
         else:
             stream = self._resumed() if self._stream is None else copy.deepcopy(self._stream)
-        stream.update(X, y, weights=sample_weight)
+        stream.update(X, y, weights=_unlabelled(sample_weight, "sample_weight"))
         options = self._options()
         regularised = self.pca is not None or np.any(self.shrinkage)
         # Until two rows differ, there is nothing for even a regularised fit to find.
@@ -164,7 +178,7 @@ class PPA(
                 "partial_fit cannot go on from this fit, which kept no covariance (its rows were "
                 "wide, remote or in extreme units); give every chunk to partial_fit of a clone"
             )
-        return Covariance._from_moments(*self._moments, self.pairs_)
+        return Covariance._from_moments(*self._moments, self.pairs_, self.weight_kind)
 
     def transform(self, X: Data, y: Data | None = None) -> Any:
         """The scores of X, of shape (n, k); with y, the scores of X and of y.
@@ -177,7 +191,6 @@ class PPA(
         array([[2.]])
         """
         check_is_fitted(self)
-        check_indexes(X=X, y=y)
         scores = self.pairs_.encode_x(self._features(X))
         return scores if y is None else (scores, self.pairs_.encode_y(_checked(y, "y")))
 
@@ -192,9 +205,10 @@ class PPA(
         array([[4.]])
         """
         check_is_fitted(self)
-        x_view, y_view = views(self.pairs_)
-        x_rows = _decoded(X, "X", x_view)
-        return x_rows if y is None else (x_rows, _decoded(y, "y", y_view))
+        x_rows = self.pairs_.decode_x(check_array(X, input_name="X"))
+        return (
+            x_rows if y is None else (x_rows, self.pairs_.decode_y(check_array(y, input_name="y")))
+        )
 
     def predict(self, X: Data) -> Floats:
         """y as well as the pairs can tell it, shaped as in `fit`. With all, it is least squares.
@@ -207,7 +221,7 @@ class PPA(
         array([3.])
         """
         check_is_fitted(self)
-        predicted = self.pairs_.predict(self._features(X))
+        predicted: Floats = self.pairs_.predict(self._features(X))
         return predicted[:, 0] if self._flat_target else predicted
 
     def score(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> float:
@@ -221,7 +235,6 @@ class PPA(
         0.25
         """
         check_is_fitted(self)
-        check_indexes(X=X, y=y, sample_weight=sample_weight)
         if is_frame(y):
             y = np.asarray(as_table(y, "y", len(self.pairs_.y_mean), self.pairs_.y_names))
         return float(super().score(X, y, sample_weight))
@@ -304,7 +317,7 @@ class PPA(
                 f"n_components is {self.n_components}, but the narrower of X and y allows at most "
                 f"{most}; lower it, or leave it out"
             )
-        return X, y
+        return _unlabelled(X, "X"), y
 
 
 def _checked(values: Data, name: str, least: int = 1) -> Data:
@@ -312,6 +325,8 @@ def _checked(values: Data, name: str, least: int = 1) -> Data:
     if core.is_plain(values) and len(values) >= least and values.size:
         return values
     if is_frame(values) or is_foreign(values) or isinstance(values, np.ma.MaskedArray):
+        if type(values).__name__ == "LazyFrame":
+            raise TypeError(f"{name} is a lazy frame; pass {name}.collect()")
         if name == "X" and len(getattr(values, "shape", ())) != 2:
             raise ValueError(
                 "Expected X to have two axes. Reshape your data to (samples, features)"
@@ -326,16 +341,20 @@ def _checked(values: Data, name: str, least: int = 1) -> Data:
     )
 
 
+def _unlabelled(values: Data, name: str) -> Data:
+    """scikit-learn pairs rows by position, and its splitters and transformers change indexes."""
+    if index_of(values) is None:
+        return values
+    table = as_columns(as_table(values, name))
+    table.index = None
+    return table
+
+
 def _varies(stream: Covariance) -> bool:
     try:
         return bool(stream.matrix.any())
     except ValueError:  # Too few rows for a covariance.
         return False
-
-
-def _decoded(scores: Data, name: str, view: View) -> Floats:
-    scores = np.asarray(as_table(check_array(scores, input_name=name), name, len(view.map)))
-    return np.asarray(scores @ view.mixing() + view.mean)
 
 
 def _orthonormal(columns: Floats) -> Floats:

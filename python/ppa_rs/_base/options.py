@@ -1,12 +1,18 @@
 """Checks the types of options. The core checks their ranges, where it knows the data's shape."""
 
+import itertools
 import numbers
 import operator
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 Missing: TypeAlias = Literal["raise", "drop"] | None
+WeightKind: TypeAlias = Literal["counts", "relative"] | None
+Trials: TypeAlias = Literal["pool", "residual"] | None
+Lags: TypeAlias = Sequence[int] | NDArray[np.integer[Any]] | None
 Shrinkage: TypeAlias = float | tuple[float, float] | None
 ShrinkageOrAuto: TypeAlias = Shrinkage | Literal["auto"]
 Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
@@ -18,6 +24,7 @@ Solver: TypeAlias = (
 """k, epsilon, shrinkage, pca, reversible, regression and relative weights; None by default."""
 
 _LARGEST_COUNT = 2**62
+_MOST_COPIES = 100_000
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:
@@ -54,6 +61,39 @@ def drops_missing(missing: Missing) -> bool:
             f'missing is {missing!r}; give "drop" to skip incomplete rows, or leave it out'
         )
     return missing == "drop"
+
+
+def check_choice(value: Any, name: str, *choices: str) -> None:
+    """One of these words, or None."""
+    if value is not None and not (isinstance(value, str) and value in choices):
+        words = " or ".join(f'"{choice}"' for choice in choices)
+        raise ValueError(f"{name} is {value!r}; give {words}, or leave it out")
+
+
+def as_lags(lags: Any, name: str) -> tuple[int, ...]:
+    """Distinct whole numbers; (0,) for None."""
+    if lags is None:
+        return (0,)
+    if isinstance(lags, numbers.Integral):
+        raise TypeError(
+            f"{name} is {lags}; give a list of lags, such as [{lags}] for that one alone or "
+            f"range({lags}) for that many"
+        )
+    if isinstance(lags, str | set | dict) or not np.iterable(lags):
+        raise TypeError(f"{name} is {lags!r}; give a list of whole numbers, such as [0, 1, 2]")
+    entries = itertools.islice(lags, _MOST_COPIES + 1)
+    found = tuple(as_count(lag, f"a lag in {name}", -_LARGEST_COUNT // 2) for lag in entries)
+    if not 0 < len(found) <= _MOST_COPIES:
+        raise ValueError(f"{name} has no lags, or too many; give from 1 to {_MOST_COPIES:,}")
+    if len(set(found)) < len(found):
+        raise ValueError(f"{name} holds a lag more than once; give each once")
+    return found
+
+
+def as_delays(delays: Any) -> int:
+    if (count := as_count(delays, "delays")) > _MOST_COPIES:
+        raise ValueError(f"delays is {count}; give from 1 to {_MOST_COPIES:,}")
+    return count
 
 
 def as_seed(seed: Seed) -> int:
@@ -121,3 +161,9 @@ def as_solver(
         regression,
         False,
     )
+
+
+def with_weight_kind(solver: Solver, kind: WeightKind) -> Solver:
+    if kind != "relative":
+        return solver
+    return (*(solver or (None, None, (0.0, 0.0), (None, None), False, False))[:6], True)

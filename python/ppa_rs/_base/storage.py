@@ -14,6 +14,7 @@ import numpy as np
 from . import FORMAT_VERSION, File
 
 FORMAT = "ppa-rs"
+_POINTER = "\0array"
 
 
 def metadata_fields(metadata: Mapping[str, Any] | None) -> dict[str, str]:
@@ -48,7 +49,14 @@ def write(target: File, kind: str, fields: Mapping[str, Any]) -> None:
     arrays: dict[str, Any] = {name: v for name, v in fields.items() if isinstance(v, np.ndarray)}
     values = {name: value for name, value in fields.items() if name not in arrays}
     manifest = {"format": FORMAT, "version": FORMAT_VERSION, "kind": kind}
-    arrays["manifest"] = np.array(json.dumps(manifest | {"arrays": list(arrays), "values": values}))
+    manifest |= {"arrays": list(arrays), "values": values}
+
+    def set_aside(array: Any) -> dict[str, str]:
+        """Arrays within values get entries of their own, which the manifest points to."""
+        arrays[name := f"within_{len(arrays)}"] = array
+        return {_POINTER: name}
+
+    arrays["manifest"] = np.array(json.dumps(manifest, default=set_aside))
     with _opened(target, "write", _replacing) as file:
         # A zip writer goes back to fill in sizes, which a file opened to append, or one that
         # compresses, says it can do and cannot.
@@ -127,7 +135,12 @@ def read(source: File, makers: Mapping[str, Callable[..., Any]]) -> Any:
             with np.lib.npyio.NpzFile(file) as archive:
                 if archive.zip is None or archive.zip.testzip() is not None:
                     raise ValueError("a checksum does not match")
-                manifest = json.loads(archive["manifest"].item())
+                manifest = json.loads(
+                    archive["manifest"].item(),
+                    object_hook=lambda value: (
+                        archive[value[_POINTER]] if _POINTER in value else value
+                    ),
+                )
                 if manifest["format"] != FORMAT:
                     raise ValueError("it is in another format")
                 if (version := manifest["version"]) <= FORMAT_VERSION:

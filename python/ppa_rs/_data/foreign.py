@@ -19,6 +19,10 @@ def is_dask(values: object) -> bool:
     )
 
 
+def is_xarray(values: object) -> bool:
+    return "xarray" in packages_of(values) and hasattr(values, "coords")
+
+
 def is_foreign(values: object) -> bool:
     """Whether this is a Dask collection, or an array of a library that has devices."""
     if isinstance(values, np.ndarray | np.generic):
@@ -51,6 +55,10 @@ def is_remote(*arguments: Any) -> bool:
     for values in arguments:
         if values is None or type(values) is np.ndarray:
             continue
+        if is_xarray(values):
+            values = getattr(values, "data", None)
+        elif type(values).__name__ == "Flat":
+            values = values.values
         if is_dask(values) or (is_on_device(values) and _has_float64(values)):
             return True
     return False
@@ -83,11 +91,7 @@ def to_numpy(values: Any, name: str = "the array") -> tuple[NDArray[Any], float]
         return values.numpy(force=True), 0.0
     if "cupy" in packages:
         return values.get(), 0.0
-    if packages & _JAX:
-        xp = values.__array_namespace__()
-        if xp.isdtype(values.dtype, "real floating") and values.dtype.itemsize < 4:
-            return np.asarray(values, np.float32), float(xp.finfo(values.dtype).eps)
-    elif is_on_device(values):
+    if packages.isdisjoint(_JAX) and is_on_device(values):
         if np.lib.NumpyVersion(np.__version__) < "2.1.0":
             raise ImportError("reading from this library's devices needs NumPy 2.1; upgrade NumPy")
         return np.from_dlpack(values, device="cpu"), 0.0
@@ -98,7 +102,6 @@ def _gathered(collection: Any, name: str) -> Any:
     if not hasattr(collection, "chunks") or not collection.nbytes <= _MOST_BYTES_GATHERED:
         raise TypeError(
             f"{name} is a Dask collection of over 1 GiB or of unknown size, and this call needs "
-            f"all its rows in memory; pass {name}.compute(), or a sample. fit, fit_lagged and "
-            "mutual_information take any size, unless shrinkage is 'auto'"
+            f"all its rows in memory; pass {name}.compute(), or a sample"
         )
     return collection.compute()

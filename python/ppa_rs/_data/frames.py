@@ -6,14 +6,22 @@ the repeated names that pandas allows.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.extras import packages_of, require
-from .arrays import EPSILON, Columns, Names, as_numbers, reads_as_number
+from .arrays import (
+    EPSILON,
+    Columns,
+    Names,
+    as_numbers,
+    categories_error,
+    is_categorical,
+    reads_as_number,
+)
 
 # With fewer rows than this, copying a column is quicker than asking its frame for it.
 _SHORT = 4096
@@ -24,8 +32,43 @@ def read_frame(frame: Any, name: str, width: int | None, wanted: Names) -> Colum
     """A frame or a series as `Columns`: those that are `wanted`, in that order, or else all."""
     if "pandas" in packages_of(frame):
         return _read_pandas(frame, name, width, wanted)
+    frame = without_index(frame, wanted)
     if (floats := _read_floats(frame, name, wanted)) is not None:
         return floats
+    frame = in_narwhals(frame, name)
+    if not hasattr(frame, "columns"):
+        label = frame.name or None
+        table = _read_series(_narwhals_column(frame, column_place(name, label)), label, width, None)
+        return _with_integers(table, [frame], _narwhals_integers)
+    names = tuple(frame.columns)
+    places = places_of(wanted, names, name)
+    names = names if places is None else tuple(names[place] for place in places)
+    # Wrapping a column costs more than fitting a few thousand of its rows, so floats skip that.
+    native, schema = frame.to_native(), frame.schema
+    direct = frame.implementation.is_polars() or frame.implementation.is_pyarrow()
+    wrapped = [None if direct and schema[n].is_float() else frame.get_column(n) for n in names]
+    columns = [
+        as_numbers(native[label].to_numpy(), name)
+        if series is None
+        else _narwhals_column(series, column_place(name, label))
+        for label, series in zip(names, wrapped, strict=True)
+    ]
+    return _with_integers(_side_by_side(columns, names, None), wrapped, _narwhals_integers)
+
+
+def without_index(frame: Any, wanted: Names) -> Any:
+    """An Arrow or Polars table without the columns in which pandas stored its index."""
+    if hasattr(type(frame), "get_columns"):
+        stored = [label for label in frame.columns if label.startswith("__index_level_")]
+        return frame.drop(stored) if stored and wanted is None else frame
+    notes = getattr(frame.schema, "pandas_metadata", None) if hasattr(frame, "schema") else None
+    if not notes or wanted is not None:
+        return frame
+    kept = [i for i, label in enumerate(frame.column_names) if label not in notes["index_columns"]]
+    return frame.select(kept) if kept else frame
+
+
+def in_narwhals(frame: Any, name: str) -> Any:
     narwhals = require("narwhals.stable.v2", "frames", f"reading {name}, a Polars or Arrow frame,")
     if type(frame).__name__ == "RecordBatch":
         frame = require("pyarrow", "frames", "an Arrow batch").table(frame)
@@ -37,22 +80,7 @@ def read_frame(frame: Any, name: str, width: int | None, wanted: Names) -> Colum
         raise TypeError(f"{name} is a {type(frame).__name__}; give a frame or a series") from error
     if isinstance(frame, narwhals.LazyFrame):
         raise TypeError(f"{name} is a lazy frame; pass {name}.collect()")
-    if isinstance(frame, narwhals.Series):
-        label = frame.name or None
-        return _read_series(_narwhals_column(frame, _place(name, label)), label, width, None)
-    names = tuple(frame.columns)
-    places = places_of(wanted, names, name)
-    names = names if places is None else tuple(names[place] for place in places)
-    # Wrapping a column costs more than fitting a few thousand of its rows, so floats skip that.
-    native, schema = frame.to_native(), frame.schema
-    direct = frame.implementation.is_polars() or frame.implementation.is_pyarrow()
-    columns = [
-        as_numbers(native[label].to_numpy(), name)
-        if direct and schema[label].is_float()
-        else _narwhals_column(frame.get_column(label), _place(name, label))
-        for label in names
-    ]
-    return _side_by_side(columns, names, None)
+    return frame
 
 
 def _read_floats(frame: Any, name: str, wanted: Names) -> Columns | None:
@@ -80,52 +108,66 @@ def places_of(wanted: Names, names: Names, name: str) -> list[int] | None:
     counts = Counter(names)
     if absent := [label for label in wanted if label not in counts]:
         raise ValueError(
-            f"{name} has no column {_listed(absent)}; its columns are {_listed(names)}. Columns "
+            f"{name} has no column {listed(absent)}; its columns are {listed(names)}. Columns "
             "are matched by name, so rename them, or pass a plain array to match by position"
         )
     repeated = [label for label, times in Counter(wanted).items() if max(times, counts[label]) > 1]
     if repeated:
         raise ValueError(
             f"{name} cannot be matched by name, as more than one column is called "
-            f"{_listed(repeated)}; give the same columns in the same order as before"
+            f"{listed(repeated)}; give the same columns in the same order as before"
         )
     place = {label: i for i, label in enumerate(names)}
     return [place[label] for label in wanted]
 
 
-def _listed(labels: Sequence[str]) -> str:
+def listed(labels: Sequence[str]) -> str:
     more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
     return ", ".join(map(repr, labels[:5])) + more
 
 
-def _place(name: str, label: str | None) -> str:
+def column_place(name: str, label: str | None) -> str:
     return name if label is None else f"column {label!r} of {name}"
+
+
+def column_name(label: object) -> str:
+    """pandas gives the entries of one MultiIndex label now as NumPy's numbers, now as Python's."""
+    if isinstance(label, tuple):
+        label = tuple(part.item() if isinstance(part, np.generic) else part for part in label)
+    return str(label)
+
+
+def column_names(index: Any) -> tuple[str, ...]:
+    return tuple(map(str if index.nlevels == 1 else column_name, index.tolist()))
 
 
 def _read_pandas(frame: Any, name: str, width: int | None, wanted: Names) -> Columns:
     index = frame.index
     if frame.ndim == 1:
         # A series can be one row of a frame, labelled with the frame's column names.
-        if (width or 1) == 1 and not (len(frame) == 1 and wanted == (str(index[0]),)):
-            label = None if frame.name is None else str(frame.name)
-            return _read_series(_pandas_column(frame, _place(name, label)), label, width, index)
+        if (width or 1) == 1 and not (len(frame) == 1 and wanted == (column_name(index[0]),)):
+            label = None if frame.name is None else column_name(frame.name)
+            column = _pandas_column(frame, column_place(name, label))
+            table = _read_series(column, label, width, index)
+            return _with_integers(table, [frame], _pandas_integers)
         frame, index = frame.to_frame().T, None
-    names = tuple(map(str, frame.columns.tolist()))
+    names = column_names(frame.columns)
     if (places := places_of(wanted, names, name)) is not None:
         frame, names = frame.iloc[:, places], tuple(names[place] for place in places)
     if (array := _as_one_array(frame)) is not None:
         array, precision = as_numbers(array, name)
         return Columns((array,), (precision,), names, index)
-    columns = [_pandas_column(series, _place(name, str(label))) for label, series in frame.items()]
-    return _side_by_side(columns, names, index)
+    series = [column for _, column in frame.items()]
+    columns = [_pandas_column(s, column_place(name, n)) for s, n in zip(series, names, strict=True)]
+    return _with_integers(_side_by_side(columns, names, index), series, _pandas_integers)
 
 
 def _as_one_array(frame: Any) -> NDArray[Any] | None:
     """The numbers of a frame whose columns have one type, if they are one array or are few."""
     # Asking a few rows whether `to_numpy` is a view costs little if it is a copy.
-    head = frame if frame.size < 8 * _SHORT else frame.iloc[:2]
+    head = frame if len(frame.index) * len(frame.columns) < 8 * _SHORT else frame.iloc[:2]
     array: NDArray[Any] = head.to_numpy()
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" or array.dtype == np.uint64:
         return None
     is_view = np.may_share_memory(array, head.to_numpy())
     if is_view and head is frame:
@@ -148,8 +190,8 @@ def _read_series(column: Column, label: str | None, width: int | None, index: An
 
 def _pandas_column(series: Any, place: str) -> Column:
     dtype = series.dtype
-    if dtype.name == "category" or dtype.name.startswith("dictionary"):
-        raise _categories(place)
+    if is_categorical(dtype):
+        raise categories_error(place)
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         floats = dtype.numpy_dtype if dtype.kind == "f" else np.float64
         return as_numbers(series.to_numpy(dtype=floats, na_value=np.nan), place)
@@ -165,9 +207,12 @@ def _narwhals_column(series: Any, place: str) -> Column:
     if dtype.is_float():
         return as_numbers(np.asarray(series.to_native()), place)
     if dtype in (narwhals.Categorical, narwhals.Enum):
-        raise _categories(place)
+        raise categories_error(place)
     if dtype.is_nested():
         raise TypeError(f"{place} holds {dtype} values; give each number a column of its own")
+    if dtype in (narwhals.Int64, narwhals.UInt64) and series.null_count():
+        # Arrow refuses to round these itself.
+        return np.where(series.is_null().to_numpy(), np.nan, _narwhals_integers(series)), EPSILON
     if dtype.is_numeric() or dtype == narwhals.Boolean:
         # Left to themselves, these would become Python objects, or be rounded to float32.
         awkward = series.null_count() or dtype in (narwhals.Int128, narwhals.UInt128)
@@ -177,11 +222,22 @@ def _narwhals_column(series: Any, place: str) -> Column:
     return values, precision if dtype == narwhals.Unknown else EPSILON
 
 
-def _categories(place: str) -> TypeError:
-    return TypeError(
-        f"{place} holds categories; leave it out, or make a 0/1 column of each category, "
-        "as pandas.get_dummies does"
-    )
+def _with_integers(table: Columns, series: list[Any], fetch: Callable[[Any], Any]) -> Columns:
+    """Adds the exact values of the 64-bit integers that nulls, or their type, made floats of."""
+    for column, (panel, values) in enumerate(zip(table.panels, series, strict=True)):
+        if values is not None and panel.dtype.kind == "f" and panel.shape[1] == 1:
+            kind = str(values.dtype).lower()
+            if kind.startswith(("int64", "uint64")):
+                table.integers[column] = fetch(values)
+    return table
+
+
+def _pandas_integers(series: Any) -> Any:
+    return series.to_numpy(dtype=f"{series.dtype.kind}8", na_value=0)
+
+
+def _narwhals_integers(series: Any) -> Any:
+    return series.fill_null(0).to_numpy()
 
 
 def _numbers(values: NDArray[Any], place: str) -> Column:

@@ -1,39 +1,48 @@
 """The labels of rows: pandas indexes, and groups."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.extras import packages_of
-from .arrays import Columns, Data, Table
+from .arrays import Data
+from .foreign import is_xarray
 
 Indices = NDArray[np.intp]
 
 
-def check_indexes(**arguments: Any) -> None:
-    """Refuse pandas arguments whose rows are labelled differently; position would mispair them.
+def index_of(values: Any) -> Any:
+    """The labels of the rows of a table, of a pandas object or of a 1-D xarray, if it has any."""
+    if values is None or type(values) is np.ndarray:
+        return None
+    if is_xarray(values):
+        return values.indexes.get(values.dims[0]) if values.dims else None
+    packages = packages_of(values)
+    labelled = "ppa_rs" in packages or ("pandas" in packages and hasattr(values, "iloc"))
+    return getattr(values, "index", None) if labelled else None
 
-    Give tables as `as_table` made them, and the rest (weights, groups, None) as the user gave them.
-    """
+
+def check_indexes(**arguments: Any) -> None:
+    """Refuse arguments whose rows are labelled differently; position would mispair them."""
+    compare_indexes({name: index_of(values) for name, values in arguments.items()})
+
+
+def compare_indexes(indexes: Mapping[str, Any]) -> None:
     first_name, first = "", None
-    for name, values in arguments.items():
-        if values is None or type(values) is np.ndarray:
-            continue
-        is_pandas = "pandas" in packages_of(values) and hasattr(values, "iloc")
-        index = values.index if is_pandas or isinstance(values, Columns) else None
+    for name, index in indexes.items():
         if first is None:
             first_name, first = name, index
         elif index is not None and len(index) == len(first) and not first.equals(index):
             _compare_labels(first_name, first, name, index)
 
 
-def is_later_by(lag: int, x: Table, y: Table) -> bool:
-    """Whether x and y are labelled as ``z[:-lag]`` and ``z[lag:]`` of one pandas frame are."""
-    if not isinstance(x, Columns) or not isinstance(y, Columns):
+def is_later_by(lag: int, first: Any, second: Any) -> bool:
+    """Whether these are the indexes of ``z[:-lag]`` and ``z[lag:]``."""
+    if first is None or second is None or first.equals(second):
         return False
-    return x.index is not None and y.index is not None and x.index[lag:].equals(y.index[:-lag])
+    return bool(first[lag:].equals(second[:-lag]))
 
 
 def _compare_labels(first_name: str, first: Any, name: str, index: Any) -> None:
@@ -43,11 +52,14 @@ def _compare_labels(first_name: str, first: Any, name: str, index: Any) -> None:
             raise ValueError(
                 f"{first_name} and {name} have different indexes: row {row} is labelled {ours} in "
                 f"{first_name} and {theirs} in {name}. Line them up, as {name}.loc[{first_name}"
-                f".index] does, or pass {name}.to_numpy() to pair the rows by position"
+                f".index] does (or sel in xarray), or pass {name}.to_numpy() to pair by position"
             )
 
 
 def label_array(values: Data, name: str) -> NDArray[Any]:
+    """Labels as an array, in which a masked one is None."""
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.astype(object))
     try:
         return np.asarray(values)
     except ValueError as error:
@@ -63,11 +75,9 @@ def as_labels(values: Data, name: str, rows: int, usable: Indices) -> Indices:
     if labels.dtype.kind == "O":
         if not all(isinstance(label, Hashable) for label in labels):
             raise TypeError(f"{name} holds lists or the like; give numbers or text as labels")
-        absent = np.fromiter(map(_is_absent, labels), bool, len(labels))
+        absent = np.fromiter(map(is_absent, labels), bool, len(labels))
     else:
         absent = labels != labels
-    if np.ma.isMaskedArray(values):
-        absent |= np.ma.getmaskarray(values).reshape(-1)[usable]
     if absent.any():
         raise ValueError(f"{name} has no label at row {usable[absent][0]}; give every row a label")
     if labels.dtype.kind == "O":  # Objects of mixed types cannot be sorted.
@@ -77,5 +87,5 @@ def as_labels(values: Data, name: str, rows: int, usable: Indices) -> Indices:
     return np.argsort(np.argsort(firsts))[numbers]
 
 
-def _is_absent(label: object) -> bool:
+def is_absent(label: object) -> bool:
     return label is None or type(label).__name__ == "NAType" or bool(label != label)

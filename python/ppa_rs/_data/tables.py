@@ -1,15 +1,15 @@
-"""Any argument as a table of rows, or as a table for each trajectory."""
+"""Any argument as one table of rows."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Sequence, Sized
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base import core
 from .._base.extras import packages_of
-from .arrays import Columns, Data, Floats, Names, Table, as_numbers, names_of
-from .foreign import is_foreign
-from .labels import check_indexes
+from .arrays import Columns, Data, Names, Table, as_columns, as_numbers
+from .foreign import is_xarray
+from .grids import Flat, flattened, sample_dims
 
 
 def as_table(values: Data, name: str, width: int | None = None, names: Names = None) -> Table:
@@ -31,6 +31,20 @@ def check_width(name: str, found: int, width: int | None) -> None:
         )
 
 
+def check_lengths(tables: Sequence[Any], labels: Sequence[str]) -> None:
+    """Of those tables whose lengths are known."""
+    first, expected = "", None
+    for label, table in zip(labels, tables, strict=True):
+        length = table.shape[0]
+        if expected is None:
+            first, expected = label, length
+        elif length not in (expected, None):
+            raise ValueError(
+                f"{first} has {expected} rows but {label} has {length}; rows are samples and must "
+                "pair up (transpose the arrays if the samples are in columns)"
+            )
+
+
 def _converted_table(values: Data, name: str, width: int | None, names: Names) -> Table:
     if isinstance(values, Columns):
         return values
@@ -42,19 +56,33 @@ def _converted_table(values: Data, name: str, width: int | None, names: Names) -
         from .sparse import read_sparse
 
         return read_sparse(values, name, width)
+    if is_xarray(values):
+        one_row = len(values.dims) == 1 and (width or 1) > 1
+        dims = (None, None) if one_row else sample_dims({name: values}, {}, None, trials=False)
+        values = flattened(values, name, dims, names, None)
+    if isinstance(values, Flat):
+        table = as_columns(as_table(values.values, name))
+        return Columns(table.panels, table.precisions, values.names, values.index, table.integers)
     array, precision = as_numbers(values, name)
     if array.ndim == 1 or (array.ndim == 0 and width == 1):
         array = array.reshape((1, array.size) if width and width > 1 else (array.size, 1))
     if array.ndim == 0:
         raise ValueError(f"{name} is a single number; give an array with one row per sample")
     if array.ndim > 2:
-        raise ValueError(
-            f"{name} has {array.ndim} axes, shape {array.shape}, but rows have two. To pool the "
-            f"leading axes use {name}.reshape(-1, {array.shape[-1]}); to flatten each sample use "
-            f"{name}.reshape({len(array)}, -1); for separate fits pass stack=True"
-        )
+        raise axes_error(name, array.shape)
+    if array.dtype.kind == "f" and isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+        exact = np.asarray(values).reshape(array.shape).T if values.itemsize == 8 else ()
+        return Columns((array,), (precision,), integers=dict(enumerate(exact)))
     coarser_than_its_type = precision > np.finfo(np.float32).eps
     return Columns((array,), (precision,)) if coarser_than_its_type else array
+
+
+def axes_error(name: str, shape: tuple[int, ...]) -> ValueError:
+    return ValueError(
+        f"{name} has {len(shape)} axes, shape {shape}, but rows have two. To pool the leading axes "
+        f"use {name}.reshape(-1, {shape[-1]}); to flatten each sample use "
+        f"{name}.reshape({shape[0]}, -1)"
+    )
 
 
 def is_frame(values: object) -> bool:
@@ -75,58 +103,13 @@ def count_axes(values: Data) -> int:
     depth = 0
     while depth < 3 and isinstance(values, list | tuple) and values:
         values, depth = values[0], depth + 1
-    shape = getattr(values, "shape", None)
-    return depth + (len(shape) if isinstance(shape, tuple) else isinstance(values, Sized))
+    if isinstance(values, str | bytes):
+        return depth
+    return depth + (
+        len(shape_of(values)) if hasattr(values, "shape") else isinstance(values, Sized)
+    )
 
 
-def labelled_trajectories(values: Data, name: str) -> dict[str, Data]:
-    """Each trajectory as given: a list of arrays or a 3-D array is several, a list of rows one."""
-    if isinstance(values, list | tuple) and values:
-        several = count_axes(values[0]) > (0 if hasattr(values[0], "shape") else 1)
-        if several and count_axes(values[0]) == 1:
-            _refuse_state_vectors(values, name)
-    else:
-        several = count_axes(values) == 3
-    if not several:
-        return {name: values}
-    if is_foreign(values):  # The array API standard has no iteration.
-        values = [values[i, ...] for i in range(values.shape[0])]
-    return {f"{name}[{i}]": part for i, part in enumerate(values)}
-
-
-def _refuse_state_vectors(values: Sequence[Data], name: str) -> None:
-    """A simulation's list of states looks like many short trajectories of one column."""
-    shape = values[0].shape
-    if shape[0] < len(values) and all(getattr(part, "shape", ()) == shape for part in values):
-        raise ValueError(
-            f"{name} is a list of {len(values)} arrays of {shape[0]} numbers. If each is a row, "
-            f"pass np.array({name}); if each is a trajectory, pass np.array({name})[..., None]"
-        )
-
-
-def as_trajectories(values: Data, name: str) -> list[Table]:
-    """A table per trajectory."""
-    if isinstance(values, list) and values and all(map(core.is_plain, values)):
-        return list(values)
-    tables: list[Table] = []
-    names = None
-    for label, part in labelled_trajectories(values, name).items():
-        # Frames follow the first one's order. One of another width is left for the core to refuse.
-        same_width = names is not None and getattr(part, "shape", ())[1:] == (len(names),)
-        tables.append(as_table(part, label, names=names if same_width else None))
-        names = names or names_of(tables[-1])
-    return tables
-
-
-def as_tables(given: Mapping[str, Data], **others: Data) -> list[Table]:
-    """Arguments whose rows pair up. `others`, such as weights, only have their indexes checked."""
-    tables = {label: as_table(values, label) for label, values in given.items()}
-    check_indexes(**tables, **others)
-    return list(tables.values())
-
-
-def with_dropped_rows(result: Floats, rows: NDArray[np.intp], length: int) -> Floats:
-    """Gives skipped rows their places back, as NaN, so that results for x and for y line up."""
-    whole = np.full((length, result.shape[1]), np.nan)
-    whole[rows] = result
-    return whole
+def shape_of(values: Data) -> tuple[Any, ...]:
+    shape = getattr(values, "shape", ())
+    return shape if isinstance(shape, tuple) else ()

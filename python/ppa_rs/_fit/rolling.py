@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
 
 from .._base import core
-from .._base.options import Missing, Shrinkage, as_count, as_flag, drops_missing, shrinkage_per_side
-from .._data.arrays import Data, Floats
-from .._data.tables import as_tables
+from .._base.options import Missing, Shrinkage, as_count, as_flag, shrinkage_per_side
+from .._data.arrays import Data
+from .._data.foreign import is_xarray
+from .._data.reader import read_pair
+from .._data.results import matrices_like, series_like
+from .._data.tables import is_frame
 from .stacks import naming_members
 
 
@@ -21,7 +28,9 @@ def rolling_information(
     unbiased: bool = False,
     shrinkage: Shrinkage = None,
     missing: Missing = None,
-) -> Floats:
+    dim: Hashable | None = None,
+    labelled: bool = False,
+) -> Any:
     """The bits that x and y share in each full window. A longer window costs no more.
 
     Parameters
@@ -38,6 +47,10 @@ def rolling_information(
         As in `fit`.
     missing : {"raise", "drop"}, optional
         Refuse a NaN (the default), or skip its row; windows keep their places.
+    dim : str, optional
+        As in `fit`.
+    labelled : bool
+        For frames or xarrays give the same kind, with each window labelled by its last row.
 
     Returns
     -------
@@ -51,9 +64,13 @@ def rolling_information(
     """
     spacing = _as_spacing(window, step, min_rows)
     options = shrinkage_per_side(shrinkage), as_flag(unbiased, "unbiased")
-    tables = as_tables({"x": x, "y": y})
+    rows = read_pair(x, y, missing=missing, dim=dim, in_memory=True, advice="")
+    tables = [table for (table,) in rows.tables]
     with _naming_windows(*spacing[:2]):
-        return core.rolling_information(tables, drops_missing(missing), spacing, *options)
+        bits = core.rolling_information(tables, rows.drop_missing, spacing, *options)
+    if not as_flag(labelled, "labelled"):
+        return bits
+    return series_like(_labelled_side(x, y), bits, "bits", rows.dims, _last_rows(*spacing[:2]))
 
 
 def rolling_covariance(
@@ -64,7 +81,9 @@ def rolling_covariance(
     step: int = 1,
     min_rows: int | None = None,
     missing: Missing = None,
-) -> Floats:
+    dim: Hashable | None = None,
+    labelled: bool = False,
+) -> Any:
     """The joint covariance of each full window: a stack for `from_covariance`.
 
     The parameters are those of `rolling_information`.
@@ -72,6 +91,7 @@ def rolling_covariance(
     Returns
     -------
     array of shape ((n - window) // step + 1, p + q, p + q)
+        As a frame it has a row for each window and variable, as in pandas' ``rolling().cov()``.
 
     Examples
     --------
@@ -82,9 +102,27 @@ def rolling_covariance(
            [0.6  ]])
     """
     spacing = _as_spacing(window, step, min_rows)
-    tables = as_tables({"x": x, "y": y})
+    rows = read_pair(x, y, missing=missing, dim=dim, in_memory=True, advice="")
+    tables = [table for (table,) in rows.tables]
     with _naming_windows(*spacing[:2]):
-        return core.rolling_covariance(tables, drops_missing(missing), spacing)
+        matrices = core.rolling_covariance(tables, rows.drop_missing, spacing)
+    names: list[str] = []
+    for label, schema, width in zip("xy", rows.schemas, rows.widths, strict=True):
+        if schema.empty is not None:
+            empty = len(names) + np.flatnonzero(schema.empty)
+            matrices[:, empty] = matrices[:, :, empty] = np.nan
+        names += schema.names or (f"{label}{i}" for i in range(width))
+    if not as_flag(labelled, "labelled"):
+        return matrices
+    return matrices_like(_labelled_side(x, y), matrices, names, rows.dims, _last_rows(*spacing[:2]))
+
+
+def _labelled_side(x: Data, y: Data) -> Data:
+    return x if is_frame(x) or is_xarray(x) else y
+
+
+def _last_rows(window: int, step: int) -> slice:
+    return slice(window - 1, None, step)
 
 
 def _as_spacing(window: int, step: int, min_rows: int | None) -> tuple[int, int, int | None]:

@@ -1,41 +1,101 @@
-"""Principal pairs from rows of x and y, in memory or elsewhere."""
+"""Principal pairs from rows, in memory or elsewhere."""
 
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
 
 from .._base import core
-from .._base.options import Missing, Solver, drops_missing
-from .._data.arrays import Data
-from .._data.foreign import is_remote
+from .._base.options import Solver, with_weight_kind
+from .._data.arrays import Floats, read_only
 from .._data.rows import Rows
-from .._model.fields import named
+from .._data.schema import Schema
+from .._model.fields import Fields, named
+
+SIDES = ("x", "y", "confound")
+"""What the fields of each part of the layout begin with."""
 
 
-def fit_rows(
-    x: Data,
-    y: Data,
-    weights: ArrayLike | None,
-    confounds: Data | None,
-    missing: Missing,
-    solver: Solver,
-    bits_only: bool,
-) -> Any:
+def fit_rows(rows: Rows, solver: Solver, bits_only: bool = False) -> Any:
     """The fields of a `Pairs`, or the bits."""
-    drop_missing = drops_missing(missing)
-    if weights is None and confounds is None and core.is_plain(x) and core.is_plain(y):
-        return core.fit(((x, y), None, None, None, drop_missing), solver, bits_only)
-    given = {"x": x, "y": y} | ({} if confounds is None else {"confounds": confounds})
-    if is_remote(*given.values(), weights):
-        from .._data.sources.adapters import side_by_side
+    solver, residual = with_weight_kind(solver, rows.weight_kind), rows.trials == "residual"
+    try:
+        if rows.place is None:
+            found = core.fit(rows, solver, bits_only and not residual)
+        else:
+            found = core.fit_remote(rows.source(), solver, bits_only)
+    except ValueError as error:
+        if rows.drop_missing and hasattr(error, "too_few_rows") and _loses_rows(rows):
+            raise ValueError(
+                f'{error}. To keep rows that have gaps, use missing="impute"'
+            ) from None
+        raise
+    if residual:
+        _check_rows_left(rows, found)
+        found = float(found["information"].sum()) if bits_only else found
+    return found if bits_only else with_input(found, rows)
 
-        remote = side_by_side(given, weights, drop_missing)
-        confound_width = None if confounds is None else remote.widths[-1]
-        result = core.fit_remote(remote, remote.widths[:2], confound_width, solver, bits_only)
-        names = [argument.names for argument in remote.runs[0].arguments]
-    else:
-        rows = Rows.of(x, y, confounds, missing, weights)
-        result, names = core.fit(rows, solver, bits_only), rows.names
-    if not bits_only:
-        result |= named(*names)
-    return result
+
+def _loses_rows(rows: Rows) -> bool:
+    if rows.place is not None:
+        return bool(rows.source().moments()[1] > rows.count_absent())
+    return len(rows._replace(weights=None).usable()) < rows.length - rows.count_absent()
+
+
+def _check_rows_left(rows: Rows, fields: Fields) -> None:
+    """Each time's mean uses up a row, which the core does not know."""
+    usable, times = rows.usable(), rows.length // len(rows.tables[0])
+    left = len(usable) - len(np.unique(usable % times)) - fields.get("confound_rank", 0)
+    x, y = fields["rank"]
+    if "shrinkage" not in fields and min(x, y) and (x if "reversible" in fields else x + y) > left:
+        raise ValueError(
+            f"x has rank {x} and y has rank {y}, with only {left} rows left after the mean over "
+            "trials: such data force a correlation of 1 whatever they hold. Give more trials, or "
+            "use shrinkage or pca"
+        )
+
+
+def with_input(fields: Fields, rows: Rows) -> Fields:
+    """Adds what the core does not know of how the rows were read."""
+    lag, has_names = rows.lag, False
+    for side, (argument, delays) in zip(SIDES, rows.parts):  # noqa: B905
+        schema, shift = rows.schemas[argument], lag if lag and side == "y" else 0
+        has_names = has_names or schema.names is not None or schema.levels is not None
+        if len(delays) > 1 or delays[0] + shift:
+            fields[f"{side}_lags"] = tuple(delay + shift for delay in delays)
+        elif schema.grid is None and schema.levels is None and not schema.adjusts:
+            continue
+        _add_schema(fields, side, schema, len(delays))
+    if has_names:
+        fields |= named(*rows.names)
+    if lag:
+        fields["lag"] = lag
+    if rows.weight_kind:
+        fields["weight_kind"] = rows.weight_kind
+    if rows.groups is not None or rows.trials:
+        fields["grouped"] = True
+    if rows.trials:
+        fields["trials"] = rows.trials
+    if rows.absent_dates:
+        fields["absent_dates"] = rows.absent_dates
+        fields["rows_dropped"] = fields.get("rows_dropped", 0) - rows.count_absent()
+    return fields
+
+
+def _add_schema(fields: Fields, side: str, schema: Schema, copies: int) -> None:
+    """It leaves out what other fields tell."""
+    if schema.origin is not None:
+        add_origin(fields, side, np.tile(schema.origin, copies))
+    if schema.empty is not None:
+        empty = np.tile(schema.empty, copies)
+        for name in (f"{side}_mean", f"{side}_loadings"):
+            fields[name] = read_only(np.where(empty, np.nan, fields[name]))
+    names = schema.names if f"{side}_lags" in fields or schema.levels else None
+    if record := schema._replace(width=None, names=names, origin=None).record():
+        fields[f"{side}_schema"] = record
+
+
+def add_origin(fields: Fields, side: str, origin: Floats) -> None:
+    """The mean is kept as the sum of two floats, since one could not centre such integers."""
+    offset = fields[f"{side}_mean"]
+    fields[f"{side}_mean"] = mean = read_only(origin + offset)
+    fields[f"{side}_mean_remainder"] = read_only(offset - (mean - origin))

@@ -1,7 +1,8 @@
 """Stacks: many problems of one shape, whose results have the same leading axes."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,11 +10,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._base import core
-from .._base.options import Missing, Solver, drops_missing
-from .._data.arrays import Data, Floats, as_floats, as_numbers, as_vector, read_only
-from .._data.labels import check_indexes
-from .._data.tables import as_trajectories, is_frame
+from .._base.options import (
+    Lags,
+    Missing,
+    Solver,
+    Trials,
+    WeightKind,
+    as_lags,
+    check_choice,
+    drops_missing,
+    with_weight_kind,
+)
+from .._data.arrays import Data, Floats, as_floats, read_only
+from .._data.rows import Part, Rows
+from .._data.stacks import read_stack, scaled_weights
 from .._model.fields import FROM_CORE, TYPES, Fields, single
+from .rows import with_input
 
 Shape = tuple[int, ...]
 
@@ -65,65 +77,73 @@ def fit_covariance_stack(
 def fit_row_stack(
     x: Data,
     y: Data,
-    weights: ArrayLike | None,
-    confounds: Data | None,
-    missing: Missing,
     solver: Solver,
     bits_only: bool,
+    *,
+    weights: ArrayLike | None = None,
+    weight_kind: WeightKind = None,
+    confounds: Data | None = None,
+    groups: Data | None = None,
+    missing: Missing = None,
+    x_lags: Lags = None,
+    y_lags: Lags = None,
+    trials: Trials = None,
+    dim: Hashable | None = None,
 ) -> Any:
     """The fields of a stack of `Pairs`, or an array of bits."""
-    x, y, confounds, weights = _without_labels(x=x, y=y, confounds=confounds, weights=weights)
-    tables = [_as_members(x, "x"), _as_members(y, "y")]
-    x_shape, y_shape = (array.shape for array, _ in tables)
-    if x_shape[:-1] != y_shape[:-1]:
+    if trials is not None:
         raise ValueError(
-            f"x has shape {x_shape} and y has shape {y_shape}; with stack=True give (..., n, p) "
-            "and (..., n, q), alike in all but the last axis"
+            "trials pools the tables that stack=True fits apart; give only one of them"
         )
-    leading, rows = x_shape[:-2], x_shape[-2]
-    if confounds is not None:
-        array, precision = as_floats(confounds, "confounds")
-        array = array[:, None] if array.ndim == 1 else array
-        trailing = (rows, *array.shape[-1:])
-        tables.append((_for_each_member(array, "confounds", leading, trailing), precision))
+    check_choice(weight_kind, "weight_kind", "counts", "relative")
+    views = Part(0, as_lags(x_lags, "x_lags")), Part(1, as_lags(y_lags, "y_lags"))
+    rows = Rows([], (), (), views, None if confounds is None else Part(2), groups=groups)
+    (before, after), drop_missing = rows.reach, drops_missing(missing)
+    given = {"x": x, "y": y, "confounds": confounds, "weights": weights}
+    given = {name: values for name, values in given.items() if values is not None or name in "xy"}
+    arguments = read_stack(given, dim, drop_missing, lagged=before + after > 0)
+    leading, length = _broadcast({name: layers.array for name, layers in arguments.items()})
+    counts = None
     if weights is not None:
-        weights = _flattened(_for_each_member(weights, "weights", leading, (rows,)), leading)
-    flat = [(_flattened(array, leading), precision) for array, precision in tables]
+        counts, kind = scaled_weights(arguments.pop("weights").array, weight_kind)
+        counts = np.broadcast_to(counts, (*leading, length))[..., before : max(length - after, 0)]
+        counts, rows = _flattened(counts, leading), rows._replace(weight_kind=kind)
+    tables = [
+        (name, _flattened(array, array.shape[:-2]), precision, _which(array.shape[:-2], leading))
+        for name, (array, precision, *_) in arguments.items()
+    ]
+    solver, parts = with_weight_kind(solver, rows.weight_kind), (views, rows.confounds)
     with _naming_members(leading):
-        result = core.fit_stack(
-            flat[:2],
-            None if confounds is None else flat[2],
-            weights,
-            drops_missing(missing),
-            solver,
-            bits_only,
-        )
-    return result.reshape(leading) if bits_only else _as_fields(result, leading)
+        result = core.fit_stack(tables, parts, counts, drop_missing, solver, bits_only)
+    if bits_only:
+        return result.reshape(leading)
+    schemas = [layers.schema for layers in arguments.values()]
+    return with_input(_as_fields(result, leading), rows._replace(schemas=schemas))
 
 
-def _without_labels(**arguments: Data) -> list[Data]:
-    """Frames, and lists of them, as numbers, once their columns and rows are known to line up."""
-    members: dict[str, list[Data]] = {}
-    for name, values in arguments.items():
-        listed = isinstance(values, list | tuple)
-        if is_frame(values[0] if listed and values else values):
-            members[name] = as_trajectories(values, name)
-            arrays = [np.asarray(table) for table in members[name]]
-            arrays = [as_vector(a, name) for a in arrays] if name == "weights" else arrays
-            arguments[name] = arrays if listed else arrays[0]
-    for i in range(max(map(len, members.values()), default=0)):
-        check_indexes(**{name: tables[i % len(tables)] for name, tables in members.items()})
-    return list(arguments.values())
+def _broadcast(arrays: dict[str, NDArray[Any]]) -> tuple[Shape, int]:
+    """The leading axes of the stack, and the rows of each table."""
+    shape = arrays["x"].shape[:-1]
+    for name, array in arrays.items():
+        own = array.shape if name == "weights" else array.shape[:-1]
+        sizes = itertools.zip_longest(reversed(own), reversed(shape), fillvalue=1)
+        if own[-1:] != shape[-1:] or any(a != b and 1 not in (a, b) for a, b in sizes):
+            raise ValueError(
+                f"x has shape {arrays['x'].shape} and {name} has shape {array.shape}; with "
+                f"stack=True give every table {shape[-1]} rows, and leading axes that are alike in "
+                "all, or else 1 or absent"
+            )
+        shape = shape if own == shape else np.broadcast_shapes(shape, own)
+    return shape[:-1], shape[-1]
 
 
-def _as_members(values: Data, name: str) -> tuple[NDArray[Any], float]:
-    array, precision = as_numbers(values, name)
-    if array.ndim < 2 or not array.shape[-1]:
-        raise ValueError(
-            f"{name} has shape {array.shape}, but with stack=True its last two axes are rows and "
-            f"at least one column; for a single column give {name}[..., None]"
-        )
-    return (array if array.dtype.kind == "f" else array.astype(np.float64)), precision
+def _which(own: Shape, leading: Shape) -> NDArray[np.uintp] | None:
+    """The table that each member reads, where members share them."""
+    if own == leading:
+        return None
+    return np.broadcast_to(
+        np.arange(math.prod(own), dtype=np.uintp).reshape(own), leading
+    ).flatten()
 
 
 def _for_each_member(values: ArrayLike, name: str, leading: Shape, trailing: Shape) -> Floats:

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import File, core
-from .._base.options import Missing, Pca, Shrinkage, as_count, as_real, as_solver, drops_missing
+from .._base.options import (
+    Missing,
+    Pca,
+    Shrinkage,
+    WeightKind,
+    as_count,
+    as_real,
+    as_solver,
+    check_choice,
+    drops_missing,
+)
 from .._data.arrays import Data, Floats, Moments, Names, as_vector, names_of
 from .._data.labels import check_indexes
 from .._data.tables import as_table
@@ -17,7 +27,6 @@ from .._model.fields import named
 from .._model.pairs import Pairs
 
 Kind = TypeVar("Kind", bound="_Stream")
-WeightKind: TypeAlias = Literal["counts", "relative"] | None
 
 
 class _Stream:
@@ -44,8 +53,7 @@ class _Stream:
     ) -> None:
         if halflife is not None and window is not None:
             raise ValueError("halflife and window are two ways to forget; give one, not both")
-        if weight_kind not in ("counts", "relative", None):
-            raise ValueError(f'weight_kind is {weight_kind!r}; give "counts" or "relative"')
+        check_choice(weight_kind, "weight_kind", "counts", "relative")
         self._settings = shape | {
             "halflife": None if halflife is None else as_real(halflife, "halflife"),
             "window": None if window is None else as_count(window, "window", least=2),
@@ -302,14 +310,17 @@ class Covariance(_Stream):
         self._start({"widths": widths}, halflife, window, missing, weight_kind)
 
     @classmethod
-    def _from_moments(cls, moments: Moments, precision: Floats, pairs: Pairs) -> Covariance:
+    def _from_moments(
+        cls, moments: Moments, precision: Floats, pairs: Pairs, weight_kind: WeightKind
+    ) -> Covariance:
         """A stream that holds the rows behind a fit, from the moments that the fit took."""
-        stream = cls(len(pairs.x_mean), len(pairs.y_mean))
+        stream = cls(len(pairs.x_mean), len(pairs.y_mean), weight_kind=weight_kind)
         fields = stream.__getstate__()
         *counts, origin, offset, products = moments
         fields |= {"origin": origin, "offset": offset, "products": products, "precision": precision}
         fields["totals"] = (*counts, fields["totals"][-1])
         fields["rows_seen"] = counts[0] + counts[1]
+        fields["weights_seen"] = (None, "counts", "relative").index(pairs.weight_kind)
         fields["weights_seen"] = [None, "counts", "relative"].index(pairs.weight_kind)
         fields["names"] = {view.label: view.names for view in views(pairs) if view.names}
         stream.__setstate__(fields)

@@ -7,6 +7,7 @@ import numpy as np
 from .._base import core
 from .._base.options import Missing, drops_missing
 from .._data.arrays import Data, Floats
+from .._data.rows import Rows
 from .._data.tables import as_table
 
 
@@ -37,7 +38,7 @@ def gaussianize(x: Data, *, missing: Missing = None) -> Floats:
     table = as_table(x, "x")
     if len(table) == 0:
         raise ValueError("x has no rows; give at least one sample")
-    core.complete_rows([table], ["x"], drops_missing(missing))
+    Rows.of_table(table, "x", drops_missing(missing)).usable()
     variables = np.array(np.asarray(table).T, dtype=np.float64, order="C")
     core.gaussianize(variables)
     return variables[0] if table.shape[1] == 1 and np.ndim(x) == 1 else variables.T

@@ -17,9 +17,11 @@ from .._base.options import (
     is_auto,
     per_side,
     shrinkage_per_side,
+    with_weight_kind,
 )
 from .._data.arrays import Data, Floats, read_only
-from .._data.labels import Indices, as_labels
+from .._data.labels import Indices
+from .._data.reader import read_pair
 from .._data.rows import Rows
 from . import progress
 from .results import HeldOut, bits
@@ -76,13 +78,12 @@ def cross_validate(
     >>> ppa.cross_validate(x, x * [1.0, 0.5, 0.0] + noise, k=2).correlations.round(1)
     array([0.7, 0.4])
     """
-    study = Rows.of(x, y, confounds, missing, groups=groups)
-    return held_out(study, groups, shrinkage, k=k, pca=pca, folds=as_count(folds, "folds", 2))
+    study = read_pair(x, y, confounds=confounds, missing=missing, groups=groups, in_memory=True)
+    return held_out(study, shrinkage, k=k, pca=pca, folds=as_count(folds, "folds", 2))
 
 
 def held_out(
     study: Rows,
-    groups: Data | None,
     shrinkage: Any,
     *,
     folds: int | None,
@@ -91,13 +92,13 @@ def held_out(
     pca: Pca = None,
 ) -> HeldOut:
     """`folds` of None means five, or as many as the rows allow."""
-    solver = as_solver(k, epsilon, None, pca)
+    solver = with_weight_kind(as_solver(k, epsilon, None, pca), study.weight_kind)
     usable = core.usable_rows(study)
     grid = _as_grid(shrinkage)
-    if is_auto(shrinkage) and pca is None and study.columns >= 2 * len(usable):
+    if is_auto(shrinkage) and pca is None and sum(study.view_widths) >= 2 * len(usable):
         grid = grid[1:]  # No shrinkage would be refused, but only after costly work.
-    units = None if groups is None else as_labels(groups, "groups", study.length, usable)
-    units, serial = _in_fold_order(study, usable, units)
+    groups = study.labels("groups", usable)
+    units, serial = _in_fold_order(study, usable, groups)
     labels = np.zeros(study.length, np.uintp)
     labels[usable] = _fold_labels(units, folds, "rows" if groups is None else "groups")
     if len(usable) < study.length and (np.diff(units) >= 0).all():
@@ -135,7 +136,7 @@ def _in_fold_order(study: Rows, usable: Indices, groups: Indices | None) -> tupl
 
     rows = len(usable)
     units = np.arange(rows) if groups is None else groups
-    if study.lag is not None or rows < 2 * FEWEST_IN_FOLD:
+    if study.listed or any(study.reach) or rows < 2 * FEWEST_IN_FOLD:
         return (units if groups is None else _shuffled(units)), False
     scores, stride = sampled_scores(study, usable)
     if groups is not None:

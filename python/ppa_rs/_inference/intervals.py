@@ -16,8 +16,7 @@ from .._base.options import (
     as_solver,
 )
 from .._data.arrays import Data
-from .._data.labels import as_labels
-from .._data.rows import Rows
+from .._data.reader import read_pair
 from . import progress
 from .results import Intervals
 from .shrinkage import observed_pairs
@@ -80,11 +79,9 @@ def bootstrap(
 
     resamples, level = as_count(resamples, "resamples", least=20), as_real(level, "level")
     block, key = None if block is None else as_count(block, "block"), as_seed(seed)
-    pairs = observed_pairs(x, y, shrinkage, pca, confounds, groups, missing)
-    study, labels = Rows.of(x, y, confounds, missing, groups=groups), None
-    usable = core.usable_rows(study)
-    if groups is not None:
-        labels = as_labels(groups, "groups", study.length, usable)
+    study = read_pair(x, y, confounds=confounds, missing=missing, groups=groups, in_memory=True)
+    pairs, usable = observed_pairs(study, shrinkage, pca), core.usable_rows(study)
+    labels = study.labels("groups", usable)
     solver = as_solver(None, None, pairs.shrinkage, pca)
     if block is None and labels is None:
         # A sample rules most tables out, but only all the rows show short-range dependence.

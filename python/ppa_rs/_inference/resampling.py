@@ -52,8 +52,10 @@ def resampled_test(
         if method == "permutation" or groups is not None:
             _add_test(test, scores, scheme, "permutation")
         if method == "shift":
-            if len(usable) <= min(2 * study.columns, LONGEST_MODELLED):
-                sides = [np.asarray(t[usable[series.order]], np.float64) for t in study.tables[:2]]
+            if len(usable) <= min(2 * sum(study.view_widths), LONGEST_MODELLED):
+                sides = [
+                    np.asarray(t[usable[series.order]], np.float64) for (t,) in study.tables[:2]
+                ]
                 _add_component_flips(test, _in_order(scores, series), series.lengths, sides)
             _add_test(test, scores, series, "shift")
     return test.result(method, labelled=groups is not None or within is not None)

@@ -9,7 +9,7 @@ import numpy as np  # noqa: F401 (typing.get_type_hints needs it for `Seed`)
 from .._base import core
 from .._base.options import Missing, Pca, Seed, ShrinkageOrAuto, as_count, as_seed
 from .._data.arrays import Data
-from .._data.rows import Rows
+from .._data.reader import read_pair
 from .._model.pairs import Pairs
 from .results import Significance
 from .shrinkage import observed_pairs
@@ -70,7 +70,10 @@ def significance(
     if not isinstance(method, str) or method not in ("auto", "wilks", "permutation", "shift"):
         raise ValueError(f'method is {method!r}; give "auto", "permutation", "shift" or "wilks"')
     draws = (as_count(resamples, "resamples"), as_seed(seed))
-    pairs = observed_pairs(x, y, shrinkage, pca, confounds, groups, missing)
+    study = read_pair(
+        x, y, confounds=confounds, missing=missing, groups=groups, within=within, in_memory=True
+    )
+    pairs = observed_pairs(study, shrinkage, pca)
     if method == "wilks":
         if any(pairs.shrinkage) or isinstance(shrinkage, str):
             raise ValueError('Wilks\'s test does not hold with shrinkage; use method="auto"')
@@ -83,7 +86,6 @@ def significance(
 
     from .resampling import resampled_test
 
-    study = Rows.of(x, y, confounds, missing, groups=groups, within=within)
     return resampled_test(pairs, study, pca, groups, within, method, draws)
 
 

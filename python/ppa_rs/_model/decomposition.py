@@ -55,6 +55,18 @@ class Decomposition:
     confound_rank: int = 0
     grouped: bool = False
     metadata_json: str = "{}"
+    x_lags: tuple[int, ...] | None = None
+    y_lags: tuple[int, ...] | None = None
+    trials: str | None = None
+    absent_dates: int = 0
+    x_schema: dict[str, Any] | None = None
+    y_schema: dict[str, Any] | None = None
+    confound_schema: dict[str, Any] | None = None
+    """What it takes to read new rows, beyond the other fields: see `_data.schema.Schema`."""
+    x_mean_remainder: Floats | None = None
+    y_mean_remainder: Floats | None = None
+    confound_mean_remainder: Floats | None = None
+    """What rounding took from a mean, where columns hold integers too large for float64."""
 
     def __init__(self, fields: Fields) -> None:
         object.__setattr__(self, "__dict__", fields)
@@ -87,7 +99,9 @@ class Decomposition:
         """
         uncounted = self.n_samples is None or self.decayed or self.weight_kind == "relative"
         uncounted = uncounted or bool(np.any(self.fractional_weights))
-        if uncounted or self.grouped or self.lag or any(self.shrinkage):
+        if uncounted or self.grouped or any(self.shrinkage):
+            return None
+        if self.lag or self.x_lags or self.y_lags:
             return None
         if self.correlations.ndim > 1:
             return _unbiased_for_stack(self)
@@ -175,7 +189,7 @@ class View(NamedTuple):
 
     def score_std(self) -> Floats:
         """Shape (k,): 1 without a ridge, which otherwise makes up part of the unit variance."""
-        return np.asarray(np.sum(self.map * self.std[..., None, :] * self.loadings, axis=-1))
+        return np.asarray(np.nansum(self.map * self.std[..., None, :] * self.loadings, axis=-1))
 
     def shrunk_loadings(self) -> Floats:
         """Shape (k, columns): the loadings in the shrunk matrix."""

@@ -7,14 +7,15 @@ import numpy as np
 
 from .._base import core
 from .._data.arrays import Floats, Names, read_only
+from .._data.schema import Schema
 
 
 class Field(NamedTuple):
     """How one problem holds a field. A stack holds an array, with its own axes first."""
 
     axes: str
-    """k pairs; p, q and c columns of x, y and the confounds; d = p + q; v views."""
-    kind: Literal["array", "real", "count", "flag", "name", "word"]
+    """k pairs; p, q and c columns of x, y and the confounds; d = p + q; v views; l and m lags."""
+    kind: Literal["array", "real", "count", "flag", "name", "word", "record"]
     """A float64 array, or else a plain value, or a tuple of them along the one axis."""
     least: float = -sys.float_info.max
     most: float = sys.float_info.max
@@ -29,6 +30,16 @@ FROM_PYTHON = {
     "x_names": Field("p", "name", shared=True),
     "y_names": Field("q", "name", shared=True),
     "confound_names": Field("c", "name", shared=True),
+    "x_lags": Field("l", "count", shared=True),
+    "y_lags": Field("m", "count", shared=True),
+    "trials": Field("", "word", shared=True),
+    "absent_dates": Field("", "count", 0, shared=True),
+    "x_schema": Field("", "record", shared=True),
+    "y_schema": Field("", "record", shared=True),
+    "confound_schema": Field("", "record", shared=True),
+    "x_mean_remainder": Field("p", "array"),
+    "y_mean_remainder": Field("q", "array"),
+    "confound_mean_remainder": Field("c", "array"),
     "lag": Field("", "count", 1, 2**62, shared=True),
     "weight_kind": Field("", "word", shared=True),
     "decayed": Field("", "flag", shared=True),
@@ -50,6 +61,7 @@ TYPES: dict[str, tuple[type, ...]] = {
     "flag": (bool,),
     "name": (str,),
     "word": (str,),
+    "record": (dict,),
 }
 
 Fields = dict[str, Any]
@@ -61,10 +73,8 @@ def named(*names: Names) -> Fields:
     return dict(zip(NAMES.values(), names, strict=False))
 
 
-def with_design(fields: Fields, groups: object, held_out: Floats | None = None) -> Fields:
-    """Adds whether rows came in groups, and any held-out correlations, one for each pair."""
-    if groups is not None:
-        fields["grouped"] = True
+def with_held_out(fields: Fields, held_out: Floats | None) -> Fields:
+    """Adds any held-out correlations, one for each pair."""
     if held_out is not None:
         count = len(fields["correlations"])
         fields["held_out_correlations"] = read_only(np.append(held_out, [np.nan] * count)[:count])
@@ -150,9 +160,17 @@ def checked(saved: Fields, model: type) -> Fields:
         for axis, size in zip([*stacked, *axes], np.shape(value), strict=True):
             if sizes.setdefault(axis, size) != size:
                 raise ValueError(f"{name} does not fit the other fields")
-        if TYPES[kind] != (str,):
-            entries = np.asarray(value)
+        if TYPES[kind][0] not in (str, dict):
+            entries, gaps = np.asarray(value), gaps | _is_empty(saved, name)
             if not np.all((entries >= least) & (entries <= most) | (gaps & (entries != entries))):
                 raise ValueError(f"{name} holds what no fit gives")
         fields[name] = value
     return fields
+
+
+def _is_empty(saved: Fields, name: str) -> Any:
+    """Which of a field's columns had no value, and so hold NaN."""
+    empty = Schema.of(saved.get(f"{name[0]}_schema") or {}).empty
+    if empty is None or name[1:] not in ("_mean", "_loadings"):
+        return False
+    return np.resize(empty, np.shape(saved[name])[-1])

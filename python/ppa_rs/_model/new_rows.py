@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from .._base import core
-from .._base.options import Missing, drops_missing
-from .._data.arrays import Data, Floats, Table
-from .._data.foreign import is_remote
-from .._data.labels import check_indexes, is_later_by
-from .._data.tables import as_table, with_dropped_rows
+from .._base.options import Missing, Trials, as_flag
+from .._data.arrays import Data, Floats
+from .._data.grids import Grid, as_data_array
+from .._data.reader import read_rows
+from .._data.results import axis, like, product
+from .._data.rows import LinearMap, Rows
+from .._data.runs import is_list
+from .._data.schema import Schema
 from .decomposition import Decomposition, views
-
-if TYPE_CHECKING:
-    from .._data.sources.remote import RemoteRows
 
 T = TypeVar("T")
 Maps = dict[str, Floats]
 """A matrix for each argument that is to be read, by the argument's name."""
+Labels = tuple[Sequence[Hashable], Grid]
+"""Of a result's columns, in a frame and in an xarray."""
+_PREFIXES = {"x": "x", "y": "y", "confounds": "confound"}
+_PREPARED = (
+    "confound_mean",
+    *(f"{s}_{f}" for s in "xy" for f in ("lags", "schema", "mean_remainder")),
+)
+"""With any of these fields, not even a plain array goes to the core as it is."""
 
 
 def _cached(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T]:
@@ -36,9 +44,14 @@ def _cached(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T
 
 
 @_cached
+def takes_plain_rows(pairs: Decomposition) -> bool:
+    return all(vars(pairs).get(name) is None for name in _PREPARED)
+
+
+@_cached
 def decoding(pairs: Decomposition) -> tuple[Floats, Floats]:
     """The centre of x's latent numbers, and the map from them to the centred y."""
-    decoder = views(pairs)[1].mixing().T * pairs.correlations
+    decoder = np.nan_to_num(views(pairs)[1].mixing().T) * pairs.correlations
     return np.zeros(len(pairs)), decoder
 
 
@@ -51,84 +64,147 @@ def signal_map(pairs: Decomposition) -> tuple[Floats, Floats]:
     return centre, np.hstack([gain * pairs.x_map, gain * sign * pairs.y_map])
 
 
+class Fitted(NamedTuple):
+    """How a fit read one argument."""
+
+    schema: Schema
+    lags: Sequence[int]
+    centre: Floats
+    """The mean of what the schema gives."""
+
+
+@_cached
+def fitted_arguments(pairs: Decomposition) -> dict[str, Fitted]:
+    found = {}
+    for name, prefix in _PREFIXES.items():
+        if (mean := getattr(pairs, f"{prefix}_mean")) is None:
+            continue
+        lags, record = getattr(pairs, f"{prefix}_lags", None), getattr(pairs, f"{prefix}_schema")
+        schema = Schema.of(record or {})._replace(width=len(mean) // len(lags or [0]))
+        if lags is None and schema.levels is None:
+            schema = schema._replace(names=getattr(pairs, f"{prefix}_names"))
+        mean = mean if schema.empty is None else np.nan_to_num(mean)
+        if (remainder := getattr(pairs, f"{prefix}_mean_remainder")) is not None:
+            origin = np.where(np.abs(mean) < core.LARGE_INTEGER, 0, mean)[: schema.width]
+            schema, mean = schema._replace(origin=origin), mean - np.resize(origin, len(mean))
+            mean += remainder
+        found[name] = Fitted(schema, lags or (0,), mean)
+    return found
+
+
+def pair_axis(pairs: Decomposition) -> Labels:
+    numbers = range(1, len(pairs) + 1)
+    return [f"pair {number}" for number in numbers], axis("pair", numbers)
+
+
+def variable_axis(pairs: Decomposition, side: str) -> Labels:
+    schema, lags, centre = fitted_arguments(pairs)[side]
+    grid = schema.grid or axis(f"{side}_variable", schema.names or range(schema.width or 0))
+    if getattr(pairs, f"{side}_lags") is not None:
+        grid = product(axis("lag", lags), grid)
+    return getattr(pairs, f"{side}_names") or range(len(centre)), grid
+
+
 class NewRows:
-    """Rows of x, y or both, checked against the columns that were fitted."""
+    """Rows of x, y or both, read as those that were fitted.
+
+    For a lagged fit, x beside a y of None is a series, to be paired with its own future.
+    """
 
     def __init__(
-        self, pairs: Decomposition, confounds: Data | None, missing: Missing, **sides: Data
+        self,
+        pairs: Decomposition,
+        sides: dict[str, Data],
+        confounds: Data | None = None,
+        missing: Missing = None,
+        trials: Trials = None,
+        dim: Hashable | None = None,
+        labelled: bool = False,
     ) -> None:
-        self.pairs = pairs
-        self.centres = {"x": pairs.x_mean, "y": pairs.y_mean}
-        if pairs.confound_mean is not None:
-            if confounds is None:
-                raise ValueError("this fit removed confounds; pass confounds= for these rows too")
-            sides["confounds"], self.centres["confounds"] = confounds, pairs.confound_mean
-        elif confounds is not None:
+        self.pairs, self.fitted = pairs, fitted_arguments(pairs)
+        self.given, self.labelled = next(iter(sides.values())), as_flag(labelled, "labelled")
+        if confounds is None and "confounds" in self.fitted:
+            raise ValueError("this fit removed confounds; pass confounds= for these rows too")
+        if confounds is not None and "confounds" not in self.fitted:
             raise ValueError("confounds were given, but the fit had none; leave them out")
-        widths = {side: len(centre) for side, centre in self.centres.items()}
-        names = {"x": pairs.x_names, "y": pairs.y_names, "confounds": pairs.confound_names}
-        self.drops = drops_missing(missing)
-        self.remote: RemoteRows | None = None
-        if is_remote(*sides.values()):
-            from .._data.sources.adapters import side_by_side
+        if trials in ("pool", "residual") and (trials == "residual") != (
+            pairs.trials == "residual"
+        ):
+            raise ValueError(
+                f"trials is {trials!r}, but the fit had {pairs.trials!r}; leave it out"
+            )
+        parts = [(side, self.fitted[side].lags) for side in sides]
+        if len(sides) == 2 and sides["y"] is None:
+            if pairs.lag is None:
+                raise TypeError("y is needed, since these pairs are not of a series and its future")
+            sides, parts[1] = (
+                sides | {"y": sides["x"]},
+                ("y", [lag - pairs.lag for lag in parts[1][1]]),
+            )
+        delayed = pairs.lag is not None or pairs.x_lags is not None or pairs.y_lags is not None
+        self.rows = read_rows(
+            sides,
+            parts if delayed else None,
+            confounds=confounds,
+            missing=missing,
+            trials=trials,
+            dim=dim,
+            fitted={name: fitted.schema for name, fitted in self.fitted.items()},
+            lag=pairs.lag,
+        )
 
-            self.remote = side_by_side(sides, None, self.drops, widths, names)
-            return
-        tables = {side: as_table(v, side, widths[side], names[side]) for side, v in sides.items()}
-        if len(tables) > 1 and not (pairs.lag and is_later_by(pairs.lag, *tables.values())):
-            check_indexes(**tables)
-        if self.drops:
-            self.length = len(next(iter(tables.values())))
-            self.complete = core.complete_rows(list(tables.values()), list(tables), True)
-            tables = {side: table[self.complete] for side, table in tables.items()}
-        self.tables = tables
+    def encode(self, side: str) -> Any:
+        return self._encoded({side: getattr(self.pairs, f"{side}_map")})
 
-    def encode(self, maps: Maps) -> Floats:
+    def _encoded(self, maps: Maps) -> Any:
         """The sum of each side's map applied to its rows, centred and free of the confounds."""
-        if self.remote is not None:
-            return self._remote_image(self.remote, self._adjusted(maps), None)
-        return self._in_place(self._latent(maps))
+        labels = pair_axis(self.pairs) if self.labelled else None
+        runs = _images(self.rows, self._linear(self._adjusted(maps)), labels)
+        return _as_given(runs, self.rows, self.given, labels)
 
-    def predict(self) -> Floats:
-        pairs = self.pairs
-        origin, decoder = decoding(pairs)
-        if self.remote is not None:
-            maps = self._adjusted({"x": decoder @ pairs.x_map})
-            if "confounds" in maps:
-                maps["confounds"] += self._coefficients("y")
-            return self._remote_image(self.remote, maps, pairs.y_mean)
-        # Through the latent numbers, since one p × q matrix could be enormous.
-        latent = self._latent({"x": pairs.x_map})
-        parts: list[tuple[Table, Floats, Floats]] = []
-        if latent.shape[1]:
-            parts.append((latent, origin, decoder))
-        if "confounds" in self.tables:
-            confounds = self.tables["confounds"]
-            parts.append((confounds, self.centres["confounds"], self._coefficients("y")))
-        if not parts:
-            return self._in_place(np.tile(pairs.y_mean, (len(latent), 1)))
-        tables, centres, matrices = zip(*parts, strict=True)
-        centre, matrix = np.concatenate(centres), np.concatenate(matrices, axis=1)
-        return self._in_place(core.affine(tables, ["x"] * len(parts), centre, matrix, pairs.y_mean))
+    def predict(self) -> Any:
+        pairs, (_, decoder) = self.pairs, decoding(self.pairs)
+        maps = self._adjusted({"x": pairs.x_map})
+        if "confounds" in maps:  # They pass through beside the latent numbers.
+            own = np.eye(maps["confounds"].shape[1])
+            maps["x"] = np.vstack([maps["x"], np.zeros((len(own), len(pairs.x_mean)))])
+            maps["confounds"] = np.vstack([maps["confounds"], own])
+            decoder = np.hstack([decoder, self._coefficients("y")])
+        elif not len(pairs):
+            maps, decoder = {"x": np.zeros((1, len(pairs.x_mean)))}, np.zeros((len(decoder), 1))
+        # In two steps, since one p × q matrix could be enormous.
+        linear = self._linear(maps)._replace(then=decoder, offset=pairs.y_mean)
+        labels = variable_axis(pairs, "y") if self.labelled else None
+        runs = _images(self.rows, linear, labels)
+        if (means := self.fitted["y"].schema.trial_means) is not None:
+            runs = [run + self._at_predicted_times(means) for run in runs]
+        return _as_given(runs, self.rows, self.given, labels)
 
-    def signal(self) -> Floats:
+    def signal(self) -> Any:
         x_map, y_map = np.hsplit(signal_map(self.pairs)[1], [len(self.pairs.x_mean)])
-        return self.encode({"x": x_map, "y": y_map})
+        return self._encoded({"x": x_map, "y": y_map})
 
     def score(self) -> Floats:
-        x_map, y_map = self.pairs.x_map, self.pairs.y_map
-        if self.remote is not None:
-            from .._data.sources.adapters import column_correlations
-
+        rows, x_map, y_map = self.rows, self.pairs.x_map, self.pairs.y_map
+        if rows.place is not None:
             both = {
                 "x": np.vstack([x_map, np.zeros_like(x_map)]),
                 "y": np.vstack([np.zeros_like(y_map), y_map]),
             }
-            return column_correlations(self.remote, *self._joined(self._adjusted(both)))
-        u, v = self._latent({"x": x_map}), self._latent({"y": y_map})
-        if len(u) < 2:
-            raise ValueError(f"x and y have {len(u)} usable rows; a correlation needs at least 2")
+            return _remote_correlations(rows, self._linear(self._adjusted(both)))
+        u, v = self._latent("x", x_map), self._latent("y", y_map)
+        if (rows.drop_missing or rows.reach != (0, 0)) and len(x_map):
+            complete = ~np.isnan(u[:, 0] + v[:, 0])
+            u, v = u[complete], v[complete]
+        _check_enough(len(u))
         return core.column_correlations(u, v)
+
+    def _latent(self, side: str, matrix: Floats) -> Floats:
+        """One side's latent numbers for every given row, with the runs one below another."""
+        maps = self._adjusted({side: matrix})
+        rows = self.rows.choosing(list(maps))
+        latent = self._linear(maps).apply(rows)
+        return latent if self.rows.reach == (0, 0) else np.concatenate(rows.unpooled(latent))
 
     def _coefficients(self, side: str) -> Floats:
         """Shape (columns of that side, confounds)."""
@@ -137,23 +213,78 @@ class NewRows:
 
     def _adjusted(self, maps: Maps) -> Maps:
         """The maps, and one for the confounds that takes out their part."""
-        if "confounds" not in self.centres:
+        if "confounds" not in self.fitted:
             return maps
         removed = sum(matrix @ self._coefficients(side) for side, matrix in maps.items())
         return maps | {"confounds": np.negative(removed)}
 
-    def _joined(self, maps: Maps) -> tuple[Floats, Floats]:
-        centres = [self.centres[side] for side in maps]
-        return np.concatenate(centres), np.concatenate(list(maps.values()), axis=1)
+    def _linear(self, maps: Maps) -> LinearMap:
+        centre = np.concatenate([self.fitted[side].centre for side in maps])
+        return LinearMap(centre, np.concatenate(list(maps.values()), axis=1))
 
-    def _latent(self, maps: Maps) -> Floats:
-        maps = self._adjusted(maps)
-        tables = [self.tables[side] for side in maps]
-        return core.affine(tables, list(maps), *self._joined(maps), None)
+    def _at_predicted_times(self, means: Floats) -> Floats:
+        """The mean over trials that the fit took from y; NaN beyond a trial's ends."""
+        times = np.arange(len(means))[:, None] + (self.pairs.lag or 0) - self.fitted["y"].lags
+        inside = (times >= 0) & (times < len(means))
+        return np.where(inside[..., None], means[times * inside], np.nan).reshape(len(means), -1)
 
-    def _in_place(self, result: Floats) -> Floats:
-        return with_dropped_rows(result, self.complete, self.length) if self.drops else result
 
-    def _remote_image(self, rows: RemoteRows, maps: Maps, offset: Floats | None) -> Floats:
-        centre, matrix = self._joined(maps)
-        return rows.affine(centre, matrix, np.zeros(len(matrix)) if offset is None else offset)
+def _images(rows: Rows, linear: LinearMap, labels: Labels | None) -> list[Any]:
+    """For each run, a result for each of its given rows."""
+    if rows.place is None:
+        return rows.unpooled(linear.apply(rows))
+    return list(rows.source().images(linear, labels[0] if labels else None))
+
+
+def _as_given(runs: list[Any], rows: Rows, given: Data, labels: Labels | None) -> Any:
+    """A list for a list, and a 3-D array for one."""
+    if rows.listed and is_list(given):
+        both = zip(given, runs, strict=True)
+        return [like(own, run, *labels, rows.dims) for own, run in both] if labels else runs
+    result = runs[0]
+    if rows.listed:
+        result = np.stack(runs) if rows.place is None else rows.place.stacked(runs)
+    return like(given, result, *labels, rows.dims) if labels else result
+
+
+def _check_enough(rows: int) -> None:
+    if rows < 2:
+        raise ValueError(f"x and y have {rows} usable rows; a correlation needs at least 2")
+
+
+def _remote_correlations(rows: Rows, linear: LinearMap) -> Floats:
+    """Of each of the map's first outputs with its partner among the last."""
+    latent, k = rows.source().images(linear), len(linear.matrix) // 2
+    if k == 0:
+        return np.zeros(0)
+    both = read_rows({"x": latent}, missing="drop", fitted={"x": Schema(2 * k)})
+    count, *_, products = both.source().moments()
+    _check_enough(count)
+    products = products.reshape(2 * k, 2 * k)
+    std = np.sqrt(np.maximum(products.diagonal(), 0))
+    size = std[:k] * std[k:]
+    return np.asarray(np.clip(products.diagonal(-k) / np.where(size > 0, size, np.inf), -1, 1))
+
+
+def decoded(pairs: Decomposition, side: str, latent: Data, labelled: bool) -> Any:
+    """Rows of one side from their own latent numbers. Encoding may have left NaN among those."""
+    view, name = {"x": (views(pairs)[0], "u"), "y": (views(pairs)[1], "v")}[side]
+    labels = variable_axis(pairs, side) if as_flag(labelled, "labelled") else None
+    if not len(pairs):
+        return np.broadcast_to(view.mean, (*np.shape(latent)[:-1], len(view.mean))).copy()
+    schema = Schema(len(pairs), grid=pair_axis(pairs)[1])
+    rows = read_rows({name: latent}, missing="drop", fitted={name: schema})
+    linear = LinearMap(np.zeros(len(pairs)), np.nan_to_num(view.mixing().T), view.mean)
+    return _as_given(_images(rows, linear, labels), rows, latent, labels)
+
+
+def on_grid(pairs: Decomposition, name: str) -> Any:
+    """A member whose last axis holds one side's variables, as an xarray."""
+    members = ("loadings", "cross_loadings", "map", "mean", "spread")
+    names = [f"{side}_{member}" for side in "xy" for member in members]
+    if not isinstance(name, str) or name not in names:
+        raise ValueError(f"of is {name!r}; give one of {', '.join(map(repr, names))}")
+    values, grid = getattr(pairs, name), variable_axis(pairs, name[0])[1]
+    if values.ndim == 2:
+        values, grid = values.reshape(-1), product(pair_axis(pairs)[1], grid)
+    return as_data_array(values.copy(), [], grid).rename(name)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from .._base import FORMAT_VERSION, File, core
-from .._base.options import Missing, as_count, as_real
+from .._base.options import Missing, Trials, as_count, as_real
 from .._data.arrays import Data, Floats
 from .decomposition import Decomposition
 from .fields import Fields, checked, leading_pairs, migrated, select, swapped
-from .new_rows import NewRows, decoding, signal_map
+from .new_rows import NewRows, decoded, decoding, on_grid, signal_map, takes_plain_rows
 from .summary import as_frame, describe
 
 
@@ -50,6 +51,10 @@ class Pairs(Decomposition):
     shrinkage : (float, float)
         With shrinkage, correlations and bits are those of the shrunk covariance.
     lag : int or None
+    x_lags, y_lags : tuple of int, or None
+        The lags of a side's copies, which then lie side by side in its maps and loadings.
+    absent_dates : int
+        The stamps that a date index skipped, under lags.
     reversible : bool
 
     Examples
@@ -112,12 +117,28 @@ class Pairs(Decomposition):
         return len(self.information) - len(finite) + int(np.searchsorted(kept, fraction * kept[-1]))
 
     def encode_x(
-        self, x: Data, *, confounds: Data | None = None, missing: Missing = None
-    ) -> Floats:
+        self,
+        x: Data,
+        *,
+        confounds: Data | None = None,
+        missing: Missing = None,
+        trials: Trials = None,
+        dim: Hashable | None = None,
+        labelled: bool = False,
+    ) -> Any:
         """The latent numbers u of rows of x: shape (n, p) to (n, k).
 
-        With ``missing="drop"`` an incomplete row gives NaN, here and in `encode_y`, `predict` and
-        `signal`, so that every result lines up with its rows.
+        Here and in `encode_y`, `predict` and `signal`, every result lines up with its rows. A row
+        that lacks a lagged copy gives NaN, and so does an incomplete one with ``missing="drop"``.
+        A list of trajectories or trials gives a list, and a 3-D array a 3-D array.
+
+        Parameters
+        ----------
+        x : array of shape (n, p), or several
+        confounds, missing, trials, dim
+            As in `fit`. The last two are needed only where the input leaves them in doubt.
+        labelled : bool
+            For a frame or an xarray give one of the same kind, with its index or coordinates.
 
         Examples
         --------
@@ -126,11 +147,21 @@ class Pairs(Decomposition):
         array([[0.],
                [2.]])
         """
-        return self._encode("x", x, self.x_mean, self.x_map, confounds, missing)
+        usual = confounds is None and missing is None and trials is None and dim is None
+        if usual and labelled is False and (rows := self._plain(x, self.x_mean)) is not None:
+            return core.affine((rows,), ("x",), self.x_mean, self.x_map, None)
+        return self._read({"x": x}, confounds, missing, trials, dim, labelled).encode("x")
 
     def encode_y(
-        self, y: Data, *, confounds: Data | None = None, missing: Missing = None
-    ) -> Floats:
+        self,
+        y: Data,
+        *,
+        confounds: Data | None = None,
+        missing: Missing = None,
+        trials: Trials = None,
+        dim: Hashable | None = None,
+        labelled: bool = False,
+    ) -> Any:
         """The latent numbers v of rows of y: shape (n, q) to (n, k).
 
         Examples
@@ -139,26 +170,55 @@ class Pairs(Decomposition):
         >>> ppa.fit([1, 2, 3], [1, 3, 2]).encode_y([1])
         array([[-1.]])
         """
-        return self._encode("y", y, self.y_mean, self.y_map, confounds, missing)
+        usual = confounds is None and missing is None and trials is None and dim is None
+        if usual and labelled is False and (rows := self._plain(y, self.y_mean)) is not None:
+            return core.affine((rows,), ("y",), self.y_mean, self.y_map, None)
+        return self._read({"y": y}, confounds, missing, trials, dim, labelled).encode("y")
 
-    def _encode(
+    def _plain(self, rows: Data, mean: Floats) -> Any:
+        """A call on a few rows is all overhead, so arrays that need no reading skip the reader."""
+        if type(rows) is np.ndarray and rows.shape == mean.shape:
+            rows = rows[None]
+        plain = core.is_plain(rows) and rows.shape[1:] == mean.shape and takes_plain_rows(self)
+        return rows if plain else None
+
+    def decode_x(self, u: Data, *, labelled: bool = False) -> Any:
+        """Rows of x as well as their latent numbers can tell them: shape (n, k) to (n, p).
+
+        With as many pairs as columns this undoes `encode_x`, but what the fit removed (confounds,
+        the mean over trials) stays removed.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> ppa.fit([1, 2, 3], [1, 3, 2]).decode_x([2.0])
+        array([[4.]])
+        """
+        self._refuse_stack("decode_x")
+        return decoded(self, "x", u, labelled)
+
+    def decode_y(self, v: Data, *, labelled: bool = False) -> Any:
+        """The same for y: shape (n, k) to (n, q).
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> ppa.fit([1, 2, 3], [10, 30, 20]).decode_y([-1.0])
+        array([[10.]])
+        """
+        self._refuse_stack("decode_y")
+        return decoded(self, "y", v, labelled)
+
+    def predict(
         self,
-        side: str,
-        rows: Data,
-        mean: Floats,
-        map_: Floats,
-        confounds: Data | None,
-        missing: Missing,
-    ) -> Floats:
-        if confounds is None and missing is None and self._reads_directly(rows, mean):
-            return core.affine((rows,), (side,), mean, map_, None)
-        return self._read(confounds, missing, **{side: rows}).encode({side: map_})
-
-    def _reads_directly(self, rows: Data, mean: Floats) -> bool:
-        """A call on a few rows is all overhead, so the usual case goes straight to the core."""
-        return self.confound_mean is None and core.is_plain(rows) and rows.shape[1:] == mean.shape
-
-    def predict(self, x: Data, *, confounds: Data | None = None, missing: Missing = None) -> Floats:
+        x: Data,
+        *,
+        confounds: Data | None = None,
+        missing: Missing = None,
+        trials: Trials = None,
+        dim: Hashable | None = None,
+        labelled: bool = False,
+    ) -> Any:
         """y as well as these pairs can tell it: shape (n, p) to (n, q).
 
         With all the pairs this is least squares. The most informative pairs need not explain the
@@ -170,18 +230,27 @@ class Pairs(Decomposition):
         >>> ppa.fit([1, 2, 3], [1, 3, 2]).predict([4])
         array([[3.]])
         """
-        usual = confounds is None and missing is None and len(self) > 0
-        if usual and self._reads_directly(x, self.x_mean):
-            latent = core.affine((x,), ("x",), self.x_mean, self.x_map, None)
+        usual = confounds is None and missing is None and trials is None and dim is None
+        rows = self._plain(x, self.x_mean) if usual and labelled is False else None
+        if rows is not None and len(self) > 0:
+            latent = core.affine((rows,), ("x",), self.x_mean, self.x_map, None)
             return core.affine((latent,), ("x",), *decoding(self), self.y_mean)
-        return self._read(confounds, missing, x=x).predict()
+        return self._read({"x": x}, confounds, missing, trials, dim, labelled).predict()
 
     def score(
-        self, x: Data, y: Data, *, confounds: Data | None = None, missing: Missing = None
+        self,
+        x: Data,
+        y: Data | None = None,
+        *,
+        confounds: Data | None = None,
+        missing: Missing = None,
+        trials: Trials = None,
+        dim: Hashable | None = None,
     ) -> Floats:
         """Shape (k,): each pair's signed correlation on these rows, which is the held-out check.
 
-        A pair that does not vary on these rows scores 0.
+        A pair that does not vary on these rows scores 0. For a lagged fit, leave y out to pair x
+        with its own future, here and in `signal`.
 
         Examples
         --------
@@ -189,11 +258,22 @@ class Pairs(Decomposition):
         >>> ppa.fit([1, 2, 3], [1, 3, 2]).score([1, 2, 3], [6, 5, 4]).round(6)
         array([-1.])
         """
-        return self._read(confounds, missing, x=x, y=y).score()
+        usual = confounds is None and missing is None and trials is None and dim is None
+        if usual and (rows := self._both_plain(x, y)) and len(rows[0]) == len(rows[1]) > 1:
+            return core.column_correlations(self.encode_x(rows[0]), self.encode_y(rows[1]))
+        return self._read({"x": x, "y": y}, confounds, missing, trials, dim).score()
 
     def signal(
-        self, x: Data, y: Data, *, confounds: Data | None = None, missing: Missing = None
-    ) -> Floats:
+        self,
+        x: Data,
+        y: Data | None = None,
+        *,
+        confounds: Data | None = None,
+        missing: Missing = None,
+        trials: Trials = None,
+        dim: Hashable | None = None,
+        labelled: bool = False,
+    ) -> Any:
         """Shape (n, k): the best estimate of the signal that x and y share (see `signal_noise`).
 
         Examples
@@ -203,14 +283,18 @@ class Pairs(Decomposition):
         array([[0.8]])
         """
         self._refuse_stack("signal")
-        usual = confounds is None and missing is None
-        if usual and self._reads_directly(x, self.x_mean) and self._reads_directly(y, self.y_mean):
-            return core.affine((x, y), ("x", "y"), *signal_map(self), None)
-        return self._read(confounds, missing, x=x, y=y).signal()
+        usual = confounds is None and missing is None and trials is None and dim is None
+        if usual and labelled is False and (rows := self._both_plain(x, y)):
+            return core.affine(rows, ("x", "y"), *signal_map(self), None)
+        return self._read({"x": x, "y": y}, confounds, missing, trials, dim, labelled).signal()
 
-    def _read(self, confounds: Data | None, missing: Missing, **sides: Data) -> NewRows:
+    def _both_plain(self, x: Data, y: Data) -> tuple[Any, Any] | None:
+        x, y = self._plain(x, self.x_mean), self._plain(y, self.y_mean)
+        return None if x is None or y is None else (x, y)
+
+    def _read(self, sides: dict[str, Data], *options: Any) -> NewRows:
         self._refuse_stack("a method that takes rows")
-        return NewRows(self, confounds, missing, **sides)
+        return NewRows(self, sides, *options)
 
     def summary(self) -> str:
         """A table of each pair's r, bits, running share, and the variance that it explains.
@@ -246,6 +330,25 @@ class Pairs(Decomposition):
         0     1  0.5  0.208            1.0         1.0         1.0
         """
         return as_frame(self, of, backend)
+
+    def to_xarray(self, of: str) -> Any:
+        """A member with an entry for each variable, on the grid that its side was given on.
+
+        Parameters
+        ----------
+        of : {"x_loadings", "x_cross_loadings", "x_map", "x_mean", "x_spread", or one of y's}
+            The first three have a dimension "pair", counted from 1. Copies add one called "lag".
+
+        Examples
+        --------
+        >>> import numpy as np, xarray as xr, ppa_rs as ppa
+        >>> values = np.random.default_rng(0).normal(size=(100, 2, 3))
+        >>> field = xr.DataArray(values, dims=("time", "lat", "lon"))
+        >>> dict(ppa.fit(field, values[:, 0, 0]).to_xarray("x_loadings").sizes)
+        {'pair': 1, 'lat': 2, 'lon': 3}
+        """
+        self._refuse_stack("to_xarray")
+        return on_grid(self, of)
 
     def __repr__(self) -> str:
         return describe(self, most_rows=20).text()

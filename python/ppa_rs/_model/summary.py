@@ -79,7 +79,9 @@ def as_frame(pairs: Decomposition, of: str, backend: str) -> Any:
 def _strongest(pairs: Decomposition) -> dict[str, list[str]]:
     """The named variable that is most correlated with each pair."""
     return {
-        f"strongest {view.label}": [view.names[i] for i in np.abs(view.loadings).argmax(axis=1)]
+        f"strongest {view.label}": [
+            view.names[i] for i in np.nanargmax(np.abs(view.loadings), axis=1)
+        ]
         for view in views(pairs)
         if view.names is not None
     }
@@ -106,7 +108,10 @@ def _listed(view: View, columns: NDArray[np.intp]) -> str:
 
 
 def _rank_notes(view: View, rank: int, doubted: int) -> Iterator[str]:
-    constant, width = np.flatnonzero(view.std == 0), len(view.std)
+    if len(empty := np.flatnonzero(np.isnan(view.mean))):
+        left_out = f"Left out {_counted(len(empty), 'column')} of {view.label}"
+        yield f"{left_out} with no value at all: {_listed(view, empty)}."
+    constant, width = np.setdiff1d(np.flatnonzero(view.std == 0), empty), len(view.std) - len(empty)
     if rank < width:
         dropped = _counted(width - rank, "direction")
         note = f"{view.label} has rank {rank} of {width}: dropped {dropped}"
@@ -132,6 +137,10 @@ def fit_notes(pairs: Decomposition) -> Iterator[str]:
         yield "The weights are counts of rows."
     if pairs.rows_dropped:
         yield f"Dropped {_counted(pairs.rows_dropped, 'incomplete row')}."
+    if pairs.absent_dates:
+        yield f"Lags follow the dates, with {_counted(pairs.absent_dates, 'absent stamp')}."
+    if pairs.trials == "residual":
+        yield "Removed the mean over trials at each time."
     if pairs.confound_mean is not None:
         yield f"Removed {_counted(len(pairs.confound_mean), 'confound')} from both sides."
     if any(pairs.shrinkage):

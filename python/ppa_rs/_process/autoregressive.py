@@ -22,10 +22,11 @@ from .._base.options import (
     is_auto,
 )
 from .._data.arrays import EPSILON, Data, Floats, Names, as_floats, as_matrix, as_vector, read_only
-from .._data.tables import as_table, as_trajectories, is_frame
+from .._data.reader import read_series
+from .._data.tables import as_table, is_frame
 from .._fit.covariance import from_covariance
-from .._fit.lagged import fit_series
-from .._inference.shrinkage import shrinkage_for_series
+from .._fit.rows import fit_rows
+from .._inference.shrinkage import chosen_shrinkage
 from .._model.decomposition import views
 from .._model.fields import named
 from .._model.pairs import Pairs
@@ -136,11 +137,13 @@ class ARProcess:
         # A process is held as covariances, whose rounding would swamp any weaker direction, and the
         # transition would then amplify that error to the size of the states.
         epsilon = 1e-12
+        rows = read_series(z, 1, missing=missing, in_memory=is_auto(shrinkage))
+        if (empty := rows.schemas[0].empty) is not None:
+            raise ValueError(f"column {empty.argmax()} of z has no value at all; leave it out")
         if is_auto(shrinkage):
-            z = as_trajectories(z, "z")
-            shrinkage, _ = shrinkage_for_series(z, 1, None, None, missing, epsilon=epsilon)
+            shrinkage, _ = chosen_shrinkage(rows, epsilon=epsilon)
         solver = as_solver(None, epsilon, shrinkage, None, regression=True)
-        pairs = fit_series(z, 1, None, missing, solver)
+        pairs = Pairs(fit_rows(rows, solver))
         matrices, mean = core.fitted_process(pairs, views(pairs)[1].mixing())
         state = dict(zip(("transition", "noise", "covariance"), matrices, strict=True))
         process = cls.__new__(cls)

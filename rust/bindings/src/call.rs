@@ -33,6 +33,10 @@ pub fn to_python(error: Error) -> PyErr {
             let error = PyValueError::new_err(cause.to_string());
             error.value(py).setattr("indices", indices).err().unwrap_or(error)
         }),
+        Error::TooFewRows(message) => Python::attach(|py| {
+            let error = PyValueError::new_err(message);
+            error.value(py).setattr("too_few_rows", true).err().unwrap_or(error)
+        }),
         Error::OutOfMemory(message) => PyMemoryError::new_err(message),
         Error::Interrupted => RAISED.take().unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
         refusal => PyValueError::new_err(refusal.to_string()),

@@ -1,15 +1,17 @@
 //! Fits from rows and from covariances. With `bits_only`, each returns a float and not fields.
 
+use ndarray::{Axis, Ix1};
+use ppa_core::rows::{Rows, Table};
 use ppa_core::solve::{self, Bits, Pairs};
 use ppa_core::whiten::{Covariance, Cut, Input, Options, ViewOptions};
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
+use pyo3::types::{PyInt, PyTuple};
 
 use crate::arrays::{floats, frozen};
 use crate::call::{run, to_python};
 use crate::moments::moments_to_python;
 use crate::results::IntoResult;
-use crate::rows::GivenRows;
+use crate::rows::{GivenRows, plain};
 
 /// The solver's options, as `solver_options` makes them in Python.
 pub struct Solver(pub Options);
@@ -82,6 +84,40 @@ fn fit<'py>(
     )
 }
 
+/// As [`fit`], for arrays and nothing else: x, y and any confounds, or with a lag one series. `None`
+/// if they need to be read in Python first.
+#[pyfunction]
+fn fit_plain<'py>(
+    arrays: Bound<'py, PyTuple>,
+    lag: Option<usize>,
+    solver: Solver,
+    bits_only: bool,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let labels = if lag.is_some() { &["z"][..] } else { &["x", "y", "confounds"] };
+    let mut tables = Vec::with_capacity(3);
+    for (array, &label) in arrays.as_slice().iter().zip(labels) {
+        let values = match plain(array) {
+            Some(values) => values,
+            None => match floats::<Ix1>(array) {
+                Ok(column) => column.insert_axis(Axis(1)).into(),
+                Err(_) => return Ok(None),
+            },
+        };
+        tables.push(Table::new(label, values));
+    }
+    let rows = match lag {
+        Some(lag) if lag >= tables[0].len() => return Ok(None),
+        Some(lag) => Rows::lagged(&tables, lag),
+        None => {
+            let confounds = if tables.len() > 2 { tables.pop() } else { None };
+            Rows::with_confounds(tables, confounds)
+        }
+    };
+    let rows = rows.map_err(to_python)?;
+    let numbers = rows.len().saturating_mul(rows.width());
+    solve_input(arrays.py(), || Input::from_source(&rows), numbers, &solver.0, bits_only).map(Some)
+}
+
 /// Also gives the moments and each column's machine epsilon, so that a stream can go on from them;
 /// or `None` if the rows were wide or had to be rescaled.
 #[pyfunction]
@@ -145,6 +181,7 @@ fn bias_in_bits(n: f64, x_rank: usize, y_rank: usize) -> Option<f64> {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fit, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_plain, module)?)?;
     module.add_function(wrap_pyfunction!(fit_keeping_moments, module)?)?;
     module.add_function(wrap_pyfunction!(from_covariance, module)?)?;
     module.add_function(wrap_pyfunction!(principal_components, module)?)?;

@@ -141,7 +141,7 @@ fn cross_validate<'py>(
     progress: &Progress,
 ) -> PyResult<Vec<Option<[Matrix<'py>; 2]>>> {
     let (rows, folds) = (study.rows()?, folds.as_slice()?);
-    let weights = study.3.as_ref().map(floats::<Ix1>).transpose()?;
+    let weights = study.weights.as_ref().map(floats::<Ix1>).transpose()?;
     let trials = run(py, LONG, || {
         inference::cross_validate(&rows, weights, folds, &solver.0, &grid, &progress.0)
     })?;

@@ -2,26 +2,38 @@
 //! through the functions here) and the core's one `fit` decides what to ask for.
 
 use ndarray::Array1;
-use numpy::ToPyArray;
-use ppa_core::moments::{Moments, Preconditioner, Source};
-use ppa_core::rows::{Layout, Rows};
-use ppa_core::runtime::{memory, threads};
+use numpy::{PyArray1, ToPyArray};
+use ppa_core::moments::{Moments, Preconditioner, Source, run_length, sum_run};
+use ppa_core::rows::Layout;
+use ppa_core::runtime::{chunks, memory, threads};
 use ppa_core::whiten::Input;
 use pyo3::prelude::*;
 
-use crate::arrays::GivenTable;
 use crate::call::{run, stop_with, to_python};
 use crate::fitting::{Solver, solve_input};
 use crate::moments::{
     Object, moments_from_python, moments_to_python, preconditioner_from_python,
     preconditioner_to_python, vector,
 };
-use crate::rows::with_options;
+use crate::rows::{GivenPart, GivenRows, layout_of};
 
 /// A Python `RemoteRows`.
-struct RemoteRows {
+pub struct RemoteRows {
     rows: Py<PyAny>,
     layout: Layout,
+}
+
+impl<'py> FromPyObject<'_, 'py> for RemoteRows {
+    type Error = PyErr;
+
+    fn extract(source: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let rows = source.getattr("rows")?;
+        let views: Vec<GivenPart> = rows.getattr("views")?.extract()?;
+        let confounds: Option<GivenPart> = rows.getattr("confounds")?.extract()?;
+        let widths: Vec<usize> = rows.getattr("widths")?.extract()?;
+        let layout = layout_of(&views, confounds.as_ref(), &widths);
+        Ok(Self { rows: source.to_owned().unbind(), layout })
+    }
 }
 
 impl Source for RemoteRows {
@@ -51,57 +63,47 @@ impl Source for RemoteRows {
 
 #[pyfunction]
 fn fit_remote<'py>(
-    rows: Object<'py>,
-    view_widths: Vec<usize>,
-    confound_width: Option<usize>,
+    py: Python<'py>,
+    source: RemoteRows,
     solver: Solver,
     bits_only: bool,
 ) -> PyResult<Object<'py>> {
-    let source = RemoteRows {
-        rows: rows.clone().unbind(),
-        layout: Layout::new(view_widths, confound_width),
-    };
-    solve_input(rows.py(), || Input::from_source(&source), usize::MAX, &solver.0, bits_only)
+    solve_input(py, || Input::from_source(&source), usize::MAX, &solver.0, bits_only)
 }
 
-/// One argument's share of a block: its rows, its name, and where they start in the whole.
-type Part<'py> = (GivenTable<'py>, String, usize);
-
-fn block<'a>(
-    parts: &'a [Part<'_>],
-    weights: Option<&'a Object<'_>>,
-    drop_missing: bool,
-) -> PyResult<Rows<'a>> {
-    let tables = parts
-        .iter()
-        .map(|(input, label, first_row)| Ok(input.table(label.clone())?.starting_at(*first_row)));
-    let rows = Rows::new(tables.collect::<PyResult<_>>()?).map_err(to_python)?;
-    with_options(rows, weights, drop_missing)
-}
-
-/// The moments of one block, on this thread alone: a scheduler gives each task one core.
+/// For each set of ranges of the rows, their moments; and then each column's machine epsilon. On
+/// this thread alone, since a scheduler gives each task one core.
 #[pyfunction]
 fn block_moments<'py>(
-    parts: Vec<Part<'py>>,
-    weights: Option<Object<'py>>,
-    drop_missing: bool,
+    rows: GivenRows<'py>,
+    blocks: Vec<Vec<(usize, usize)>>,
     preconditioner: Object<'py>,
-) -> PyResult<Object<'py>> {
+) -> PyResult<(Vec<Object<'py>>, Bound<'py, PyArray1<f64>>)> {
     let (py, preconditioner) = (preconditioner.py(), preconditioner_from_python(&preconditioner)?);
-    let rows = block(&parts, weights.as_ref(), drop_missing)?;
-    let moments = run(py, usize::MAX, || threads::alone(|| rows.moments(&preconditioner)))?;
-    moments_to_python(py, &moments)
+    let rows = rows.rows()?;
+    let width = rows.width();
+    let sum = |ranges: &Vec<(usize, usize)>| {
+        let mut total = Moments::empty(width);
+        for &(start, end) in ranges {
+            for run in chunks(start..end.min(rows.len()), run_length(width)) {
+                total.absorb(sum_run(&rows, run, &preconditioner)?);
+                threads::check_interrupt()?;
+            }
+        }
+        Ok(total)
+    };
+    let found: Vec<Moments> = run(py, usize::MAX, || {
+        memory::check_square(width, 2 + 2 * blocks.len())?;
+        threads::alone(|| blocks.iter().map(sum).collect())
+    })?;
+    let found = found.iter().map(|moments| moments_to_python(py, moments));
+    Ok((found.collect::<PyResult<_>>()?, rows.precision().to_pyarray(py)))
 }
 
-/// Each column's largest absolute value in one block. Refuses what a fit must refuse.
+/// Each column's largest absolute value. Refuses what a fit must refuse.
 #[pyfunction]
-fn block_magnitudes<'py>(
-    py: Python<'py>,
-    parts: Vec<Part<'py>>,
-    weights: Option<Object<'py>>,
-    drop_missing: bool,
-) -> PyResult<Object<'py>> {
-    let rows = block(&parts, weights.as_ref(), drop_missing)?;
+fn block_magnitudes<'py>(py: Python<'py>, rows: GivenRows<'py>) -> PyResult<Object<'py>> {
+    let rows = rows.rows()?;
     Ok(run(py, usize::MAX, || rows.magnitudes())?.to_pyarray(py).into_any())
 }
 

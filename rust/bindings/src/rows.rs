@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use ndarray::{Array1, Ix1, Ix2};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
-use ppa_core::rows::{Affine, Missing, Rows};
+use ppa_core::rows::{Affine, Layout, Missing, Part, Rows, Table, Transform, Values};
 use pyo3::prelude::*;
 
 use crate::arrays::{GivenTable, floats, values};
@@ -19,34 +19,61 @@ pub fn side_by_side<'a>(
     Rows::new(tables.collect::<PyResult<_>>()?).map_err(to_python)
 }
 
-/// A Python `Rows`: the views, any confounds, a lag, the weights and whether to drop incomplete
-/// rows. With a lag, the tables are trajectories.
+/// A Python `Part`: which argument it reads, and at which delays.
 #[derive(FromPyObject)]
-pub struct GivenRows<'py>(
-    Vec<GivenTable<'py>>,
-    Option<GivenTable<'py>>,
-    Option<usize>,
-    pub Option<Bound<'py, PyAny>>,
-    bool,
-);
+pub struct GivenPart(usize, Vec<isize>);
+
+/// The layout of these parts, for arguments of these widths.
+pub fn layout_of(views: &[GivenPart], confounds: Option<&GivenPart>, widths: &[usize]) -> Layout {
+    let part = |GivenPart(table, delays): &GivenPart| {
+        let transform =
+            if delays == &[0] { Transform::Identity } else { Transform::Delays(delays.clone()) };
+        Part { table: *table, table_width: widths[*table], transform }
+    };
+    Layout::of_parts(views.iter().map(part).collect(), confounds.map(part))
+}
+
+/// A Python `Rows` in memory, which describes these fields.
+#[derive(FromPyObject)]
+pub struct GivenRows<'py> {
+    tables: Vec<Vec<GivenTable<'py>>>,
+    arguments: Vec<String>,
+    views: Vec<GivenPart>,
+    confounds: Option<GivenPart>,
+    pub weights: Option<Bound<'py, PyAny>>,
+    drop_missing: bool,
+    listed: bool,
+    breaks: Option<Vec<Vec<usize>>>,
+    first_row: usize,
+}
 
 impl GivenRows<'_> {
+    fn run(&self, run: usize) -> PyResult<Vec<Table<'_>>> {
+        let tables = self.tables.iter().zip(&self.arguments).map(|(runs, argument)| {
+            let label = if self.listed { format!("{argument}[{run}]") } else { argument.clone() };
+            Ok(runs[run].table(label)?.starting_at(self.first_row))
+        });
+        tables.collect()
+    }
+
     pub fn rows(&self) -> PyResult<Rows<'_>> {
-        let Self(tables, confounds, lag, weights, drop_missing) = self;
-        let label = |i: usize| match (lag, tables.len()) {
-            (Some(_), 1) => Cow::from("z"),
-            (Some(_), _) => format!("z[{i}]").into(),
-            (None, 2) => ["x", "y"][i].into(),
-            (None, _) => format!("views[{i}]").into(),
-        };
-        let tables = tables.iter().enumerate().map(|(i, given)| given.table(label(i)));
-        let tables = tables.collect::<PyResult<Vec<_>>>()?;
-        let confounds = confounds.as_ref().map(|given| given.table("confounds")).transpose()?;
-        let rows = match lag {
-            Some(lag) => Rows::lagged(&tables, *lag),
-            None => Rows::with_confounds(tables, confounds),
-        };
-        with_options(rows.map_err(to_python)?, weights.as_ref(), *drop_missing)
+        let mut stretches = Vec::with_capacity(self.tables[0].len());
+        for run in 0..self.tables[0].len() {
+            let tables = self.run(run)?;
+            let Some(breaks) = &self.breaks else {
+                stretches.push(tables);
+                continue;
+            };
+            let mut start = 0;
+            for &end in breaks[run].iter().chain([&tables[0].len()]) {
+                stretches.push(tables.iter().map(|table| table.slice_rows(start..end)).collect());
+                start = end;
+            }
+        }
+        let widths: Vec<usize> = stretches[0].iter().map(Table::width).collect();
+        let layout = layout_of(&self.views, self.confounds.as_ref(), &widths);
+        let rows = Rows::arranged(layout, stretches).map_err(to_python)?;
+        with_options(rows, self.weights.as_ref(), self.drop_missing)
     }
 }
 
@@ -63,10 +90,36 @@ pub fn with_options<'a>(
     rows.with_missing(missing(drop_missing)).weighted(weights).map_err(to_python)
 }
 
-/// Whether this is a matrix that the core reads in place.
+/// Integers from here on are read from an origin, or float64 would blur their differences.
+const LARGE_INTEGER: u64 = 1 << 44;
+
+/// Going by three rows.
+#[inline]
+pub fn holds_large_integers(values: &Values) -> bool {
+    let Values::I64(view) = values else { return false };
+    let is_large = |row: usize| view.row(row).iter().any(|v| v.unsigned_abs() >= LARGE_INTEGER);
+    !view.is_empty() && [0, view.nrows() / 2, view.nrows() - 1].into_iter().any(is_large)
+}
+
+/// The matrix in place, if it needs no preparation.
+pub fn plain<'a>(object: &'a Bound<'_, PyAny>) -> Option<Values<'a>> {
+    values::<Ix2>(object).filter(|values| !holds_large_integers(values))
+}
+
 #[pyfunction]
 fn is_plain(object: Bound<'_, PyAny>) -> bool {
-    values::<Ix2>(&object).is_some()
+    plain(&object).is_some()
+}
+
+/// The first row whose weight is invalid, the largest weight, and whether all are whole numbers.
+#[pyfunction]
+fn survey_weights(weights: Bound<'_, PyAny>) -> PyResult<(Option<usize>, f64, bool)> {
+    let weights = floats::<Ix1>(&weights)?;
+    let (valid, largest, whole) = weights.fold((true, 0.0, true), |(valid, largest, whole), &w| {
+        (valid & (0.0..f64::INFINITY).contains(&w), w.max(largest), whole & (w as i64 as f64 == w))
+    });
+    let invalid = || weights.iter().position(|w| !(0.0..f64::INFINITY).contains(w));
+    Ok((if valid { None } else { invalid() }, largest, whole))
 }
 
 /// The machine epsilon to which each column was rounded, by its type and by its values.
@@ -75,15 +128,13 @@ fn precision<'py>(py: Python<'py>, table: GivenTable<'py>) -> PyResult<Bound<'py
     Ok(side_by_side(&[table], ["the table"])?.precision().into_pyarray(py))
 }
 
-/// The indices of the rows that hold no NaN. Infinity is refused, and so is NaN unless dropped.
+/// The pooled rows that count. Infinity is refused, and so is NaN unless dropped.
 #[pyfunction]
 fn complete_rows<'py>(
     py: Python<'py>,
-    tables: Vec<GivenTable<'py>>,
-    labels: Vec<String>,
-    drop_missing: bool,
+    rows: GivenRows<'py>,
 ) -> PyResult<Bound<'py, PyArray1<isize>>> {
-    let rows = side_by_side(&tables, labels)?.with_missing(missing(drop_missing));
+    let rows = rows.rows()?;
     let mut complete = Vec::new();
     run(py, rows.len().saturating_mul(rows.width()), || {
         ppa_core::runtime::memory::check_room(
@@ -104,12 +155,31 @@ fn affine<'py>(
     matrix: Bound<'py, PyAny>,
     offset: Option<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let (py, rows) = (matrix.py(), side_by_side(&tables, labels)?);
-    let (centre, matrix) = (floats::<Ix1>(&centre)?, floats::<Ix2>(&matrix)?);
+    image(&side_by_side(&tables, labels)?, centre, matrix, offset)
+}
+
+/// The same of pooled rows. One that is dropped gives NaN.
+#[pyfunction]
+fn affine_of_rows<'py>(
+    rows: GivenRows<'py>,
+    centre: Bound<'py, PyAny>,
+    matrix: Bound<'py, PyAny>,
+    offset: Option<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    image(&rows.rows()?, centre, matrix, offset)
+}
+
+fn image<'py>(
+    rows: &Rows,
+    centre: Bound<'py, PyAny>,
+    matrix: Bound<'py, PyAny>,
+    offset: Option<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (py, centre, matrix) = (matrix.py(), floats::<Ix1>(&centre)?, floats::<Ix2>(&matrix)?);
     let zeros = Array1::zeros(matrix.nrows());
     let offset = offset.as_ref().map_or(Ok(zeros.view()), floats)?;
     let map = Affine { centre: centre.view(), matrix: matrix.view(), offset: offset.view() };
-    let result = run(py, rows.len().saturating_mul(rows.width()), || map.apply(&rows))?;
+    let result = run(py, rows.len().saturating_mul(rows.width()), || map.apply(rows))?;
     Ok(result.into_pyarray(py))
 }
 
@@ -127,5 +197,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(precision, module)?)?;
     module.add_function(wrap_pyfunction!(is_plain, module)?)?;
     module.add_function(wrap_pyfunction!(complete_rows, module)?)?;
-    module.add_function(wrap_pyfunction!(affine, module)?)
+    module.add_function(wrap_pyfunction!(survey_weights, module)?)?;
+    module.add_function(wrap_pyfunction!(affine_of_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(affine, module)?)?;
+    module.add("LARGE_INTEGER", LARGE_INTEGER)
 }

@@ -1,6 +1,7 @@
 //! Stacks of problems, flattened to one leading axis. Python has checked that the shapes agree.
 
 use ndarray::{Axis, Ix1, Ix2};
+use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
 use ppa_core::rows::{Layout, Panel, Rows, Table};
 use ppa_core::runtime::memory::check_square;
@@ -14,7 +15,7 @@ use crate::arrays::{Layers, allocate, floats};
 use crate::call::{run, to_python};
 use crate::fitting::Solver;
 use crate::results::to_object;
-use crate::rows::missing;
+use crate::rows::{GivenPart, layout_of, missing};
 
 /// An array of bits, or a dict of fields with counts as floats. `rows` is the length of each table,
 /// or `None` for covariances.
@@ -104,52 +105,44 @@ fn from_covariance_stack<'py>(
     solve(matrices.py(), &members, None, &solver.0, bits_only)
 }
 
-/// An array of tables, and its machine epsilon.
-type Layered<'py> = (Bound<'py, PyAny>, f64);
+/// One argument's name, its tables, their machine epsilon, and which table each member reads.
+type Layered<'py> = (String, Bound<'py, PyAny>, f64, Option<PyReadonlyArray1<'py, usize>>);
 
 #[pyfunction]
 fn fit_stack<'py>(
     py: Python<'py>,
-    views: [Layered<'py>; 2],
-    confounds: Option<Layered<'py>>,
+    arguments: Vec<Layered<'py>>,
+    parts: (Vec<GivenPart>, Option<GivenPart>),
     weights: Option<Bound<'py, PyAny>>,
     drop_missing: bool,
     solver: Solver,
     bits_only: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    fn layers<'a>((array, precision): &'a Layered<'_>) -> PyResult<(Layers<'a>, f64)> {
-        Ok((Layers::new(array)?, *precision))
+    let mut read = Vec::new();
+    for (label, array, precision, which) in &arguments {
+        let label = ["x", "y"].into_iter().find(|name| name == label).unwrap_or("confounds");
+        let which = which.as_ref().map(|which| which.as_slice()).transpose()?;
+        read.push((label, Layers::new(array)?, *precision, which));
     }
-    fn table<'a>(
-        label: &'static str,
-        (layers, precision): &(Layers<'a>, f64),
-        member: usize,
-    ) -> ppa_core::Result<Table<'a>> {
-        Table::from_panels(
-            label,
-            vec![Panel { values: layers.get(member), precision: *precision }],
-            None,
-        )
-    }
-    let (x, y, confounds) =
-        (layers(&views[0])?, layers(&views[1])?, confounds.as_ref().map(layers).transpose()?);
+    let widths: Vec<usize> = read.iter().map(|(_, layers, ..)| layers.dim().2).collect();
+    let layout = layout_of(&parts.0, parts.1.as_ref(), &widths);
     let weights = weights.as_ref().map(floats::<Ix2>).transpose()?;
     let rows = |member: usize| {
-        let confounds =
-            confounds.as_ref().map(|layers| table("confounds", layers, member)).transpose()?;
-        let rows = Rows::with_confounds(
-            vec![table("x", &x, member)?, table("y", &y, member)?],
-            confounds,
-        )?;
-        rows.with_missing(missing(drop_missing))
+        let mut tables = Vec::with_capacity(read.len());
+        for (label, layers, precision, which) in &read {
+            let values = layers.get(which.map_or(member, |which| which[member]));
+            let panel = Panel { values, precision: *precision };
+            tables.push(Table::from_panels(*label, vec![panel], None)?);
+        }
+        Rows::arranged(layout.clone(), [tables])?
+            .with_missing(missing(drop_missing))
             .weighted(weights.map(|all| all.index_axis_move(Axis(0), member)))
     };
-    let (count, len, _) = x.0.dim();
-    let layout = Layout::new(
-        [x.0.dim().2, y.0.dim().2],
-        confounds.as_ref().map(|(layers, _)| layers.dim().2),
-    );
-    solve(py, &Tables { count, len, layout, rows: &rows }, Some(len), &solver.0, bits_only)
+    let (_, first, _, which) = &read[0];
+    let count = which.map_or(first.dim().0, <[usize]>::len);
+    let len = first.dim().1.saturating_sub(layout.reach().into_iter().sum());
+    let members = Tables { count, len, layout: layout.clone(), rows: &rows };
+    solve(py, &members, Some(len), &solver.0, bits_only)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -24,7 +24,7 @@ use crate::arrays::{GivenTable, allocate, floats, read_row_or_rows};
 use crate::call::{run, to_python};
 use crate::fitting::Solver;
 use crate::results::IntoResult;
-use crate::rows::{missing, side_by_side};
+use crate::rows::{holds_large_integers, missing, side_by_side};
 
 #[pyclass(frozen, module = "ppa_rs._ppa_core")]
 struct Stream {
@@ -128,7 +128,7 @@ impl Stream {
         }
         let mut sides = [Values::F64(ndarray::aview2::<f64, 0>(&[])); 2];
         for (side, array) in sides.iter_mut().zip([Some(first), second].into_iter().flatten()) {
-            if !read_row_or_rows(array, side) {
+            if !read_row_or_rows(array, side) || holds_large_integers(side) {
                 return Ok(false);
             }
         }

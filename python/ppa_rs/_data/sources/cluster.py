@@ -1,58 +1,84 @@
 """Dask arrays and frames: moments per block on the workers, merged in a tree.
 
-The arguments are cut wherever any of them has a block boundary, so that each task reads views of
-single blocks. Nothing is rechunked, and lagged pairs that span two blocks get a small task.
+A run is cut wherever any argument has a block boundary, so that most tasks read views of single
+blocks. Nothing is rechunked. Rows whose delayed copies lie in two blocks get a small task.
 """
+
+from __future__ import annotations
 
 import bisect
 import functools
 import itertools
 import math
 import uuid
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._base import core
 from ..._base.extras import require
-from ..arrays import Columns, Data, Floats, Moments, Names, Table, as_vector, names_of, precision_of
+from .. import categories
+from ..arrays import EPSILON, Columns, Data, Floats, Moments, Table, as_columns, joined_rows
+from ..dates import is_dated, spread
 from ..foreign import is_dask
-from ..labels import check_indexes
-from ..tables import as_table, with_dropped_rows
-from .remote import Argument, Preconditioner, RemoteRows, Run
+from ..frames import column_name
+from ..grids import Flat
+from ..labels import Indices
+from ..rows import LinearMap, Rows
+from ..schema import Schema
+from ..tables import check_lengths, check_width
+from . import segments
+from .remote import Blocks, Place, Preconditioner, RemoteRows, RemoteTable, Tables
+from .segments import Segment, Share
 from .shuffles import check_shuffles, shuffles_in
 
 dask = require("dask", "dask", "a Dask collection")
 Delayed = require("dask.delayed", "dask", "a Dask collection").Delayed
 
+T = TypeVar("T")
 _BRANCHES = 8
 """How many partial results one task merges."""
 
 
-class Blocks(NamedTuple):
-    """An argument's blocks, top to bottom. Each is a list of pieces, left to right.
+class Keys(NamedTuple):
+    """A table's blocks in a graph, top to bottom. Each is a list of pieces, left to right."""
 
-    The pieces are keys of a collection's graph, or, with no collection, one local table.
-    """
+    blocks: list[list[Any]]
+    collection: Any
+    shuffles: frozenset[str]
 
-    pieces: list[list[Any]]
-    lengths: list[int] | None
-    collection: Any = None
-    indexed: bool = False
+
+class DaskTable(RemoteTable):
+    keys: Keys
+    """In the graph that it shares with the call's other tables."""
+
+    def __init__(self, values: Any, label: str, schema: Schema, sample: Table, index: Any) -> None:
+        self.is_frame = not hasattr(values, "chunks")
+        known = not self.is_frame and not math.isnan(values.shape[0])
+        super().__init__(label, sample, values.shape[0] if known else None, index)
+        self.values, self.schema = values, schema
+        self.lengths: list[int] | None = list(values.chunks[0]) if known else None
+
+    def __len__(self) -> int:
+        if self.length is None:
+            values = self.values if self.is_frame else self.values.copy().compute_chunk_sizes()
+            self.length = len(values)
+        return self.length
+
+    def share(self, rows: slice = slice(None), first_row: int = 0) -> Share:
+        return Share(self.label, self.schema, rows, first_row)
 
 
 class Layer:
-    """Tasks on the arguments' blocks, as one layer of a graph.
+    """Tasks on the tables' blocks, as one layer of a graph.
 
     `dask.delayed` would make a layer of each, which costs time quadratic in the number of blocks.
     """
 
-    def __init__(self, purpose: str, arguments: Iterable[Argument]) -> None:
+    def __init__(self, purpose: str, inputs: Iterable[Keys]) -> None:
         self.name = f"ppa-{purpose}-{uuid.uuid4().hex}"
         self.tasks: dict[Any, Any] = {}
-        collections = (argument.data.collection for argument in arguments)
-        self.inputs = [collection for collection in collections if collection is not None]
+        self.inputs = list({id(keys.collection): keys.collection for keys in inputs}.values())
 
     def add(self, kind: str, function: Callable[..., Any], *keys: Any) -> tuple[str, int]:
         """Add a task, whose arguments are keys or lists of them, and return its key."""
@@ -68,93 +94,207 @@ class Layer:
         layered = dask.highlevelgraph.HighLevelGraph
         return layered.from_collections(self.name, self.tasks, self.inputs)
 
-    def compute(self, key: tuple[str, int]) -> Any:
-        return Delayed(key, self.graph(), layer=self.name).compute()
+    def compute(self, keys: Any) -> Any:
+        """The values of a key, or of nested lists of them."""
+        return Delayed(self.add("result", _same, keys), self.graph(), layer=self.name).compute()
 
 
-class Share(NamedTuple):
-    """What a task knows of one argument's rows besides their values."""
-
-    label: str
-    names: Names
-    first_row: int
+def _same(value: T) -> T:
+    return value
 
 
-class Segment(NamedTuple):
-    """Rows that lie within one block of every argument. Any weights come last."""
+def _keys_of(tables: Sequence[DaskTable]) -> list[Keys]:
+    """Optimised apart, tables would each repeat the work that they share, shuffles included."""
+    frames = [table.values for table in tables if table.is_frame]
+    graphs = [frame.__dask_graph__() for frame in frames]
+    shuffles = list(map(shuffles_in, graphs))
+    if any(shuffles) or not frames:  # Even together, the optimiser need not keep a shuffle single.
+        graph = {key: task for own in graphs for key, task in own.items()}
+        keys = [frame.__dask_keys__() for frame in frames]
+    else:
+        together = dask.base.collections_to_expr(frames).optimize()
+        graph, keys = together.__dask_graph__(), together.__dask_keys__()
+    collection = Delayed(keys[0][0], graph) if frames else None
+    of_frames = (
+        Keys([[k] for k in own], collection, s) for own, s in zip(keys, shuffles, strict=True)
+    )
+    return [
+        next(of_frames)
+        if table.is_frame
+        else Keys(table.values.__dask_keys__(), table.values, shuffles_in(table.values.dask))
+        for table in tables
+    ]
 
-    pieces: list[list[Any]]
-    rows: list[slice]
-    shares: list[Share]
-    length: int | None
+
+def _lazy(tables: Iterable[Any]) -> list[DaskTable]:
+    return [table for table in tables if isinstance(table, DaskTable)]
+
+
+def _runs(rows: Rows) -> list[tuple[Any, ...]]:
+    """Each run's tables, with any weights last."""
+    weights = [] if rows.weight_tables is None else [rows.weight_tables]
+    return list(zip(*rows.tables, *weights, strict=True))
+
+
+def _check_shuffles(run: dict[str, Any]) -> None:
+    lazy = {label: table for label, table in run.items() if isinstance(table, DaskTable)}
+    found = {label: lazy[label].keys.shuffles if label in lazy else frozenset() for label in run}
+    check_shuffles(found, [k for k, t in lazy.items() if t.is_frame and t.values.known_divisions])
+
+
+class Cluster(Place):
+    def holds(self, values: Data) -> bool:
+        return is_dask(values.values if isinstance(values, Flat) else values)
+
+    def wrap(self, values: Data, label: str, schema: Schema) -> DaskTable:
+        schema = Schema(schema.width, schema.names, levels=schema.levels)
+        flat, values = (values, values.values) if isinstance(values, Flat) else (None, values)
+        if not hasattr(values, "chunks"):
+            if values.ndim == 1 and schema.levels is None:  # A lazy series is never one row.
+                check_width(label, 1, schema.width)
+            sample = schema.table(values._meta, label)
+            if values.ndim == 2 and schema.names and len(values.columns) > len(schema.names):
+                values = values[
+                    [name for name in values.columns if column_name(name) in schema.names]
+                ]
+            return DaskTable(values, label, schema, sample, None)
+        if values.ndim == 1:
+            values = (
+                values[None, :]
+                if (schema.width or 1) > 1 and not schema.levels
+                else values[:, None]
+            )
+        if any(map(math.isnan, values.shape[1:])):
+            values = values.copy().compute_chunk_sizes()
+        sample = schema.table(
+            np.empty((0, *values.shape[1:]) if values.ndim else (), values.dtype), label
+        )
+        if flat is not None:
+            columns = as_columns(sample)
+            sample = Columns(columns.panels, columns.precisions, flat.names, None, columns.integers)
+        return DaskTable(values, label, schema, sample, flat and flat.index)
+
+    def survey_as_given(self, values: Data, label: str) -> list[categories.Found]:
+        """The levels in each block, which must be known before any is read as numbers."""
+        flat, values = (values, values.values) if isinstance(values, Flat) else (None, values)
+        if hasattr(values, "chunks"):
+            values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+        survey = dask.delayed(categories.survey)
+        found = dask.compute(*(survey(block, label) for block in np.ravel(values.to_delayed())))
+        return [part if flat is None else part._replace(names=flat.names) for part in found]
+
+    def join(self, tables: Tables) -> None:
+        lazy = _lazy(itertools.chain(*tables.values()))
+        for table, keys in zip(lazy, _keys_of(lazy), strict=True):
+            table.keys = keys
+        for run in zip(*tables.values(), strict=True):
+            _check_shuffles(dict(zip(tables, run, strict=True)))
+
+    def check_order(self, rows: Rows, name: str) -> None:
+        for run in _runs(rows):
+            _check_shuffles(dict(zip(rows.arguments, run, strict=False)) | {name: None})
+
+    def surveyed(
+        self, tables: Sequence[Any], function: Callable[[Table], T], head: bool
+    ) -> list[list[T]]:
+        # In a graph of their own, a Parquet file's other columns are not read.
+        return self._each_block(tables, _keys_of(_lazy(tables)), function, 1 if head else None)
+
+    def _each_block(
+        self,
+        tables: Sequence[Any],
+        keys: list[Keys],
+        function: Callable[[Table], T],
+        most: int | None,
+    ) -> list[list[T]]:
+        layer, tasks = Layer("survey", keys), []
+        for table, own in zip(_lazy(tables), keys, strict=True):
+            task = functools.partial(table.share().survey, function)
+            tasks.append([layer.add("survey", task, block) for block in own.blocks[:most]])
+        found = iter(layer.compute(tasks) if tasks else ())
+        return [next(found) if isinstance(t, DaskTable) else [function(t)] for t in tables]
+
+    def gathered(self, tables: Tables) -> Tables:
+        every = list(itertools.chain(*tables.values()))
+        blocks = iter(self._each_block(every, [t.keys for t in _lazy(every)], _same, None))
+
+        def whole(table: Any) -> Table:
+            found = joined_rows(segments.aligned(next(blocks)))
+            if not isinstance(table, DaskTable) or table.index is None:
+                return found
+            columns = as_columns(found)
+            return Columns(columns.panels, columns.precisions, None, table.index, columns.integers)
+
+        return {name: list(map(whole, runs)) for name, runs in tables.items()}
+
+    def adjusted(self, schema: Schema, table: Any, label: str) -> Any:
+        if not isinstance(table, DaskTable):
+            return schema.adjusted(table, label)
+        table.schema = schema._replace(grid=None)
+        return table
+
+    def measure(self, rows: Rows) -> None:
+        unknown = [table for run in _runs(rows) for table in _lazy(run) if table.lengths is None]
+        if not unknown:
+            return
+        layer, tasks = Layer("lengths", (table.keys for table in unknown)), []
+        for table in unknown:
+            dated = rows.reach != (0, 0) and table.is_frame and is_dated(table.values._meta.index)
+            task = functools.partial(segments.length_and_index, dated=dated)
+            tasks.append([layer.add("len", task, block[0]) for block in table.keys.blocks])
+        for table, found in zip(unknown, layer.compute(tasks), strict=True):
+            table.lengths, (index, *others) = map(list, zip(*found, strict=True))
+            table.length = sum(table.lengths)
+            table.index = table.index if index is None else index.append(others)
+        for run in _runs(rows):
+            check_lengths(run, [*rows.arguments, "weights"][: len(run)])
+
+    def spread(self, table: Any, places: Indices, length: int, filler: float) -> Any:
+        if not isinstance(table, DaskTable):
+            return spread(table, places, length, filler)
+        layer, blocks, lengths, top = Layer("spread", [table.keys]), [], [], 0
+        edges = [0, *itertools.accumulate(table.lengths or ())]
+        for pieces, (first, end) in zip(table.keys.blocks, itertools.pairwise(edges), strict=True):
+            if first < end:
+                lengths.append((int(places[end]) if end < len(places) else length) - top)
+                task = table.share(first_row=first).spread
+                task = functools.partial(task, places[first:end] - top, lengths[-1], filler)
+                blocks.append([layer.add("spread", task, pieces)])
+                top += lengths[-1]
+        collection = Delayed(blocks[0][0], layer.graph(), layer=layer.name)
+        table.keys = table.keys._replace(blocks=blocks, collection=collection)
+        table.schema, table.lengths, table.length = Schema(), lengths, length
+        return table
+
+    def source(self, rows: Rows) -> DaskRows:
+        return DaskRows(rows)
+
+    def stacked(self, results: list[Any]) -> Any:
+        return require("dask.array", "dask", "a Dask collection").stack(results)
 
 
 class DaskRows(RemoteRows):
-    def wrap(self, values: Data, label: str, width: int | None, names: Names) -> Argument:
-        if not is_dask(values):
-            sample = as_table(values, label, width, names)
-            blocks = Blocks([[sample]], [len(sample)])
-        elif hasattr(values, "chunks"):
-            blocks, sample = _array_blocks(values, label, width)
-        else:
-            sample = as_table(values._meta, label, None, names)
-            if values.ndim == 2 and len(values.columns) > sample.shape[1]:
-                values = values[[name for name in values.columns if str(name) in (names or ())]]
-            # Optimised alone, each argument would get a shuffle of its own.
-            values = values if shuffles_in(values.__dask_graph__()) else values.optimize()
-            keys = values.__dask_keys__()
-            collection = Delayed(keys[0], values.__dask_graph__())
-            blocks = Blocks([[key] for key in keys], None, collection, values.known_divisions)
-        length = None if blocks.lengths is None else sum(blocks.lengths)
-        return Argument(label, blocks, length, precision_of(sample), names_of(sample))
-
-    def add(self, arguments: list[Argument], weights: Data | None, lag: int = 0) -> None:
-        super().add(arguments, weights, lag)
-        blocks = {argument.label: argument.data for argument, _ in self.runs[-1].placed()}
-        graphs = {label: getattr(b.collection, "dask", {}) for label, b in blocks.items()}
-        indexed = [label for label, found in blocks.items() if found.indexed]
-        check_shuffles({label: shuffles_in(graph) for label, graph in graphs.items()}, indexed)
-
-    def moments(self, preconditioner: Preconditioner) -> Moments:
-        merge = functools.partial(_merged, width=sum(self.widths))
-        moments: Moments = _aligned(self._reduce(_block_moments, merge, preconditioner))
-        return moments
+    def _sum(self, blocks: Blocks | None, preconditioner: Preconditioner) -> dict[int, Moments]:
+        if blocks is not None:
+            self.rows.place.measure(self.rows)
+        merge = functools.partial(segments.merged, width=self.width)
+        found, precision = self._reduce(Segment.sums, merge, blocks, preconditioner)
+        self.precision = np.maximum(precision, EPSILON)
+        return {block: segments.aligned(moments) for block, moments in found.items()}
 
     def magnitudes(self) -> Floats:
         largest = functools.partial(np.max, axis=0, initial=0.0)
-        return np.full(sum(self.widths), self._reduce(_block_magnitudes, largest))
-
-    def affine(self, centre: Floats, matrix: Floats, offset: Floats) -> Any:
-        array = require("dask.array", "dask", "a Dask collection")
-        (run,) = self.runs
-        if len(run.arguments) > 1:
-            self._measure()
-        layer = Layer("encode", run.arguments)
-        shared, segments = layer.constant((centre, matrix, offset)), _segments(run, layer)
-        if not segments:
-            return array.zeros((0, len(matrix)))
-        for i, segment in enumerate(segments):
-            task = self._task(_block_affine, run, segment)
-            layer.tasks[layer.name, i, 0] = (task, segment.pieces, shared)
-        lengths = [s.length or np.nan for s in segments]
-        chunks = (tuple(lengths), (len(matrix),))
-        return array.Array(layer.graph(), layer.name, chunks, meta=np.empty((0, 0)))
-
-    def _task(self, job: Callable[..., Any], run: Run, segment: Segment) -> Callable[..., Any]:
-        reader = _SegmentReader(segment.rows, segment.shares, run.weights is not None)
-        return functools.partial(job, reader, self.drop_missing)
-
-    def _arguments(self) -> list[Argument]:
-        return list({id(a): a for run in self.runs for a, _ in run.placed()}.values())
+        return np.full(self.width, self._reduce(Segment.magnitudes, largest))
 
     def _reduce(self, job: Callable[..., Any], merge: Callable[..., Any], *extra: Any) -> Any:
+        runs = _runs(self.rows)
+
         def compute() -> Any:
-            layer = Layer("fit", self._arguments())
+            layer = Layer("fit", (table.keys for run in runs for table in _lazy(run)))
             shared = list(map(layer.constant, extra))
             level = [
-                layer.add("block", self._task(job, run, segment), segment.pieces, *shared)
-                for run in self.runs
-                for segment in _segments(run, layer)
+                layer.add("block", functools.partial(job, segment), pieces, *shared)
+                for segment, pieces in self._segments(range(len(runs)), layer)
             ]
             while len(level) > _BRANCHES:
                 starts = range(0, len(level), _BRANCHES)
@@ -163,175 +303,120 @@ class DaskRows(RemoteRows):
 
         # Finding the blocks' lengths reads the data, so frames that are partitioned alike are
         # first taken block by block. If that fails, so may the rows: the second try tells which.
-        if any(run.length() is None for run in self.runs) and all(map(_may_pair, self.runs)):
+        if not all(map(_is_measured, runs)) and all(map(_may_pair, runs)):
             try:
                 return compute()
-            except _BlockRefused:
+            except segments.BlockRefused:
                 pass
-        self._measure()
+        self.rows.place.measure(self.rows)
         return compute()
 
-    def _measure(self) -> None:
-        """Find the lengths of the blocks that Dask does not know."""
-        unknown = [argument for argument in self._arguments() if argument.length is None]
-        if not unknown:
-            return
-        layer = Layer("lengths", unknown)
-        counts = [[layer.add("len", len, block[0]) for block in a.data.pieces] for a in unknown]
-        found = layer.compute(layer.add("list", list, counts))
-        for argument, lengths in zip(unknown, found, strict=True):
-            argument.data, argument.length = argument.data._replace(lengths=lengths), sum(lengths)
+    def images(self, linear: LinearMap, columns: Sequence[str] | None = None) -> list[Any]:
+        if len(self.rows.tables) > 1:
+            self.rows.place.measure(self.rows)
+        return [self._image(run, linear, columns) for run in range(len(self.rows.tables[0]))]
+
+    def _image(self, run: int, linear: LinearMap, columns: Sequence[str] | None) -> Any:
+        array, tables = require("dask.array", "dask", "a Dask collection"), _runs(self.rows)[run]
+        if not getattr(tables[0], "is_frame", False):
+            columns = None
+        layer = Layer("encode", (table.keys for table in _lazy(tables)))
+        shared, lengths = (layer.constant(linear), layer.constant(columns)), []
+        for i, (segment, pieces) in enumerate(self._segments([run], layer)):
+            layer.tasks[layer.name, i, 0] = (
+                functools.partial(Segment.image, segment),
+                pieces,
+                *shared,
+            )
+            lengths.append(np.nan if segment.length is None else segment.length)
+        if not lengths:
+            return array.zeros((0, len(linear.matrix)))
+        graph = layer.graph()
+        if columns is None:
+            chunks = (tuple(lengths), (len(linear.matrix),))
+            return array.Array(graph, layer.name, chunks, meta=np.empty((0, 0)))
+        frame = tables[0].values
+        meta = require("pandas", "dask", "").DataFrame([], frame._meta.index, columns, float)
+        blocks = [Delayed((layer.name, i, 0), graph, layer=layer.name) for i in range(len(lengths))]
+        alike = (
+            frame.known_divisions and self.rows.reach == (0, 0) and len(blocks) == frame.npartitions
+        )
+        alike = alike and (tables[0].lengths is None or tables[0].lengths == lengths)
+        from_delayed = require("dask.dataframe", "dask", "a Dask frame").from_delayed
+        return from_delayed(blocks, meta, frame.divisions if alike else None, verify_meta=False)
+
+    def _segments(self, runs: Iterable[int], layer: Layer) -> Iterator[tuple[Segment, Any]]:
+        rows, pooled, every = self.rows, 0, _runs(self.rows)
+        before, after = rows.reach
+        for run in runs:
+            tables = every[run]
+            names = [*rows.arguments, "weights"]
+            names = [f"{name}[{run}]" if rows.listed else name for name in names]
+            bare = Rows([], names[: len(rows.tables)], (), rows.views, rows.confounds)
+            bare = bare._replace(
+                drop_missing=rows.drop_missing, weight_exponent=rows.weight_exponent
+            )
+            if not _is_measured(tables):
+                segment = Segment(bare, [[t.share()] for t in tables], slice(None), 0, None)
+                for blocks in zip(*(table.keys.blocks for table in tables), strict=True):
+                    yield segment, [[block] for block in blocks]
+                continue
+            length, breaks = len(tables[0]), rows.breaks[run] if rows.breaks else []
+            places = rows.places[run] if rows.places else None
+            edges = [[0, *itertools.accumulate(getattr(t, "lengths", [length]))] for t in tables]
+            for top, end in itertools.pairwise(_cuts(edges, before, after)):
+                low, high = max(top - before, 0), min(end + after, length)
+                inner = breaks[bisect.bisect_right(breaks, low) : bisect.bisect_left(breaks, high)]
+                own: Any = slice(top - low, end - low)
+                if places is not None:
+                    own = places[slice(*np.searchsorted(places, [top, end]))] - low
+                found = [
+                    _shares(*t, low, high, layer) for t in zip(tables, names, edges, strict=False)
+                ]
+                part = bare._replace(first_row=low, breaks=[[row - low for row in inner]])
+                count = end - top if places is None else len(own)
+                shares, pieces = map(list, zip(*found, strict=True))
+                yield Segment(part, shares, own, pooled, count), pieces
+                stretches = np.diff([low, *inner, high]) - before - after
+                pooled += int(stretches[stretches > 0].sum())
 
 
-def _array_blocks(array: Any, label: str, width: int | None) -> tuple[Blocks, Table]:
-    """The blocks of an array, and a table of no rows with its columns."""
-    if array.ndim == 1:
-        array = array[None, :] if (width or 1) > 1 else array[:, None]
-    if any(map(math.isnan, array.shape[1:])):
-        array = array.copy().compute_chunk_sizes()
-    sample = as_table(np.empty((0, *array.shape[1:]) if array.ndim else (), array.dtype), label)
-    # The graph is taken unoptimised: fusing x's and y's apart would repeat the work they share.
-    lengths = None if math.isnan(array.shape[0]) else list(array.chunks[0])
-    return Blocks(array.__dask_keys__(), lengths, array), sample
+def _is_measured(run: Sequence[Any]) -> bool:
+    return all(table.lengths is not None for table in _lazy(run))
 
 
-def _may_pair(run: Run) -> bool:
-    blocks = [argument.data for argument, _ in run.placed()]
-    remote = all(b.collection is not None for b in blocks)
-    return remote and not run.lag and len({len(b.pieces) for b in blocks}) == 1
+def _may_pair(run: Sequence[Any]) -> bool:
+    return len(_lazy(run)) == len(run) and len({len(table.keys.blocks) for table in run}) == 1
 
 
-def _segments(run: Run, layer: Layer) -> list[Segment]:
-    placed, length = run.placed(), run.length()
-    if length is None:
-        shares = [Share(argument.label, argument.names, _UNPLACED) for argument, _ in placed]
-        blocks = zip(*(argument.data.pieces for argument, _ in placed), strict=True)
-        return [Segment(list(b), [slice(None)] * len(placed), shares, None) for b in blocks]
-    edges = [[0, *itertools.accumulate(argument.data.lengths)] for argument, _ in placed]
-    cuts = {edge - start for own, (_, start) in zip(edges, placed, strict=True) for edge in own}
-    segments = []
-    for top, end in itertools.pairwise(sorted({min(max(cut, 0), length) for cut in cuts})):
-        segment = Segment([], [], [], end - top)
-        for own, (argument, start) in zip(edges, placed, strict=True):
-            block = bisect.bisect_right(own, top + start) - 1
-            rows = slice(top + start - own[block], end + start - own[block])
-            pieces = argument.data.pieces[block]
-            if argument.data.collection is None:
-                pieces, rows = [layer.constant(_local_rows(pieces[0], rows))], slice(None)
-            elif 2 * (end - top) < argument.data.lengths[block]:
-                # Cut a small share out where its block lies, so that only the share travels.
-                cut = functools.partial(_copy_of, rows=rows)
-                pieces, rows = [layer.add("cut", cut, piece) for piece in pieces], slice(None)
-            segment.pieces.append(pieces)
-            segment.rows.append(rows)
-            segment.shares.append(Share(argument.label, argument.names, top + start))
-        segments.append(segment)
-    return segments
+def _cuts(edges: list[list[int]], before: int, after: int) -> list[int]:
+    """Around each edge of a block. No segment is shorter than the rows that it borrows."""
+    length, cuts = edges[0][-1], [0]
+    for cut in sorted(
+        {edge + step for own in edges for edge in own[1:-1] for step in (-after, before)}
+    ):
+        if cuts[-1] + max(before + after, 1) <= cut < length:
+            cuts.append(cut)
+    return [*cuts, length] if length else []
 
 
-def _local_rows(table: Table, rows: slice) -> Table:
-    part = table[rows]
-    if isinstance(part, Columns) and isinstance(table, Columns) and table.index is not None:
-        part.index = table.index[rows]
-    return part
-
-
-# The rest runs on the workers.
-
-_UNPLACED = -1
-
-
-class _BlockRefused(ValueError):
-    """A refusal from a block whose place among the rows is unknown."""
-
-
-def _aligned(value: Any) -> Any:
-    """Arrays from the network may lie at any address, but the core reads only aligned ones."""
-    if isinstance(value, tuple | list):
-        return tuple(map(_aligned, value))
-    if isinstance(value, Columns):
-        return Columns(_aligned(value.panels), value.precisions, value.names, value.index)
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
-
-
-def _merged(blocks: list[Moments], width: int) -> Moments:
-    return core.merge_moments(_aligned(blocks), width)
-
-
-def _rows_of(piece: Any, rows: slice) -> Any:
-    if rows == slice(None):
-        return _aligned(piece)
-    return piece.iloc[rows] if hasattr(piece, "iloc") else piece[rows]
-
-
-def _copy_of(piece: Any, rows: slice) -> Any:
-    return _rows_of(piece, rows).copy()
-
-
-class _SegmentReader:
-    """Turns a segment's pieces into the core's tables."""
-
-    def __init__(self, rows: list[slice], shares: list[Share], weighted: bool) -> None:
-        self.rows, self.shares, self.weighted = rows, shares, weighted
-
-    def apply(self, job: Callable[..., Any], pieces: list[list[Any]], *arguments: Any) -> Any:
-        try:
-            return job(*self._read(pieces), *arguments)
-        except (TypeError, ValueError) as error:
-            if self.shares[0].first_row != _UNPLACED:
-                raise
-            raise _BlockRefused(f"{error} (rows are counted within one block)") from None
-
-    def _read(self, pieces: list[list[Any]]) -> tuple[list[tuple[Table, str, int]], Floats | None]:
-        tables = list(map(_table, pieces, self.rows, self.shares))
-        labelled: dict[str, Table] = {}
-        for share, table in zip(self.shares, tables, strict=True):
-            labelled.setdefault(
-                share.label, table
-            )  # A trajectory's later rows are meant to differ.
-        check_indexes(**labelled)
-        weights = as_vector(np.asarray(tables.pop()), "weights") if self.weighted else None
-        parts = zip(tables, self.shares, strict=False)
-        return [(table, share.label, max(share.first_row, 0)) for table, share in parts], weights
-
-
-def _table(pieces: list[Any], rows: slice, share: Share) -> Table:
-    try:
-        tables = [
-            as_table(_rows_of(piece, rows), share.label, None, share.names) for piece in pieces
-        ]
-    except TypeError as error:
-        if share.first_row <= 0:
-            raise
-        raise TypeError(f"{error} (counting from row {share.first_row})") from None
-    if len(tables) == 1:
-        return tables[0]
-    panels = tuple(np.asarray(table) for table in tables)
-    return Columns(panels, tuple(float(precision_of(table).max(initial=0)) for table in tables))
-
-
-def _block_moments(
-    reader: _SegmentReader, drop: bool, pieces: Any, preconditioner: Preconditioner
-) -> Any:
-    return reader.apply(core.block_moments, pieces, drop, _aligned(preconditioner))
-
-
-def _block_magnitudes(reader: _SegmentReader, drop: bool, pieces: Any) -> Any:
-    return reader.apply(core.block_magnitudes, pieces, drop)
-
-
-def _block_affine(reader: _SegmentReader, drop: bool, pieces: Any, map_: tuple[Floats, ...]) -> Any:
-    def image(parts: list[tuple[Table, str, int]], _: None) -> Floats:
-        tables, labels = [part[0] for part in parts], [part[1] for part in parts]
-        try:
-            if not drop:
-                return core.affine(tables, labels, *_aligned(map_))
-            complete = core.complete_rows(tables, labels, True)
-            result = core.affine([table[complete] for table in tables], labels, *_aligned(map_))
-            return with_dropped_rows(result, complete, len(tables[0]))
-        except ValueError:
-            # This names a bad value by its row in the whole array.
-            core.block_magnitudes(parts, None, drop)
-            raise
-
-    return reader.apply(image, pieces)
+def _shares(
+    table: Any, label: str, edges: list[int], low: int, high: int, layer: Layer
+) -> tuple[list[Share], list[list[Any]]]:
+    """What a task needs to read these rows of a table: its shares, and the keys of their pieces."""
+    if not isinstance(table, DaskTable):
+        return [Share(label, Schema())], [[layer.constant(table[low:high])]]
+    shares, keys = [], []
+    for block in range(bisect.bisect_right(edges, low) - 1, bisect.bisect_left(edges, high)):
+        first, end = edges[block : block + 2]
+        top, pieces = max(low, first), table.keys.blocks[block]
+        rows = slice(top - first, min(high, end) - first)
+        if first == end:
+            continue
+        if 2 * (rows.stop - rows.start) < end - first:
+            # Cut a small share out where its block lies, so that only the share travels.
+            cut = functools.partial(segments.copy_of, rows=rows)
+            pieces, rows = [layer.add("cut", cut, piece) for piece in pieces], slice(None)
+        shares.append(table.share(rows, top))
+        keys.append(pieces)
+    return shares, keys

@@ -3,30 +3,40 @@
 Moments are summed on the device in float64, a block at a time, and only they come to the host.
 """
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._base import core
 from ..._base.extras import packages_of, require
-from ..arrays import EPSILON, Data, Floats, Moments, Names, names_of, precision_of
+from ..arrays import EPSILON, Columns, Data, Floats, Moments, Table, as_columns
+from ..dates import spread
 from ..foreign import is_on_device, to_numpy
-from ..tables import as_table
-from .remote import Argument, Preconditioner, RemoteRows, Run
+from ..grids import Flat
+from ..labels import Indices
+from ..rows import LinearMap, Rows
+from ..schema import Schema
+from ..tables import as_table, check_width
+from .remote import Blocks, Place, Preconditioner, RemoteRows, RemoteTable, Tables
 
 compat = require("array_api_compat", "arrays", "an array on a device")
 
+T = TypeVar("T")
 BLOCK_NUMBERS = 2**26
 """The size of a block: 512 MB, which is enough to hide the cost of launching kernels."""
 
 _BATCH_ROWS = 2048
 _LARGEST_BATCHED = 256 * 256
 _SHIFT_SAMPLE = 1024
+_SURVEYED_ROWS = 32
+"""As many as the core looks at to judge a column's precision."""
 # Sums about a shift this many variances from the mean lose four bits; beyond it, sum again.
 _FARTHEST_SQUARED_OFFSET = 16.0
 
@@ -42,9 +52,32 @@ class Block(NamedTuple):
     dropped: int
 
 
-class DeviceRows(RemoteRows):
-    def __init__(self, values: Sequence[Data], drop_missing: bool) -> None:
-        super().__init__(drop_missing)
+Span = tuple[int, int, int]
+"""A run, and the first and the end of some of its pooled rows."""
+
+
+class DeviceTable(RemoteTable):
+    def __init__(self, array: Any, label: str, sample: Table, index: Any) -> None:
+        super().__init__(label, sample, array.shape[0], index)
+        self.array = array
+
+    def fetched(self, rows: slice = slice(None)) -> Table:
+        """Some rows, in memory."""
+        rows = slice(*rows.indices(len(self)))
+        values, _ = to_numpy(self.array[rows, :])
+        table, sample = as_columns(as_table(values, self.label)), as_columns(self.sample)
+        index = None if self.index is None else self.index[rows]
+        return Columns(table.panels, sample.precisions, sample.names, index, table.integers)
+
+
+def _in_memory(table: Any, rows: slice = slice(None)) -> Any:
+    return table.fetched(rows) if isinstance(table, DeviceTable) else table[rows]
+
+
+class Device(Place):
+    """What only the host can do, such as to subtract an origin exactly, is done there."""
+
+    def __init__(self, values: Sequence[Data]) -> None:
         first, *others = filter(is_on_device, values)
         self.xp, self.device = compat.array_namespace(first), compat.device(first)
         for other in others:
@@ -59,7 +92,7 @@ class DeviceRows(RemoteRows):
         floats = self.xp.__array_namespace_info__().dtypes(device=self.device)
         self.result_type = floats.get("float64", self.xp.float32)
 
-    def _in_float64(self) -> contextlib.AbstractContextManager[Any]:
+    def in_float64(self) -> contextlib.AbstractContextManager[Any]:
         """JAX rounds to float32 unless told otherwise; CuPy computes on the current device."""
         if self.is_jax:
             jax = require("jax", "arrays", "a JAX array")
@@ -69,50 +102,100 @@ class DeviceRows(RemoteRows):
             return switch.enable_x64(True)  # type: ignore[no-any-return]
         return self.device if compat.is_cupy_namespace(self.xp) else contextlib.nullcontext()
 
-    def _send(self, array: Any) -> Any:
+    def send(self, array: Any) -> Any:
         return self.xp.asarray(np.array(array, order="C"), device=self.device)
 
-    def wrap(self, values: Data, label: str, width: int | None, names: Names) -> Argument:
+    def holds(self, values: Data) -> bool:
+        return is_on_device(values.values if isinstance(values, Flat) else values)
+
+    def wrap(self, values: Data, label: str, schema: Schema) -> Any:
+        if schema.levels is not None:
+            return schema.table(as_table(values, label), label)
         xp = self.xp
-        if not is_on_device(values):
-            table = as_table(values, label, width, names)
-            with self._in_float64():
-                array = self._send(np.asarray(table, dtype=np.float64))
-            return Argument(label, array, len(table), precision_of(table), names_of(table))
+        flat, values = (values, values.values) if isinstance(values, Flat) else (None, values)
         values = values.detach() if hasattr(values, "detach") else values
         if xp.isdtype(values.dtype, "complex floating") or values.ndim not in (1, 2):
             kind = complex if xp.isdtype(values.dtype, "complex floating") else float
             as_table(np.broadcast_to(kind(), values.shape), label)  # Refused as on the host.
         if values.ndim == 1:
-            values = values[None, :] if (width or 1) > 1 else values[:, None]
+            values = values[None, :] if (schema.width or 1) > 1 else values[:, None]
+        check_width(label, values.shape[1], schema.width)
         is_float = xp.isdtype(values.dtype, "real floating")
         precision = float(xp.finfo(values.dtype).eps) if is_float else EPSILON
-        return Argument(label, values, values.shape[0], np.full(values.shape[1], precision))
+        long = xp.isdtype(values.dtype, "integral") and xp.iinfo(values.dtype).bits == 64
+        empty = np.empty((0, values.shape[1]), np.int64 if long else np.float64)
+        sample = Columns((empty,), (precision,), None if flat is None else flat.names)
+        return DeviceTable(values, label, sample, None if flat is None else flat.index)
 
-    def _blocks(self, check: bool, whole: bool = False) -> Iterator[Block]:
+    def surveyed(
+        self, tables: Sequence[Any], function: Callable[[Table], T], head: bool
+    ) -> list[list[T]]:
+        def blocks(table: Any) -> Iterable[slice]:
+            step = _SURVEYED_ROWS if head else BLOCK_NUMBERS // table.shape[1] + 1
+            return (
+                slice(top, top + step) for top in range(0, 1 if head else len(table) or 1, step)
+            )
+
+        return [[function(_in_memory(table, rows)) for rows in blocks(table)] for table in tables]
+
+    def gathered(self, tables: Tables) -> Tables:
+        return {name: list(map(_in_memory, runs)) for name, runs in tables.items()}
+
+    def adjusted(self, schema: Schema, table: Any, label: str) -> Table:
+        return schema.adjusted(_in_memory(table), label)
+
+    def spread(self, table: Any, places: Indices, length: int, filler: float) -> Table:
+        return spread(_in_memory(table), places, length, filler)
+
+    def source(self, rows: Rows) -> DeviceRows:
+        return DeviceRows(rows)
+
+    def stacked(self, results: list[Any]) -> Any:
+        return self.xp.stack(results)
+
+
+class DeviceRows(RemoteRows):
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self.place: Device = rows.place
+        self.xp, self.device, self._send = self.place.xp, self.place.device, self.place.send
+        with self.place.in_float64():
+            self.arrays = [list(map(self._array, runs)) for runs in rows.tables]
+            self.weights = rows.weight_tables and list(map(self._array, rows.weight_tables))
+        self.spans = [(r, *span) for r in range(len(rows.tables[0])) for span in rows.stretches(r)]
+
+    def _array(self, table: Any) -> Any:
+        if isinstance(table, DeviceTable):
+            return table.array
+        return self._send(np.asarray(table, dtype=np.float64))
+
+    def _blocks(self, spans: Iterable[Span], check: bool, whole: bool = False) -> Iterator[Block]:
         """Unless `check` is set or rows must be filtered, a NaN is left to show in the result.
 
         With `whole`, incomplete rows stay in their blocks.
         """
-        step = max(BLOCK_NUMBERS // sum(self.widths) // _BATCH_ROWS, 1) * _BATCH_ROWS
-        for run in self.runs:
-            length = run.length() or 0
-            for top in range(0, length, step):
-                yield self._block(run, top, min(top + step, length), check, whole)
+        step = max(BLOCK_NUMBERS // self.width // _BATCH_ROWS, 1) * _BATCH_ROWS
+        for run, first, end in spans:
+            for top in range(first, end, step):
+                yield self._block(run, top, min(top + step, end), check, whole)
 
-    def _block(self, run: Run, top: int, end: int, check: bool, whole: bool) -> Block:
-        xp = self.xp
-        parts = [argument.data[top + start : end + start, :] for argument, start in run.placed()]
-        weights = None if run.weights is None else xp.astype(parts.pop()[:, 0], xp.float64)
-        parts = list(map(self._as_floats, parts))
-        if weights is None and not (check or self.drop_missing):
+    def _block(self, run: int, top: int, end: int, check: bool, whole: bool) -> Block:
+        xp, drop_missing, parts, weights = self.xp, self.rows.drop_missing, [], None
+        for argument, delays in self.rows.parts:
+            copies = [self.arrays[argument][run][top - d : end - d, :] for d in delays]
+            parts.append(self._as_floats(xp.concat(copies, axis=1) if copies[1:] else copies[0]))
+        if self.weights:
+            weights = xp.astype(self.weights[run][top:end, 0], xp.float64)
+            if exponent := self.rows.weight_exponent:  # In halves, since 2**1074 is no float.
+                weights = weights * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2)
+        if weights is None and not (check or drop_missing):
             return Block(parts, None, 0)
         kept = complete = _in_every([xp.all(xp.isfinite(part), axis=1) for part in parts])
         allowed = complete
-        if self.drop_missing:
+        if drop_missing:
             allowed = _in_every([~xp.any(xp.isinf(part), axis=1) for part in parts])
         if weights is not None:
-            allowed, kept = allowed & xp.isfinite(weights) & (weights >= 0), kept & (weights > 0)
+            kept = kept & (weights > 0)
         if not xp.all(allowed):
             self._refuse(run, top + int(xp.nonzero(~allowed)[0][0]))
         if whole or xp.all(kept):
@@ -135,33 +218,55 @@ class DeviceRows(RemoteRows):
             return [self.xp.astype(part, self.xp.float64, copy=False) for part in parts]
         return list(map(operator.sub, parts, self._split(shift, parts)))
 
-    def _refuse(self, run: Run, row: int) -> None:
+    def _refuse(self, run: int, row: int) -> None:
         """Show a bad row to the core, which says what is wrong with it."""
-        parts = []
-        for argument, start in run.placed():
-            values, _ = to_numpy(argument.data[row + start : row + start + 1, :])
-            parts.append((values.astype(np.float64), argument.label, row + start))
-        weights = None if run.weights is None else parts.pop()[0][0]
-        core.block_magnitudes(parts, weights, self.drop_missing)
+        rows = self.rows
+        for argument, delays in rows.parts:
+            label = rows.arguments[argument] + (f"[{run}]" if rows.listed else "")
+            for at in (row - delay for delay in delays):
+                table = _in_memory(rows.tables[argument][run], slice(at, at + 1))
+                Rows.of_table(table, label, rows.drop_missing)._replace(first_row=at).usable()
 
-    def moments(self, preconditioner: Preconditioner) -> Moments:
-        with self._in_float64(), np.errstate(all="ignore"):
-            moments = self._sum_about(None, preconditioner)
-            # The shift is a guess at the mean, made before the rows are read and judged after.
-            for _ in range(3):
-                *_, origin, offset, products = moments
-                far = offset**2 > _FARTHEST_SQUARED_OFFSET * products[:: len(origin) + 1]
-                if not np.any(far & (origin + offset != origin)):
-                    break
-                moments = self._sum_about(self._send(origin + offset), preconditioner)
+    def _sum(self, blocks: Blocks | None, preconditioner: Preconditioner) -> dict[int, Moments]:
+        by_block: dict[int, list[Span]] = {0: self.spans} if blocks is None else {}
+        done = 0
+        for run, top, end in self.spans if blocks is not None else ():
+            for block, first, last in blocks.within(done, done := done + end - top):  # type: ignore[union-attr]
+                by_block.setdefault(block, []).append((run, top + first, top + last))
+        if not preconditioner[0] and preconditioner[2] is None:
+            self.precision = self._precision()
+        with self.place.in_float64(), np.errstate(all="ignore"):
+            change = _DeviceTransform(self, preconditioner)
+            return {block: self._moments(spans, change) for block, spans in by_block.items()}
+
+    def _precision(self) -> Floats:
+        """From evenly spaced rows of each table, whose last bits show whether they were cast up."""
+
+        def judged(table: Any) -> Floats:
+            return core.precision(
+                _in_memory(table, slice(0, None, -(-len(table) // _SURVEYED_ROWS) or 1))
+            )
+
+        found = [np.max(list(map(judged, runs)), axis=0) for runs in self.rows.tables]
+        return np.concatenate([np.tile(found[i], len(delays)) for i, delays in self.rows.parts])
+
+    def _moments(self, spans: list[Span], change: _DeviceTransform) -> Moments:
+        moments = self._sum_about(spans, None, change)
+        # The shift is a guess at the mean, made before the rows are read and judged after.
+        for _ in range(3):
+            *_, origin, offset, products = moments
+            far = offset**2 > _FARTHEST_SQUARED_OFFSET * products[:: len(origin) + 1]
+            if not np.any(far & (origin + offset != origin)):
+                break
+            moments = self._sum_about(spans, self._send(origin + offset), change)
         return moments
 
-    def _sum_about(self, shift: Any | None, preconditioner: Preconditioner) -> Moments:
-        xp, width, change = self.xp, sum(self.widths), _DeviceTransform(self, preconditioner)
+    def _sum_about(self, spans: list[Span], shift: Any | None, change: _DeviceTransform) -> Moments:
+        xp, width = self.xp, self.width
         rows = dropped = 0
         weight = squared_weight = 0.0
         total: Any = None
-        for parts, weights, skipped in self._blocks(check=False):
+        for parts, weights, skipped in self._blocks(spans, check=False):
             count = parts[0].shape[0]
             rows, dropped = rows + count, dropped + skipped
             if count == 0:
@@ -202,7 +307,7 @@ class DeviceRows(RemoteRows):
 
     def _lower_triangle(self, strips: list[Any]) -> Any:
         """What `_sums` gave as one matrix, with zeros above the diagonal blocks."""
-        xp, width = self.xp, sum(self.widths)
+        xp, width = self.xp, self.width
         gaps = [(strip.shape[0], width - strip.shape[1]) for strip in strips]
         zeros = [xp.zeros(gap, dtype=xp.float64, device=self.device) for gap in gaps]
         return xp.concat([xp.concat(row, axis=1) for row in zip(strips, zeros, strict=True)])
@@ -222,29 +327,63 @@ class DeviceRows(RemoteRows):
         return product
 
     def magnitudes(self) -> Floats:
-        xp, largest = self.xp, np.zeros(sum(self.widths))
-        with self._in_float64():
-            for parts, _, _ in self._blocks(check=True):
+        xp, largest = self.xp, np.zeros(self.width)
+        with self.place.in_float64():
+            for parts, _, _ in self._blocks(self.spans, check=True):
                 if parts[0].shape[0]:
                     sizes = [to_numpy(xp.max(xp.abs(part), axis=0))[0] for part in parts]
                     largest = np.maximum(largest, np.concatenate(sizes))
         return largest
 
-    def affine(self, centre: Floats, matrix: Floats, offset: Floats) -> Any:
-        xp = self.xp
-        with self._in_float64():
-            shift, map_, added = self._send(centre), self._send(matrix.T), self._send(offset)
-            images = [self._send(np.zeros((0, len(matrix))))]
-            for parts, _, _ in self._blocks(check=len(matrix) == 0, whole=True):
-                terms = map(operator.matmul, self._shifted(parts, shift), self._split(map_, parts))
+    def images(self, linear: LinearMap, columns: Sequence[str] | None = None) -> list[Any]:
+        xp, runs = self.xp, range(len(self.arrays[0]))
+        with self.place.in_float64():
+            images = [self._image(run, linear) for run in runs]
+            if linear.guard is not None:
+
+                def on_host(matrix: Floats) -> list[Floats]:
+                    return [
+                        to_numpy(self._image(r, LinearMap(linear.centre, matrix)))[0] for r in runs
+                    ]
+
+                linear.guard(on_host, self.rows)
+            results = [xp.astype(image, self.place.result_type, copy=False) for image in images]
+            if any(xp.any(xp.isinf(result)) for result in results):
+                raise self._overflow()
+        return results
+
+    def _image(self, run: int, linear: LinearMap) -> Any:
+        xp, outputs = self.xp, len(linear.matrix)
+        shift, matrix = self._send(linear.centre), self._send(linear.matrix.T)
+        images: list[Any] = []
+        done, width = 0, outputs if linear.then is None else len(linear.then)
+
+        def skip_to(row: int) -> None:
+            if row > done or not images:
+                images.append(self._send(np.full((row - done, width), np.nan)))
+
+        for top, end in self.rows.stretches(run):
+            if top:
+                skip_to(top)
+            for parts, _, _ in self._blocks([(run, top, end)], check=outputs == 0, whole=True):
+                terms = map(
+                    operator.matmul, self._shifted(parts, shift), self._split(matrix, parts)
+                )
                 image = functools.reduce(operator.add, terms)
-                images.append(image + added if offset.any() else image)
-            result = images[1] if len(images) == 2 else xp.concat(images)
-            result = xp.astype(result, self.result_type, copy=False)
-            if xp.any(xp.isinf(result) if self.drop_missing else ~xp.isfinite(result)):
-                self.magnitudes()
-                raise ValueError("the result overflows; give rows in the units that were fitted")
-        return result
+                if not self.rows.drop_missing and xp.any(~xp.isfinite(image)):
+                    raise self._overflow()
+                if linear.then is not None:
+                    image = image @ self._send(linear.then.T)
+                images.append(image if linear.offset is None else image + self._send(linear.offset))
+            done = end
+        skip_to(self.arrays[0][run].shape[0])
+        result = xp.concat(images) if images[1:] else images[0]
+        places = self.rows.places[run] if self.rows.places else None
+        return result if places is None else xp.take(result, self._send(places), axis=0)
+
+    def _overflow(self) -> ValueError:
+        self.magnitudes()
+        return ValueError("the result overflows; give rows in the units that were fitted")
 
 
 class _DeviceTransform:

@@ -1,98 +1,141 @@
-"""What every adapter provides, and how its arguments are lined up."""
+"""What every place provides."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..arrays import Data, Floats, Moments, Names
+from ..._base import core
+from ..arrays import EPSILON, Data, Floats, Moments, Table
+from ..labels import Indices
+from ..rows import LinearMap, Rows
+from ..schema import Schema
 
+T = TypeVar("T")
 Preconditioner: TypeAlias = tuple[bool, Floats | None, tuple[Floats, Floats] | None]
 """Whether to swap the sides, a scale, and a whitening's centre and lower factor, as in the core."""
+AS_THEY_ARE: Preconditioner = (False, None, None)
+Tables: TypeAlias = dict[str, list[Any]]
+"""For each argument, a table for each run."""
 
 
-@dataclass
-class Argument:
-    """One argument's rows, in the form that its adapter keeps them."""
+class RemoteTable:
+    """One run of one argument. `sample` is a table of no rows with its columns and types."""
 
-    label: str
-    data: Any
-    length: int | None
-    precision: Floats
-    names: Names = None
+    def __init__(self, label: str, sample: Table, length: int | None, index: Any) -> None:
+        self.label, self.sample, self.length, self.index = label, sample, length, index
 
     @property
-    def width(self) -> int:
-        return len(self.precision)
+    def shape(self) -> tuple[int | None, int]:
+        """The length is None while it would take a computation to find it."""
+        return self.length, self.sample.shape[1]
+
+    def __len__(self) -> int:
+        return self.length or 0
 
 
-class Run(NamedTuple):
-    """Arguments side by side. With a lag, they are one trajectory twice, the second that far on."""
+class Place(ABC):
+    """A cluster or a device, as the reader needs it. Tables in memory may stand among its own."""
 
-    arguments: list[Argument]
-    weights: Argument | None
-    lag: int = 0
+    @abstractmethod
+    def holds(self, values: Data) -> bool: ...
 
-    def placed(self) -> list[tuple[Argument, int]]:
-        """Each argument, and then any weights, with the row at which it starts."""
-        first, *others = self.arguments
-        weights = [] if self.weights is None else [(self.weights, 0)]
-        return [(first, 0), *((other, self.lag) for other in others), *weights]
+    @abstractmethod
+    def wrap(self, values: Data, label: str, schema: Schema) -> RemoteTable:
+        """What `schema.table` gives for values in memory."""
 
-    def length(self) -> int | None:
-        """The rows that pair up, or None while some argument's length is unknown."""
-        known = [argument for argument, _ in self.placed() if argument.length is not None]
-        for other in known[1:]:
-            if other.length != known[0].length:
-                raise ValueError(
-                    f"{known[0].label} has {known[0].length} rows but {other.label} has "
-                    f"{other.length}; rows are samples and must pair up"
-                )
-        if len(known) < len(self.placed()):
-            return None
-        return max((known[0].length or 0) - self.lag, 0)
+    @abstractmethod
+    def surveyed(
+        self, tables: Sequence[Any], function: Callable[[Table], T], head: bool
+    ) -> list[list[T]]: ...
+
+    @abstractmethod
+    def gathered(self, tables: Tables) -> Tables:
+        """The same in memory."""
+
+    @abstractmethod
+    def adjusted(self, schema: Schema, table: Any, label: str) -> Any: ...
+
+    @abstractmethod
+    def spread(self, table: Any, places: Indices, length: int, filler: float) -> Any: ...
+
+    @abstractmethod
+    def source(self, rows: Rows) -> RemoteRows: ...
+
+    @abstractmethod
+    def stacked(self, results: list[Any]) -> Any:
+        """The results for runs of one length, along a new first axis."""
+
+    def join(self, tables: Tables) -> None:  # noqa: B027
+        """Told of all the tables that are to be read together."""
+
+    def measure(self, rows: Rows) -> None:  # noqa: B027
+        """Find every table's length, and its index if that holds dates that lags are to follow."""
+
+    def check_order(self, rows: Rows, name: str) -> None:  # noqa: B027
+        """Refuse labels, which are read on their own, if the rows have no lasting order."""
+
+
+class Blocks:
+    """Sets of pooled rows: those from each edge to the next belong to that entry of `owners`."""
+
+    def __init__(self, edges: Sequence[int] | Indices, owners: Indices | None = None) -> None:
+        self.edges = np.asarray(edges, np.intp)
+        self.owners = np.arange(len(edges) - 1) if owners is None else np.asarray(owners)
+
+    @classmethod
+    def of_labels(cls, labels: Indices) -> Blocks:
+        """From a number for each pooled row. Rows whose number is negative are in no block."""
+        starts = np.flatnonzero(np.diff(labels, prepend=labels[:1] - 1))
+        return cls(np.append(starts, len(labels)), labels[starts])
+
+    def within(self, top: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """The block, first row and end of each share of these rows, counting from `top`."""
+        first = max(int(np.searchsorted(self.edges, top, side="right")) - 1, 0)
+        last = min(int(np.searchsorted(self.edges, end)), len(self.owners))
+        edges = (np.clip(self.edges[first : last + 1], top, end) - top).tolist()
+        shares = zip(self.owners[first:last].tolist(), edges, edges[1:], strict=False)
+        return (share for share in shares if share[0] >= 0 and share[1] < share[2])
 
 
 class RemoteRows(ABC):
-    """Runs of rows that are pooled: one of x, y and any confounds, or one per trajectory."""
+    """Sums `Rows` where they lie. The core's `Source` calls `moments` and `magnitudes`."""
 
-    def __init__(self, drop_missing: bool) -> None:
-        self.drop_missing = drop_missing
-        self.runs: list[Run] = []
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.width = sum(rows.widths[i] * len(delays) for i, delays in rows.parts)
+        self.precision = np.full(self.width, EPSILON)
+        """Each column's machine epsilon, by type and by value, once moments have been taken."""
+
+    def moments(self, preconditioner: Preconditioner = AS_THEY_ARE) -> Moments:
+        """Of all the transformed rows. A NaN need only make them not finite."""
+        return self._sum(None, preconditioner).get(0) or self._no_moments()
+
+    def block_moments(
+        self, blocks: Blocks, preconditioner: Preconditioner = AS_THEY_ARE
+    ) -> list[Moments]:
+        """Those of each block, in one pass."""
+        found = self._sum(blocks, preconditioner)
+        count = int(blocks.owners.max(initial=-1)) + 1
+        return [found.get(block) or self._no_moments() for block in range(count)]
+
+    def _no_moments(self) -> Moments:
+        return core.merge_moments([], self.width)
 
     @abstractmethod
-    def wrap(self, values: Data, label: str, width: int | None, names: Names) -> Argument:
-        """Any argument, local ones included, as `as_table` would read it."""
-
-    @abstractmethod
-    def moments(self, preconditioner: Preconditioner) -> Moments:
-        """The moments of the transformed rows. A NaN need only make them not finite."""
+    def _sum(self, blocks: Blocks | None, preconditioner: Preconditioner) -> dict[int, Moments]:
+        """The moments of each block that has rows; None is one block of all. Sets `precision`."""
 
     @abstractmethod
     def magnitudes(self) -> Floats:
         """Each column's largest absolute value. Refuses a NaN or an infinity, by its place."""
 
     @abstractmethod
-    def affine(self, centre: Floats, matrix: Floats, offset: Floats) -> Floats:
-        """``(rows - centre) @ matrix.T + offset``, as the rows' kind of array; NaN if dropped."""
+    def images(self, linear: LinearMap, columns: Sequence[str] | None = None) -> list[Any]:
+        """The map of each run's rows, as their kind of array; NaN for those that are not pooled.
 
-    @property
-    def widths(self) -> list[int]:
-        return [argument.width for argument in self.runs[0].arguments]
-
-    @property
-    def precision(self) -> Floats:
-        """Each column's machine epsilon; the coarsest, if trajectories differ."""
-        per_run = [np.concatenate([a.precision for a in run.arguments]) for run in self.runs]
-        return np.asarray(np.max(per_run, axis=0))
-
-    def add(self, arguments: list[Argument], weights: Data | None, lag: int = 0) -> None:
-        for argument in arguments:
-            if argument.width == 0:
-                raise ValueError(f"{argument.label} has no columns; give at least one variable")
-        counts = None if weights is None else self.wrap(weights, "weights", None, None)
-        if counts is not None and counts.width != 1:
-            raise ValueError(f"weights has {counts.width} columns; give a 1-D array")
-        self.runs.append(Run(arguments, counts, lag))
-        self.runs[-1].length()
+        With `columns`, Dask frames give frames.
+        """

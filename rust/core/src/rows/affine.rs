@@ -12,7 +12,7 @@ use crate::linalg::{Entries, Shape, multiply_into, product};
 use crate::runtime::chunks;
 use crate::runtime::shortcut::Shortcut;
 use crate::runtime::{memory, threads};
-use crate::{Result, require};
+use crate::{Result, invalid, require};
 
 /// From this many outputs on, a library product's packing pays for itself.
 const LIBRARY_OUTPUTS: usize = 96;
@@ -31,7 +31,7 @@ pub struct Affine<'a> {
 }
 
 impl Affine<'_> {
-    /// The image of each row. NaN and infinity are refused.
+    /// The image of each row. Infinity is refused, and so is NaN unless dropped: it then gives NaN.
     pub fn apply(&self, rows: &Rows) -> Result<Array2<f64>> {
         let (outputs, width) = self.matrix.dim();
         require!(
@@ -68,25 +68,25 @@ impl Affine<'_> {
         let tasks = chunks(0..rows.len(), task_rows).zip(out.chunks_mut(task_rows * outputs));
         let flops = rows.len() as f64 * (width * (2 * outputs + 16) + 16 * outputs) as f64;
         threads::for_each(threads::apart(tasks), flops, |(range, out)| {
-            let mut blocks =
-                chunks(range, capacity).zip(cleared(out).chunks_mut(capacity * outputs));
+            let out = cleared(out);
+            let blocks = chunks(range.clone(), capacity).zip(out.chunks_mut(capacity * outputs));
             let finite = match (&transposed, plain) {
-                (Some(transposed), _) if rows.is_sparse() => blocks.all(|(range, out)| {
-                    Split::new(rows, range)
-                        .is_ok_and(|split| self.by_entries(&split, transposed, out))
-                }),
+                (Some(transposed), _) if rows.is_sparse() => {
+                    blocks.fold(true, |finite, (range, out)| {
+                        finite
+                            & Split::new(rows, range)
+                                .is_ok_and(|split| self.by_entries(&split, transposed, out))
+                    })
+                }
                 (Some(transposed), Some(plain)) => self.in_place(plain, transposed, blocks),
                 (Some(transposed), None) => self.by_rows(rows, transposed, capacity, blocks),
                 (None, _) => self.by_columns(rows, capacity, blocks),
             };
-            if !finite {
-                rows.usable(|_, _| ())?;
+            if finite || is_explained_by_gaps(rows, range, out) {
+                return Ok(());
             }
-            require!(
-                finite,
-                "the result overflows float64; give rows in the units that were fitted"
-            );
-            Ok(())
+            rows.usable(|_, _| ())?;
+            Err(invalid!("the result overflows float64; give rows in the units that were fitted"))
         })?;
         // SAFETY: the tasks cover the array, and every one has run.
         Ok(unsafe { result.assume_init() })
@@ -98,13 +98,13 @@ impl Affine<'_> {
         rows: &Rows,
         transposed: &Padded,
         capacity: usize,
-        mut blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
+        blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
     ) -> bool {
         let (outputs, width) = self.matrix.dim();
         let (mut block, mut image) =
             (Block::new(capacity, width), Padded::zeros(capacity, outputs));
         let (mut shift, offset) = (Shift::new(self.centre.to_vec()), self.offset.to_vec());
-        blocks.all(|(range, out)| {
+        blocks.fold(true, |finite, (range, out)| {
             rows.load_every_row(range, &mut block, Some(&mut shift));
             let used = Slice::from(..block.len);
             let centred = block.values.view().slice_axis_move(Axis(0), used);
@@ -116,7 +116,7 @@ impl Affine<'_> {
                 set_product(&mut image, centred, transposed, &mut block.lookahead);
             }
             write_shifted(&image, &offset, out);
-            all_finite(out)
+            finite & all_finite(out)
         })
     }
 
@@ -125,11 +125,11 @@ impl Affine<'_> {
         &self,
         rows: ArrayView2<f64>,
         transposed: &Padded,
-        mut blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
+        blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
     ) -> bool {
         let (centre, offset) =
             (self.centre.to_vec(), Padded::from_view(self.offset.insert_axis(Axis(0))));
-        blocks.all(|(range, out)| {
+        blocks.fold(true, |finite, (range, out)| {
             project(
                 out,
                 rows.slice_axis(Axis(0), Slice::from(range)),
@@ -137,7 +137,7 @@ impl Affine<'_> {
                 transposed,
                 &offset,
             );
-            all_finite(out)
+            finite & all_finite(out)
         })
     }
 
@@ -172,12 +172,12 @@ impl Affine<'_> {
         &self,
         rows: &Rows,
         capacity: usize,
-        mut blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
+        blocks: impl Iterator<Item = (Range<usize>, &'out mut [f64])>,
     ) -> bool {
         let ((outputs, width), centre) = (self.matrix.dim(), self.centre.to_vec());
         let (mut columns, mut image) =
             (Padded::zeros(width, capacity), Padded::zeros(outputs, capacity));
-        blocks.all(|(range, out)| {
+        blocks.fold(true, |finite, (range, out)| {
             let len = range.len();
             rows.copy_transposed(range, &centre, &mut columns);
             self.offset.iter().enumerate().for_each(|(i, &offset)| image.row_mut(i).fill(offset));
@@ -191,9 +191,20 @@ impl Affine<'_> {
                         .for_each(|(row, &value)| row[i] = value);
                 }
             }
-            all_finite(out)
+            finite & all_finite(out)
         })
     }
+}
+
+/// Whether every image that is not finite is that of a row which may be dropped.
+fn is_explained_by_gaps(rows: &Rows, range: Range<usize>, images: &[f64]) -> bool {
+    let (outputs, mut values) = (images.len() / range.len(), Padded::zeros(1, rows.width()));
+    range.zip(images.chunks_exact(outputs)).all(|(row, image)| {
+        image.iter().all(|value| value.is_finite()) || {
+            rows.copy_to(row..row + 1, 0..rows.width(), &mut values, 0);
+            !all_finite(values.row(0)) && rows.excuse(row, values.row(0)).is_ok()
+        }
+    })
 }
 
 fn cleared(memory: &mut [MaybeUninit<f64>]) -> &mut [f64] {

@@ -182,6 +182,13 @@ pub fn sign_of_largest<T: Number>(loadings: &[T]) -> T {
 /// Refuses data with so few rows that some correlation would be 1 whatever they held.
 pub fn check_rows(sample: &Sample, [x, y]: [usize; 2], options: &Options) -> Result<()> {
     let Some(rows) = sample.counted_rows() else { return Ok(()) };
+    require!(
+        rows > 1 || sample.confound_rank == 0,
+        else TooFewRows,
+        "the confounds have rank {}, and so use up all of the usable rows; give more rows or fewer \
+         confounds",
+        sample.confound_rank
+    );
     // A shared map spends the rows once. So does a regression, which must also leave a residual.
     let spent = match () {
         _ if options.reversible => x,
