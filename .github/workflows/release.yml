@@ -36,7 +36,7 @@ jobs:
         run: |
           python -m pip install --only-binary :all: dist/*.whl
           python -I .ci/main_job.py
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.runner }}
           path: dist
@@ -56,7 +56,7 @@ jobs:
         run: |
           python -m pip install dist/*.tar.gz
           python -I .ci/main_job.py
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: sdist
           path: dist
@@ -69,7 +69,7 @@ jobs:
     permissions:
       id-token: write # PyPI's trusted publishing, so no token is stored.
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true

@@ -80,8 +80,8 @@ def _converted_table(values: Data, name: str, width: int | None, names: Names) -
 def axes_error(name: str, shape: tuple[int, ...]) -> ValueError:
     return ValueError(
         f"{name} has {len(shape)} axes, shape {shape}, but rows have two. To pool the leading axes "
-        f"use {name}.reshape(-1, {shape[-1]}); to flatten each sample use "
-        f"{name}.reshape({shape[0]}, -1)"
+        f"use np.reshape({name}, (-1, {shape[-1]})); to flatten each sample use "
+        f"np.reshape({name}, ({shape[0]}, -1))"
     )
 
 
