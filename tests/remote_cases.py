@@ -162,6 +162,12 @@ class RemoteCases:
 
     encoding_tolerance = 1e-12
 
+    def test_dead_columns(self, place, fetch, rng):
+        x, y = two_views(rng)
+        pairs = ppa.fit(x * [1, 1, 1e-33, 1], y)
+        with pytest.raises(ValueError, match="column 2 that would swamp"):
+            fetch(pairs.encode_x(place(x)))
+
     def test_one_row_and_no_pairs(self, place, fetch, rng):
         x, y = two_views(rng)
         pairs = ppa.fit(x, y)

@@ -207,6 +207,60 @@ class TestLargeIntegers:
         assert_close(lagged.score([x[:100], x[100:]]), lagged.correlations)
         assert_close(ppa.rolling_covariance(x, y, window=200)[0], np.cov(small.T, y.T), 1e-9)
 
+    def test_in_streams(self, sides, tmp_path):
+        small, y = sides
+        x, first, second = small + self.ORIGIN, ppa.Covariance(2, 2), ppa.Covariance(2, 2)
+        with refused("y"):
+            first.update(x[:5] * 2, y[:5] * np.nan)
+        for row in range(3):
+            first.update(x[row], y[row])
+        first = reopened(first, tmp_path)
+        first.update(x[3:100], y[3:100])
+        second.update(x[100:], y[100:])
+        merged = ppa.Covariance(2, 2).merge(first).merge(second)
+        assert_close(merged.matrix, np.cov(small.T, y.T), 1e-9)
+        assert merged.mean[:2] == pytest.approx(self.ORIGIN + small.mean(axis=0), abs=256)
+        assert_close(merged.pairs().score(x, y), by_qr(small, y))
+        pairs = merged.pairs()
+        assert_close(pairs.encode_x(x), (small - small.mean(axis=0)) @ pairs.x_map.T)
+        lagged = ppa.LaggedCovariance(2, lag=1, window=150)
+        for chunk in np.split(x, 4):
+            lagged.update(chunk)
+        assert_close(lagged.pairs().correlations, by_qr(small[49:-1], small[50:]))
+
+
+class TestDeadColumns:
+    @pytest.fixture
+    def sides(self, rng):
+        x, y = ordinary(rng, p=8)
+        return x * np.where(np.isin(range(8), [1, 4, 6]), 1e-33, 0.05), y
+
+    @pytest.mark.parametrize("place", [np.asarray, lambda x: da.from_array(x, chunks=(50, 8))])
+    @pytest.mark.parametrize("options", [{}, {"shrinkage": 0.3}, {"x_lags": [0, 1]}])
+    def test_rows_that_they_would_swamp_are_refused(self, options, place, sides, rng):
+        (x, y), c = sides, rng.normal(size=120)
+        x[:, 4] += 1e-29 * c
+        pairs, new = ppa.fit(x, y, confounds=c, **options), x.copy()
+        assert_close(pairs.score(place(x), y, confounds=c), pairs.fitted_correlations, 1e-9)
+        assert np.isfinite(np.asarray(pairs.encode_x(place(x * 1e6), confounds=c * 1e6))[1:]).all()
+        new[77, 4] += 1e-8
+        for call in (pairs.encode_x, pairs.predict, lambda x, **o: pairs.score(x, y, **o)):
+            with refused("x", "row 77", "column 4", "dead"):
+                np.asarray(call(place(new), confounds=c))
+
+    def test_the_advice_works_and_pca_needs_none(self, sides):
+        x, y = sides
+        with refused("column [146]"):
+            ppa.fit(x, y).encode_x(x[0] + 1e-8)
+        for pairs in (ppa.fit(np.where(abs(x) < 1e-20, 0, x), y), ppa.fit(x, y, pca=(5, None))):
+            assert_close(pairs.predict(x + 1e-8), pairs.predict(x), 1e-5)
+
+    def test_most_columns_may_be_dead(self, sides):
+        x, y = sides
+        x[:, [0, 2]] *= 1e-12
+        with refused("row 0"):
+            ppa.fit(x, y).predict(x + 1e-8)
+
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, ml_dtypes.int4])
 def test_the_types_of_ml_dtypes(dtype, rng):

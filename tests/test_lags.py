@@ -195,3 +195,16 @@ def test_bad_dates_and_values_are_refused_by_their_row(rng):
     frame.iloc[200, 1] = np.nan
     with refused("z", "row 200", "column 1"):
         ppa.fit_lagged(frame, lag=3)
+
+
+def test_a_lagged_stream_refuses_to_pair_rows_across_a_gap(rng):
+    frame = pd.DataFrame(series(rng, 300), GRIDS["weeks"])
+    stream = ppa.LaggedCovariance(3, lag=2)
+    stream.update(frame[:100])
+    for chunk, words in ((frame[150:151], "end_trajectory"), (frame[99:120], "rise")):
+        with refused("dates of z", words):
+            stream.update(chunk)
+    stream.end_trajectory()
+    stream.update(frame[150:])
+    whole = ppa.fit_lagged(frame.drop(frame.index[100:150]), lag=2)
+    assert_close(stream.pairs().correlations, whole.correlations)

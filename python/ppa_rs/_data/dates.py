@@ -11,6 +11,8 @@ from .labels import Indices
 
 LONGEST_HOLIDAY = 4
 """In working days."""
+_FEWEST_STAMPS, _RECENT_STAMPS = 8, 64
+"""How many stamps a stream needs to recognise a grid, and how many it keeps."""
 _DAYS_IN_MONTHLY_GRID = 6
 """How far the day may vary: months' ends, their middles and their first working days all do."""
 
@@ -43,6 +45,23 @@ def steps_between(indexes: Sequence[Any], labels: Sequence[str]) -> list[Indices
     return None
 
 
+def check_next_dates(recent: Any, index: Any) -> Any:
+    """The stamps for a lagged stream to remember, once those of its next rows show no gap.
+
+    It cannot wait to see the whole grid, as it would have to in order to skip gaps by itself.
+    """
+    if not is_dated(index):
+        return None
+    both = index if recent is None else recent.append(index)
+    if steps_between([both], ["z"]) is not None and len(both) > _FEWEST_STAMPS:
+        raise ValueError(
+            f"the dates of z have a gap between {both[0]} and {both[-1]}, across which rows would "
+            "be paired. Call end_trajectory() at each gap; or give each absent date a row of NaN, "
+            'in a stream with missing="drop"; or pass z.to_numpy() to count rows'
+        )
+    return both[-_RECENT_STAMPS:]
+
+
 def _as_stamps(index: Any, label: str) -> Any:
     """An index of pandas or xarray that has `asi8`, once it is known to rise."""
     if len(index) and "cftime" in packages_of(index[0]):
@@ -55,9 +74,9 @@ def _as_stamps(index: Any, label: str) -> Any:
     if not rising.all():
         row = int(rising.argmin()) + 1
         raise ValueError(
-            f"the dates of {label} must rise for lags to count time, but row {row} is {index[row]} "
-            f"after {index[row - 1]}. Sort the rows and give each date once; give separate series "
-            f"as a list; or pass {label}.to_numpy() to count rows"
+            f"the dates of {label} must rise for lags to count time, but {index[row]} comes after "
+            f"{index[row - 1]}. Sort the rows and give each date once; give separate series as "
+            f"separate trajectories; or pass {label}.to_numpy() to count rows"
         )
     return index
 

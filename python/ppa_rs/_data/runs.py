@@ -44,9 +44,10 @@ def refuse_state_vectors(values: Data, name: str) -> None:
     if len(shape) != 1 or not shape[0] < len(values):
         return
     if all(shape_of(part) == shape for part in values):
+        join = "ma.stack" if any(hasattr(part, "mask") for part in values) else "array"
         raise ValueError(
             f"{name} is a list of {len(values)} arrays of {shape[0]} numbers. If each is a row, "
-            f"pass np.array({name}); if each is a trajectory, pass np.array({name})[..., None]"
+            f"pass np.{join}({name}); if each is a trajectory, pass np.{join}({name})[..., None]"
         )
 
 

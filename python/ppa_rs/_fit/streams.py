@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -19,14 +20,19 @@ from .._base.options import (
     check_choice,
     drops_missing,
 )
-from .._data.arrays import Data, Floats, Moments, Names, as_vector, names_of
-from .._data.labels import check_indexes
-from .._data.tables import as_table
+from .._data.arrays import Data, Floats, Moments, Names, Table, as_vector, names_of
+from .._data.dates import check_next_dates
+from .._data.foreign import is_xarray
+from .._data.integers import holds_long_integers, less_origin, origin_of
+from .._data.labels import check_indexes, index_of
+from .._data.tables import as_table, is_frame
 from .._model.decomposition import views
 from .._model.fields import named
 from .._model.pairs import Pairs
+from .rows import add_origin
 
 Kind = TypeVar("Kind", bound="_Stream")
+_FIRST_ROWS = threading.Lock()
 
 
 class _Stream:
@@ -41,6 +47,10 @@ class _Stream:
     _views: list[tuple[int, list[int]]]
     """The table that each view reads, and its delays."""
     _names: dict[str, Names]
+    _origins: dict[str, Floats]
+    """What is subtracted from the tables whose first rows held large integers."""
+    _dates: Any = None
+    """The last few stamps of a lagged stream's trajectory, if it has been given any."""
     _metadata_json = "{}"
 
     def _start(
@@ -60,7 +70,7 @@ class _Stream:
             "missing": "drop" if drops_missing(missing) else None,
             "weight_kind": weight_kind,
         }
-        self._names = {}
+        self._names, self._origins = {}, {}
         self._core = self._new_core(None)
 
     def _new_core(self, saved: dict[str, Any] | None) -> core.Stream:
@@ -78,12 +88,48 @@ class _Stream:
             name: as_table(rows, name, width, self._names.get(name))
             for (name, width), rows in zip(self._widths.items(), given, strict=True)
         }
+        if is_frame(weights) or is_xarray(weights):
+            weights = as_table(weights, "weights")
         check_indexes(**tables, weights=weights)
+        dates = check_next_dates(self._dates, index_of(tables["z"])) if "z" in tables else None
         counts = None if weights is None else as_vector(weights, "weights")
-        self._core.update(list(tables.values()), counts)
+        if self._core.rows_seen() == 0 and any(map(holds_long_integers, tables.values())):
+            with _FIRST_ROWS:
+                found = {name: origin_of(table) for name, table in tables.items()}
+                found = {name: origin for name, origin in found.items() if origin is not None}
+                self._add(tables, counts, self._origins if self._core.rows_seen() else found)
+        else:
+            self._add(tables, counts, self._origins)
+        self._dates = dates
         for name, table in tables.items():
             if names := names_of(table):
                 self._names.setdefault(name, names)
+
+    def _add(
+        self, tables: dict[str, Table], counts: Floats | None, origins: dict[str, Any]
+    ) -> None:
+        shifted = [less_origin(t, origins[n]) if n in origins else t for n, t in tables.items()]
+        # They are set first, so that no other thread's rows slip past them.
+        before, self._origins = self._origins, origins
+        try:
+            self._core.update(shifted, counts)
+        except BaseException:
+            self._origins = before
+            raise
+
+    def _view_origins(self) -> list[Floats]:
+        labels = [list(self._widths)[table] for table, _ in self._views]
+        return [self._origins.get(label, np.zeros(self._widths[label])) for label in labels]
+
+    def _with_origins(self: Kind, other: Kind) -> Kind:
+        """The same moments, from the origins of another stream."""
+        shift = np.concatenate(self._view_origins()) - np.concatenate(other._view_origins())
+        saved = self.__getstate__()
+        if not shift.any() or "origin" not in saved:
+            return self
+        moved = object.__new__(type(self))
+        moved.__setstate__(saved | {"origin": saved["origin"] + shift, "origins": other._origins})
+        return moved
 
     @property
     def matrix(self) -> Floats:
@@ -93,7 +139,7 @@ class _Stream:
     @property
     def mean(self) -> Floats:
         """The means of the tables side by side, in one vector."""
-        return self._core.mean()
+        return self._core.mean() + np.concatenate(self._view_origins())
 
     @property
     def n_samples(self) -> float:
@@ -153,6 +199,8 @@ class _Stream:
         fields = self._core.pairs(as_solver(k, epsilon, shrinkage, pca, reversible))
         labels = list(self._widths)
         fields |= named(*(self._names.get(labels[table]) for table, _ in self._views))
+        for side, origin in zip("xy", self._view_origins() if self._origins else (), strict=False):
+            add_origin(fields, side, origin)
         decayed, lag = self.halflife is not None, self._settings.get("lag")
         return Pairs(fields | {"decayed": decayed, "lag": lag})
 
@@ -179,7 +227,10 @@ class _Stream:
                     f"the columns of {side} are {self._names[side]} in one stream and {names} in "
                     "the other; feed both the same columns in the same order"
                 )
-        merged = object.__new__(type(self))
+        merged, source = object.__new__(type(self)), self if self.rows_seen != 0 else other
+        if self._widths == other._widths and (self._origins or other._origins):
+            other = other._with_origins(source)
+        merged._origins = source._origins
         merged._core, merged._names = self._core.merge(other._core), other._names | self._names
         merged._widths, merged._views = self._widths, self._views
         merged._settings = self._settings | {"weight_kind": merged._core.weight_kind()}
@@ -217,6 +268,7 @@ class _Stream:
 
     def __getstate__(self) -> dict[str, Any]:
         own = {"settings": self._settings, "names": dict(self._names)}
+        own |= {"origins": self._origins} if self._origins else {}
         return self._core.checkpoint() | own | {"metadata_json": self._metadata_json}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -227,6 +279,8 @@ class _Stream:
             if len(names) != self._widths.get(side) or not all(isinstance(n, str) for n in names):
                 raise ValueError(f"the saved names of {side} do not fit the stream")
             self._names[side] = tuple(names)
+        for side, origin in saved.get("origins", {}).items():
+            self._origins[side] = np.reshape(origin, self._widths[side]).astype(np.float64)
         state = {
             name: np.require(value, np.float64, ["A", "E"])
             if isinstance(value, np.ndarray)
@@ -347,7 +401,7 @@ class Covariance(_Stream):
         >>> stream.mean
         array([2., 3., 1.])
         """
-        if weights is not None or more or not self._core.try_update(x, y):
+        if weights is not None or more or self._origins or not self._core.try_update(x, y):
             self._convert_and_update((x,) if y is None else (x, y, *more), weights)
 
 
@@ -411,7 +465,7 @@ class LaggedCovariance(_Stream):
         >>> stream.mean
         array([1.5, 4. ])
         """
-        if weights is not None or not self._core.try_update(z):
+        if weights is not None or self._origins or not self._core.try_update(z):
             self._convert_and_update((z,), weights)
 
     def end_trajectory(self) -> None:
@@ -428,3 +482,4 @@ class LaggedCovariance(_Stream):
         3
         """
         self._core.end_trajectory()
+        self._dates = None

@@ -78,7 +78,9 @@ def cross_validate(
     >>> ppa.cross_validate(x, x * [1.0, 0.5, 0.0] + noise, k=2).correlations.round(1)
     array([0.7, 0.4])
     """
-    study = read_pair(x, y, confounds=confounds, missing=missing, groups=groups, in_memory=True)
+    study = read_pair(
+        x, y, confounds=confounds, missing=missing, groups=groups, in_memory=True, advice=""
+    )
     return held_out(study, shrinkage, k=k, pca=pca, folds=as_count(folds, "folds", 2))
 
 

@@ -79,7 +79,9 @@ def bootstrap(
 
     resamples, level = as_count(resamples, "resamples", least=20), as_real(level, "level")
     block, key = None if block is None else as_count(block, "block"), as_seed(seed)
-    study = read_pair(x, y, confounds=confounds, missing=missing, groups=groups, in_memory=True)
+    study = read_pair(
+        x, y, confounds=confounds, missing=missing, groups=groups, in_memory=True, advice=""
+    )
     pairs, usable = observed_pairs(study, shrinkage, pca), core.usable_rows(study)
     labels = study.labels("groups", usable)
     solver = as_solver(None, None, pairs.shrinkage, pca)

@@ -6,7 +6,6 @@ from .._base.options import Pca, Shrinkage, ShrinkageOrAuto, as_solver, is_auto
 from .._data.arrays import Floats
 from .._data.rows import Rows
 from .._fit.rows import fit_rows
-from .._model.fields import with_design
 from .._model.pairs import Pairs
 from .folds import held_out
 

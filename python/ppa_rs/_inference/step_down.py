@@ -71,7 +71,14 @@ def significance(
         raise ValueError(f'method is {method!r}; give "auto", "permutation", "shift" or "wilks"')
     draws = (as_count(resamples, "resamples"), as_seed(seed))
     study = read_pair(
-        x, y, confounds=confounds, missing=missing, groups=groups, within=within, in_memory=True
+        x,
+        y,
+        confounds=confounds,
+        missing=missing,
+        groups=groups,
+        within=within,
+        in_memory=True,
+        advice="",
     )
     pairs = observed_pairs(study, shrinkage, pca)
     if method == "wilks":

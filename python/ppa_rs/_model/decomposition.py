@@ -11,8 +11,8 @@ from .._base import core
 from .._data.arrays import Floats, Names
 from .fields import Fields
 
-DEAD_BELOW = 1e-12
-"""A column this much smaller than the median one may hold nothing but what underflow left."""
+DEAD_BELOW = 1e-9
+"""A column this much smaller than the upper quartile may hold nothing but what underflow left."""
 
 
 class Decomposition:
@@ -208,10 +208,11 @@ class View(NamedTuple):
         return np.asarray(np.nansum(loadings**2, axis=-1) / varying)
 
     def dead_columns(self) -> NDArray[np.intp]:
-        """Those that vary, but are next to nothing beside most, as a network's unused units are."""
-        varying = np.flatnonzero(self.std > 0)
+        """Those that vary, but are next to nothing beside the rest, like a network's idle units."""
+        varying = np.flatnonzero(self.std)
         sizes = np.maximum(self.std, np.abs(self.mean))[varying]
-        return varying[sizes < DEAD_BELOW * np.median(sizes)] if len(sizes) else varying
+        quartile = np.sort(sizes)[3 * len(sizes) // 4] if len(sizes) else 0
+        return varying[sizes < DEAD_BELOW * quartile]
 
 
 def views(pairs: Decomposition) -> tuple[View, View]:

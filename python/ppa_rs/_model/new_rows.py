@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -12,12 +13,14 @@ from .._base import core
 from .._base.options import Missing, Trials, as_flag
 from .._data.arrays import Data, Floats
 from .._data.grids import Grid, as_data_array
+from .._data.labels import Indices
 from .._data.reader import read_rows
 from .._data.results import axis, like, product
 from .._data.rows import LinearMap, Rows
 from .._data.runs import is_list
 from .._data.schema import Schema
-from .decomposition import Decomposition, views
+from .dead_columns import Guard, check_all, limit_for
+from .decomposition import Decomposition, View, views
 
 T = TypeVar("T")
 Maps = dict[str, Floats]
@@ -45,7 +48,14 @@ def _cached(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T
 
 @_cached
 def takes_plain_rows(pairs: Decomposition) -> bool:
-    return all(vars(pairs).get(name) is None for name in _PREPARED)
+    return all(vars(pairs).get(name) is None for name in _PREPARED) and not _dead(pairs)
+
+
+@_cached
+def _dead(pairs: Decomposition) -> dict[str, tuple[View, Indices]]:
+    """The views that have dead columns, and those columns."""
+    found = ((view, view.dead_columns()) for view in views(pairs))
+    return {view.label: (view, dead) for view, dead in found if len(dead)}
 
 
 @_cached
@@ -220,7 +230,14 @@ class NewRows:
 
     def _linear(self, maps: Maps) -> LinearMap:
         centre = np.concatenate([self.fitted[side].centre for side in maps])
-        return LinearMap(centre, np.concatenate(list(maps.values()), axis=1))
+        matrix, guards, first = np.concatenate(list(maps.values()), axis=1), [], 0
+        for side, own in maps.items():
+            if (found := _dead(self.pairs).get(side)) is not None:
+                removed = self._coefficients(side) if "confounds" in maps else None
+                limit = limit_for(self.pairs.n_samples)
+                guards.append(Guard(*found, first, len(centre), removed, limit))
+            first += own.shape[1]
+        return LinearMap(centre, matrix, None, None, partial(check_all, guards) if guards else None)
 
     def _at_predicted_times(self, means: Floats) -> Floats:
         """The mean over trials that the fit took from y; NaN beyond a trial's ends."""

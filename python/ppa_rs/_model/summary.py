@@ -124,7 +124,7 @@ def _rank_notes(view: View, rank: int, doubted: int) -> Iterator[str]:
     if len(dead := view.dead_columns()):
         yield (
             f"{view.label} has {_counted(len(dead), 'column')} under {DEAD_BELOW:g} times the size "
-            f"of most ({_listed(view, dead)}). If they are dead units, leave them out."
+            f"of the rest ({_listed(view, dead)}). If they are dead units, leave them out."
         )
 
 

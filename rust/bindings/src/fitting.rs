@@ -5,7 +5,7 @@ use ppa_core::rows::{Rows, Table};
 use ppa_core::solve::{self, Bits, Pairs};
 use ppa_core::whiten::{Covariance, Cut, Input, Options, ViewOptions};
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyTuple};
+use pyo3::types::PyInt;
 
 use crate::arrays::{floats, frozen};
 use crate::call::{run, to_python};
@@ -88,14 +88,15 @@ fn fit<'py>(
 /// if they need to be read in Python first.
 #[pyfunction]
 fn fit_plain<'py>(
-    arrays: Bound<'py, PyTuple>,
+    py: Python<'py>,
+    arrays: Vec<Bound<'py, PyAny>>,
     lag: Option<usize>,
     solver: Solver,
     bits_only: bool,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     let labels = if lag.is_some() { &["z"][..] } else { &["x", "y", "confounds"] };
     let mut tables = Vec::with_capacity(3);
-    for (array, &label) in arrays.as_slice().iter().zip(labels) {
+    for (array, &label) in arrays.iter().zip(labels) {
         let values = match plain(array) {
             Some(values) => values,
             None => match floats::<Ix1>(array) {
@@ -115,7 +116,7 @@ fn fit_plain<'py>(
     };
     let rows = rows.map_err(to_python)?;
     let numbers = rows.len().saturating_mul(rows.width());
-    solve_input(arrays.py(), || Input::from_source(&rows), numbers, &solver.0, bits_only).map(Some)
+    solve_input(py, || Input::from_source(&rows), numbers, &solver.0, bits_only).map(Some)
 }
 
 /// Also gives the moments and each column's machine epsilon, so that a stream can go on from them;

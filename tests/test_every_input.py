@@ -1,0 +1,212 @@
+"""Each public call on each kind of input: the result of plain arrays, or advice that works."""
+
+import re
+
+import array_api_strict as strict
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+import xarray as xr
+
+import ppa_rs as ppa
+from ppa_rs.sklearn import PPA
+from remote_cases import series
+
+ROWS = 96
+DATES = pd.date_range("2020", periods=ROWS, name="time")
+
+
+def frame(array):
+    return pd.DataFrame(array, DATES).rename(columns=str)
+
+
+def field(array):
+    return xr.DataArray(array.T, {"time": DATES}, (f"of {array.shape[1]}", "time"))
+
+
+KINDS = {
+    "lists": np.ndarray.tolist,
+    "masked": lambda a: np.ma.masked_equal(np.nan_to_num(a, nan=-9999), -9999),
+    "masked rows": lambda a: [
+        np.ma.masked_invalid(row) if np.isnan(row).any() else row for row in a
+    ],
+    "pandas": frame,
+    "nullable": lambda a: frame(a).astype("Float64"),
+    "Polars": lambda a: pl.from_pandas(frame(a)),
+    "lazy Polars": lambda a: pl.from_pandas(frame(a)).lazy(),
+    "Arrow with an index": lambda a: pa.table(frame(a)),
+    "xarray": field,
+    "Dataset": lambda a: field(a).to_dataset(f"of {a.shape[1]}"),
+    "lazy xarray": lambda a: field(a).chunk(time=50),
+    "Dask": lambda a: da.from_array(a, chunks=(50, 2)),
+    "Dask frame": lambda a: dd.from_pandas(frame(a), npartitions=2),
+    "device": lambda a: strict.asarray(a, device=strict.Device("device1")),
+    "sparse": scipy.sparse.csr_array,
+}
+SEVERAL = {"3-D": lambda a: a.reshape(4, ROWS // 4, -1), "list of tables": lambda a: np.split(a, 4)}
+
+ADVICE = {
+    r"\.collect\(\)": lambda v: v.collect(),
+    r"\.compute\(\)": lambda v: v.compute(),
+    r"\.toarray\(\)": lambda v: v.toarray(),
+    r"\.to_dataarray\(\)": lambda v: v.to_dataarray(),
+    r"np\.reshape\(\w+, \(-1": lambda v: np.reshape(v, (ROWS, -1)),
+    r"np\.concatenate\(": np.concatenate,
+    r"row, pass np\.array\(": np.array,
+    r"row, pass np\.ma\.stack\(": np.ma.stack,
+    r"transpose the arrays": lambda v: v.T,
+}
+
+
+def numbers(result):
+    if isinstance(result, ppa.Pairs):
+        return np.append(result.correlations, result.n_samples)
+    if hasattr(result, "to_device") and not isinstance(result, np.ndarray):
+        result = result.to_device(strict.Device("CPU_DEVICE"))
+    return np.asarray(result).ravel()
+
+
+def streamed(stream, *tables, **options):
+    stream.update(*tables, **options)
+    return stream.matrix
+
+
+def on_rows(method, sides=1):
+    """A method of a fit to plain arrays, whose columns are therefore matched by position."""
+
+    def call(x, y, fitted, x_lags=None, **options):
+        return getattr(fitted, method)(*{"encode_y": [y]}.get(method, [x, y][:sides]), **options)
+
+    return call
+
+
+FIT = "weights confounds groups missing x_lags"
+CALLS = {
+    "fit": (ppa.fit, FIT),
+    "auto": (lambda x, y, **o: ppa.fit(x, y, shrinkage="auto", **o), FIT),
+    "bits": (ppa.mutual_information, FIT),
+    "stack": (lambda x, y, **o: ppa.fit(x, y, stack=True, **o), "confounds missing x_lags"),
+    "lagged": (lambda x, y, **o: ppa.fit_lagged(x, lag=2, **o), "weights confounds missing"),
+    "process": (lambda x, y, **o: ppa.ARProcess.fit(x, **o).transition, "missing"),
+    "encode_x": (on_rows("encode_x"), "confounds missing x_lags"),
+    "encode_y": (on_rows("encode_y"), "confounds missing"),
+    "predict": (on_rows("predict"), "confounds missing x_lags"),
+    "score": (on_rows("score", 2), "confounds missing x_lags"),
+    "signal": (on_rows("signal", 2), "confounds missing x_lags"),
+    "stream": (lambda x, y, **o: streamed(ppa.Covariance(3, 2), x, y, **o), "weights"),
+    "lagged stream": (
+        lambda x, y, **o: streamed(ppa.LaggedCovariance(3, lag=2), x, **o),
+        "weights",
+    ),
+    "rolling bits": (lambda x, y, **o: ppa.rolling_information(x, y, window=90, **o), "missing"),
+    "rolling": (lambda x, y, **o: ppa.rolling_covariance(x, y, window=90, **o), "missing"),
+    "gaussianize": (lambda x, y, **o: ppa.gaussianize(x, **o), "missing"),
+    "significance": (
+        lambda x, y, **o: ppa.significance(x, y, resamples=40, seed=0, **o).p_values,
+        "confounds groups missing",
+    ),
+    "bootstrap": (
+        lambda x, y, **o: ppa.bootstrap(x, y, resamples=40, seed=0, **o).correlations,
+        "confounds groups missing",
+    ),
+    "cross_validate": (
+        lambda x, y, **o: ppa.cross_validate(x, y, shrinkage=0.1, **o).correlations,
+        "confounds groups missing",
+    ),
+    "estimator": (lambda x, y, weights=None: PPA().fit(x, y, weights).pairs_, "weights"),
+}
+METHODS = ("encode_x", "encode_y", "predict", "score", "signal")
+TAKE_ONE = sorted(CALLS.keys() - {"stack", "lagged", "process", "estimator", *METHODS})
+
+
+def arguments(name, with_options):
+    """The tables, and the other options."""
+    rng = np.random.default_rng(0)
+    x, y, c = np.hsplit(series(rng, ROWS, 6), [3, 5])
+    names = CALLS[name][1].split() if with_options else []
+    if "missing" in names:
+        x[40, 1] = y[3, 0] = np.nan
+    tables = {"x": x, "y": y, "confounds": c, "weights": rng.uniform(1, 2, (ROWS, 1))}
+    tables = {key: table for key, table in tables.items() if key in ("x", "y", *names)}
+    options = {"groups": np.arange(ROWS) // 6, "missing": "drop", "x_lags": [0, 3]}
+    options = {key: value for key, value in options.items() if key in names}
+    if name in METHODS:
+        options["fitted"] = ppa.fit(**tables, **options)
+    return tables, options
+
+
+def following_advice(call, tables, options):
+    try:
+        return call(**tables, **options)
+    except (TypeError, ValueError) as error:
+        remedies = [remedy for words, remedy in ADVICE.items() if re.search(words, str(error))]
+        if not remedies:
+            raise
+    return call(**{key: remedies[0](table) for key, table in tables.items()}, **options)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_kind_of_input(name):
+    call = CALLS[name][0]
+    kinds = KINDS | SEVERAL if name in TAKE_ONE else KINDS
+    if name == "estimator":  # It reads as scikit-learn does, which has its own errors for these.
+        kinds = {kind: make for kind, make in kinds.items() if kind not in ("Dataset", "sparse")}
+    for with_options in (False, True):
+        tables, options = arguments(name, with_options)
+        expected = numbers(call(**tables, **options))
+        for kind, make in kinds.items():
+            given = {key: make(table) for key, table in tables.items()}
+            try:
+                with dask.config.set(scheduler="synchronous"):
+                    found = numbers(following_advice(call, given, options))
+                np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+            except Exception as error:
+                pytest.fail(f"{kind}, with options {with_options}: {error!r}")
+
+
+@pytest.mark.parametrize("name", TAKE_ONE)
+def test_every_option_that_a_refusal_names_exists(name):
+    tables, options = arguments(name, with_options=False)
+    given = {key: SEVERAL["3-D"](table) for key, table in tables.items()}
+    with pytest.raises(ValueError, match="axes") as caught:
+        CALLS[name][0](**given)
+    for option, value in (("trials", "pool"), ("stack", True)):
+        if f"{option}=" in str(caught.value):  # Eight trials are enough for any test.
+            eight = {key: table.reshape(8, ROWS // 8, -1) for key, table in tables.items()}
+            CALLS[name][0](**eight, **options, **{option: value})
+
+
+def test_what_is_no_sample_gets_no_advice_on_columns():
+    with pytest.raises(TypeError, match="q holds complex numbers; give real ones"):
+        ppa.lyapunov(np.eye(2) / 2, np.eye(2) * 1j)
+
+
+def test_a_mask_counts_at_any_depth(rng):
+    x, y = np.hsplit(series(rng, ROWS, 5), [3])
+    masked = np.ma.masked_equal(np.where(np.arange(ROWS)[:, None] == 7, -9999, x), -9999)
+    expected = ppa.fit(np.delete(x, 7, axis=0), np.delete(y, 7, axis=0)).correlations
+    for nested, member in (([x, masked], 1), ([[x, x], [x, list(masked)]], (1, 1))):
+        stack = ppa.fit(nested, y, stack=True, missing="drop")
+        np.testing.assert_allclose(stack[member].correlations, expected)
+
+
+def test_a_stack_is_broadcast(rng):
+    x, y = rng.normal(size=(3, 1, 40, 2)), rng.normal(size=(4, 40, 3))
+    c = rng.normal(size=(3, 1, 40, 1))
+    stack = ppa.fit(x, y, confounds=c, stack=True)
+    assert stack.correlations.shape == (3, 4, 2)
+    alone = ppa.fit(x[2, 0], y[1], confounds=c[2, 0])
+    np.testing.assert_allclose(stack[2, 1].x_map, alone.x_map)
+
+
+def test_a_column_of_a_multiindex_is_found_again(rng):
+    columns = pd.MultiIndex.from_product([["x", "y"], [1, 2]])
+    table = pd.DataFrame(series(rng, ROWS, 4), columns=columns)
+    pairs = ppa.fit(table[["x"]], table["y", 1])
+    np.testing.assert_allclose(pairs.score(table, table), pairs.correlations)
