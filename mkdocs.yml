@@ -5,8 +5,10 @@ theme:
   name: material
   font: false
 nav:
-  - Start: index.md
+  - Recipes: recipes.md
+  - Overview: index.md
   - Fitting: fitting.md
+  - Input: input.md
   - Time series: time-series.md
   - Streams and stacks: streams.md
   - Inference: inference.md

@@ -210,3 +210,18 @@ def test_a_column_of_a_multiindex_is_found_again(rng):
     table = pd.DataFrame(series(rng, ROWS, 4), columns=columns)
     pairs = ppa.fit(table[["x"]], table["y", 1])
     np.testing.assert_allclose(pairs.score(table, table), pairs.correlations)
+
+
+def test_sparse_rows_with_gaps_dates_and_trials(rng):
+    x, y = np.hsplit(series(rng, ROWS, 7), [5])
+    x[rng.random(x.shape) < 0.7], x[:, 2], x[[9, 60], 0] = 0, np.nan, np.nan
+    dated = pd.DataFrame(y, pd.date_range("2020", periods=ROWS + 2).delete([20, 50]))
+    sparse, options = scipy.sparse.csr_array(x), {"missing": "drop", "x_lags": [0, 2]}
+    pairs = ppa.fit(sparse, dated, **options)
+    np.testing.assert_allclose(numbers(pairs), numbers(ppa.fit(x, dated, **options)))
+    np.testing.assert_allclose(*(pairs.signal(v, dated, missing="drop") for v in (sparse, x)))
+    trials, options = [sparse[i : i + 24] for i in range(0, ROWS, 24)], {"missing": "drop"}
+    fits = (
+        ppa.fit(v, np.split(y, 4), trials="residual", **options) for v in (trials, np.split(x, 4))
+    )
+    np.testing.assert_allclose(*map(numbers, fits))

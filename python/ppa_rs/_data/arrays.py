@@ -63,7 +63,7 @@ class Columns:
         return Columns(panels, self.precisions, self.names, index, integers)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.concatenate(self.panels or [np.empty((0, 0))], axis=1, dtype=dtype)
+        return np.concatenate([*map(dense, self.panels)] or [np.empty((0, 0))], axis=1, dtype=dtype)
 
     def holding(
         self, panels: Iterable[NDArray[Any]], precisions: Iterable[float] | None = None
@@ -80,6 +80,15 @@ class Columns:
 
 Table: TypeAlias = NDArray[Any] | Columns
 """Rows ready for the core. Either kind has `shape` and `len`, and can be indexed by rows."""
+
+
+def is_sparse(panel: Any) -> bool:
+    return hasattr(panel, "tocsr")
+
+
+def dense(panel: Any) -> NDArray[Any]:
+    values: NDArray[Any] = panel.toarray() if is_sparse(panel) else panel
+    return values
 
 
 def as_columns(table: Table) -> Columns:
@@ -144,11 +153,8 @@ def as_numbers(values: ArrayLike, name: str, *, rows: bool = True) -> tuple[NDAr
 
 
 def _refuse_other_kinds(values: Any, name: str) -> None:
-    if hasattr(values, "tocsr"):
-        raise TypeError(
-            f"{name} is a sparse matrix, and centring would make it dense; pass {name}.toarray(), "
-            "or feed dense chunks of rows to ppa.Covariance"
-        )
+    if is_sparse(values):
+        raise TypeError(f"{name} is a sparse matrix, which is not read here; pass {name}.toarray()")
     kind = type(values).__name__
     if kind == "LazyFrame":
         raise TypeError(f"{name} is a lazy frame; pass {name}.collect()")

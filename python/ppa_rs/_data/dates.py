@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.extras import packages_of, require
-from .arrays import Columns, Table, as_columns
+from .arrays import Columns, Table, as_columns, is_sparse
 from .labels import Indices
 
 LONGEST_HOLIDAY = 4
@@ -158,11 +158,17 @@ def sources_of(places: Indices, length: int) -> Indices:
 
 def spread(table: Table, places: Indices, length: int, filler: float = np.nan) -> Columns:
     """A copy of `length` rows, with the table's at these places."""
-    table, panels = as_columns(table), []
-    for panel in table.panels:
-        panels.append(
-            np.full((length, panel.shape[1]), filler, np.promote_types(panel.dtype, "f4"))
-        )
-        panels[-1][places] = panel
-    index = None if table.index is None else table.index[sources_of(places, length)]
+    table, sources = as_columns(table), sources_of(places, length)
+    absent = np.flatnonzero(places[sources] != np.arange(length))
+    panels = [_marked(panel[sources], absent, filler) for panel in table.panels]
+    index = None if table.index is None else table.index[sources]
     return Columns(tuple(panels), table.precisions, table.names, index)
+
+
+def _marked(panel: Any, rows: Indices, filler: float) -> Any:
+    if is_sparse(panel):  # One NaN is enough to drop a row.
+        marks = np.full(len(rows), filler), (rows, np.zeros_like(rows))
+        return panel + type(panel)(marks, panel.shape, panel.dtype)
+    panel = panel.astype(np.promote_types(panel.dtype, np.float32), copy=False)
+    panel[rows] = filler
+    return panel

@@ -1,11 +1,12 @@
 """Columns with no value at all, such as the land in a field of sea temperatures."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Columns, Table, as_columns
+from .arrays import Columns, Table, as_columns, is_sparse
 
 _CHUNK_NUMBERS = 2**20
 
@@ -14,6 +15,9 @@ def unobserved(table: Table) -> NDArray[np.bool_]:
     """Whether each column is all NaN. Most tables show in their first row that none is."""
     found = np.zeros(table.shape[1], bool)
     for columns, panel in as_columns(table).placed():
+        if is_sparse(panel):
+            found[columns] = _gaps_by_column(panel) == len(table)
+            continue
         if panel.dtype.kind != "f" and len(panel):
             continue
         empty, top = np.isnan(panel[:1]).all(axis=0), 1
@@ -25,9 +29,17 @@ def unobserved(table: Table) -> NDArray[np.bool_]:
     return found
 
 
+def _gaps_by_column(matrix: Any) -> NDArray[np.intp]:
+    return np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=matrix.shape[1])
+
+
 def blanked(table: Table, empty: NDArray[np.bool_]) -> Columns:
     """Without a copy, the table with zeros in these columns; a constant changes no result."""
     table = as_columns(table)
+    if is_sparse(table.panels[0]):
+        matrix: Any = table.panels[0].copy()
+        matrix.data[empty[matrix.indices]] = 0
+        return table.holding([matrix])
     panels, precisions = [], []
     zeros = np.broadcast_to(np.uint8(0), table.shape)
     for (columns, panel), precision in zip(table.placed(), table.precisions, strict=True):

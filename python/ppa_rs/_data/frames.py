@@ -61,7 +61,7 @@ def without_index(frame: Any, wanted: Names) -> Any:
     if hasattr(type(frame), "get_columns"):
         stored = [label for label in frame.columns if label.startswith("__index_level_")]
         return frame.drop(stored) if stored and wanted is None else frame
-    notes = getattr(frame.schema, "pandas_metadata", None) if hasattr(frame, "schema") else None
+    notes = frame.schema.pandas_metadata if hasattr(type(frame), "column_names") else None
     if not notes or wanted is not None:
         return frame
     kept = [i for i, label in enumerate(frame.column_names) if label not in notes["index_columns"]]

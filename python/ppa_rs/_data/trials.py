@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import Columns, Floats, Table, as_columns
+from .arrays import Columns, Floats, Table, as_columns, dense
 
 
 def trial_means(trials: Sequence[Table], weights: Sequence[Floats] | None, label: str) -> Floats:
@@ -41,4 +41,4 @@ def less_trial_means(trial: Table, means: Floats, label: str) -> Columns:
             f"{len(means)}; give one such trial, or several as a list or a 3-D array"
         )
     trial = as_columns(trial)
-    return trial.holding(panel - means[:, columns] for columns, panel in trial.placed())
+    return trial.holding(dense(panel) - means[:, columns] for columns, panel in trial.placed())

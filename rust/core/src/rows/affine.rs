@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, Slice};
 
-use super::{Block, Rows, Shift, Split, all_finite};
+use super::{Block, Missing, Rows, Shift, Split, all_finite};
 use crate::kernels::vectors::add_multiple;
 use crate::kernels::{Lookahead, Padded, add_product, project, set_product, vectorised};
 use crate::linalg::{Entries, Shape, multiply_into, product};
@@ -72,9 +72,10 @@ impl Affine<'_> {
             let blocks = chunks(range.clone(), capacity).zip(out.chunks_mut(capacity * outputs));
             let finite = match (&transposed, plain) {
                 (Some(transposed), _) if rows.is_sparse() => {
+                    let unfiltered = &rows.clone().with_missing(Missing::Refuse);
                     blocks.fold(true, |finite, (range, out)| {
                         finite
-                            & Split::new(rows, range)
+                            & Split::new(unfiltered, range)
                                 .is_ok_and(|split| self.by_entries(&split, transposed, out))
                     })
                 }
@@ -149,7 +150,7 @@ impl Affine<'_> {
         let (mut absent, mut entries) = (self.centre.to_owned(), Entries::default());
         columns.iter().for_each(|&column| absent[column] = 0.0);
         let start = &self.offset - &self.matrix.dot(&absent);
-        split.parts(0).all(|part| {
+        split.parts(0).fold(true, |finite, part| {
             let mut image = match columns.is_empty() {
                 true => Array2::zeros((part.len(), outputs)),
                 false => product(&(&split.dense(part.clone()).view() - &centre), &map),
@@ -163,7 +164,7 @@ impl Affine<'_> {
                 list.iter()
                     .for_each(|(column, value)| add_multiple(out, value, transposed.row(column)));
             }
-            all_finite(out)
+            finite & all_finite(out)
         })
     }
 
