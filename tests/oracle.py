@@ -64,11 +64,11 @@ def spanned(x, y, rank=(None, None)):
     return np.linalg.svd(bases[0].T @ bases[1], compute_uv=False)
 
 
-def joint_covariance(x, y, weights=None):
+def joint_covariance(x, y, weights=None, counts=False):
     rows = np.column_stack([x, y]).astype(float)
     weights = np.ones(len(rows)) if weights is None else weights
     rows -= np.average(rows, axis=0, weights=weights)
-    counts = (weights == np.rint(weights)).all()
+    counts = counts or (weights == np.rint(weights)).all()
     spent = 1 if counts else np.sum(weights**2) / weights.sum()
     return (rows.T * weights) @ rows / (weights.sum() - spent)
 

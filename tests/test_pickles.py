@@ -53,7 +53,7 @@ def test_shrunk_pairs_encode(suffix):
 
 COVARIANCES = {
     "stream": lambda n: np.cov(X[:n].T, Y[:n].T),
-    "weighted-stream": lambda n: oracle.joint_covariance(X[:n], Y[:n], WEIGHTS[:n]),
+    "weighted-stream": lambda n: oracle.joint_covariance(X[:n], Y[:n], WEIGHTS[:n], counts=True),
     "window": lambda n: np.cov(X[n - 40 : n].T, Y[n - 40 : n].T),
     "halflife": lambda n: np.cov(X[:n].T, Y[:n].T, aweights=2 ** (np.arange(n) / 20)),
     "lagged-stream": lambda n: np.cov(X[: n - 2].T, X[2:n].T),

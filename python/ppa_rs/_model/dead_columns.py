@@ -68,7 +68,7 @@ class Guard(NamedTuple):
         return ValueError(
             f"{label} has a value at row {row}, column {column}{name} that would swamp the scores: "
             f"that column varied by only {self.view.std[column]:.1e} in the fit, next to nothing "
-            "beside the others. Set the dead columns, which the summary names, to 0 and fit again"
+            "beside the others; set the dead columns, which the summary names, to 0 and fit again"
         )
 
 
