@@ -55,6 +55,11 @@ class TestEmptyColumns:
         assert "nan" not in summary.lower()
         assert "constant" not in summary
 
+    def test_their_cross_loadings_are_unknown(self, sides):
+        for pca in (None, 2):
+            found = ppa.fit(*sides, missing="drop", pca=pca).x_cross_loadings
+            assert np.isnan(found).all(axis=0).tolist() == [1, 0, 0, 1, 1, 0]
+
     def test_wide_data_and_windows(self, sides, rng):
         x, y = rng.normal(size=(30, 400)), rng.normal(size=(30, 2))
         sea = rng.random(400) < 0.7

@@ -119,8 +119,12 @@ def all_plain(draw, matrices, p, options):
 
 
 def check_pairs(pairs, expected=None):
-    arrays = [value for value in vars(pairs).values() if isinstance(value, np.ndarray)]
-    assert all(np.isfinite(array).all() for array in arrays if array is not pairs.information)
+    for name, value in vars(pairs).items():
+        if isinstance(value, np.ndarray) and name not in ("information", "held_out_correlations"):
+            # Only a column that had no value, and so has no spread, may hold NaN.
+            empty = name[1:] in ("_mean", "_loadings") and getattr(pairs, f"{name[0]}_spread") == 0
+            empty = np.expand_dims(empty, -2) if name[1:] == "_loadings" else empty
+            assert (np.isfinite(value) | (np.isnan(value) & empty)).all(), name
     sizes = np.abs(pairs.correlations)
     assert (sizes <= 1).all() and (np.diff(sizes) <= 0).all() and (pairs.information >= 0).all()
     assert_near(1 - np.exp2(-2 * pairs.information), sizes**2, 1e-9)
@@ -359,10 +363,12 @@ def rolling(draw):
     window, step = draw.option(2, 12, 30), draw.option(1, 3, 50)
     shared = {"window": window, "step": step} | draw.options(missing=["drop"])
     options = draw.options(shrinkage=SHRINKAGES, unbiased=[True])
+    complete = draw.fair or "missing" not in shared  # Thin windows and empty columns give NaN.
     starts = range(0, len(rows) - window + 1, step) if draw.fair else ()
     if draw.chance(0.4):
         matrices = call(ppa.rolling_covariance, x, y, answerable=bool(starts), **shared)
-        assert_no_nan(matrices)
+        if complete:
+            assert_no_nan(matrices)
         if draw.fair:
             expected = np.cov(rows[(len(matrices) - 1) * step :][:window].T)
             assert_near(matrices[-1], expected, 1e-6 * (1 + np.abs(expected).max()))
@@ -370,7 +376,8 @@ def rolling(draw):
     windows = (plain_covariance(draw, rows[start:][:window]) for start in starts)
     answerable = len(options) < 2 and all_plain(draw, windows, p, options)
     found = call(ppa.rolling_information, x, y, answerable=answerable, **shared, **options)
-    assert_no_nan(found)
+    if complete:
+        assert_no_nan(found)
     if draw.understood and "unbiased" not in options:
         assert len(found) == (len(rows) - window) // step + 1
         i = draw.random.randrange(len(found))

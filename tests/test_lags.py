@@ -57,6 +57,8 @@ def test_a_past_against_a_future(lag, delays, rng, tmp_path):
     assert_close(pairs.score(z, confounds=c), truth, 1e-11)
     pairs = ppa.fit_lagged(z, lag=lag, delays=delays)
     assert_same(np.vstack(pairs.encode_x(z)), (past - pairs.x_mean) @ pairs.x_map.T)
+    assert_close(reopened(pairs.swapped(), tmp_path).score(z), pairs.correlations, 1e-11)
+    assert_close(pairs.swapped().swapped().score(z), pairs.correlations, 1e-11)
     early, late = [own[:-lag] for own in z], [own[lag:] for own in z]
     assert_close(pairs.score(early, late), by_qr(*complete(past, future)), 1e-11)
 

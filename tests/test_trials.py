@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import ppa_rs as ppa
+import ppa_rs.plot
 from oracle import assert_close, by_qr, complete, delayed, refused, reopened
 
 
@@ -105,6 +107,15 @@ def test_results_come_in_the_form_of_their_trajectories(trials):
         assert_close(method(trials[0]), method(pooled(trials[0])).reshape(12, 20, 3))
     assert_close(pairs.encode_x(list(runs[0])), pairs.encode_x(runs[0]))
     assert_close(pairs.signal(runs)[1][:-2], pairs.signal(runs[1][:-2], runs[1][2:]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, list])
+def test_a_scatter_plot_shows_the_rows_of_every_trial(form, trials):
+    pairs = ppa.fit(*trials, trials="pool")
+    ax = ppa.plot.scatter(pairs, *map(form, trials), pair=1, ax=Figure().subplots())
+    points = np.asarray(ax.collections[0].get_offsets())
+    assert len(points) == 240
+    assert np.corrcoef(points.T)[0, 1] == pytest.approx(by_qr(*map(pooled, trials))[1])
 
 
 def test_what_has_no_answer_is_refused(trials, rng):

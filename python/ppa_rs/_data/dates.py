@@ -31,7 +31,7 @@ def steps_between(indexes: Sequence[Any], labels: Sequence[str]) -> list[Indices
     None if no stamp is absent, or if there is no grid, so that lags count rows.
     """
     indexes = list(map(_as_stamps, indexes, labels))
-    if len(indexes) == 1 and _is_even(indexes[0]):
+    if len(steps := set(map(_even_step, indexes))) == 1 and None not in steps:
         return None
     for clocks in zip(*map(_clocks, indexes), strict=False):
         if any(clock is None for clock in clocks):
@@ -70,9 +70,8 @@ def _as_stamps(index: Any, label: str) -> Any:
         import pandas as pd  # type: ignore[import-untyped]
 
         index = pd.to_datetime(index, utc=getattr(index[0], "tzinfo", None) is not None)
-    rising = np.asarray(index[1:] > index[:-1])
-    if not rising.all():
-        row = int(rising.argmin()) + 1
+    if not (index.is_monotonic_increasing and index.is_unique):
+        row = min(int(np.append(index[1:] > index[:-1], False).argmin()) + 1, len(index) - 1)
         raise ValueError(
             f"the dates of {label} must rise for lags to count time, but {index[row]} comes after "
             f"{index[row - 1]}. Sort the rows and give each date once; give separate series as "
@@ -81,9 +80,12 @@ def _as_stamps(index: Any, label: str) -> Any:
     return index
 
 
-def _is_even(index: Any) -> bool:
+def _even_step(index: Any) -> Any:
+    """Something that stands for the one step between all of the stamps, if there is but one."""
+    if hasattr(index, "unit") and index.freq is not None:
+        return index.freq
     gaps = np.diff(index.asi8)
-    return bool((gaps == gaps[:1]).all())
+    return (index.dtype, *gaps[:1]) if (gaps == gaps[:1]).all() else None
 
 
 def _clocks(index: Any) -> Iterator[Any]:

@@ -121,7 +121,7 @@ def _judged(layers: Layers, name: str, drop_missing: bool) -> Layers:
         empty = np.isnan(array).all(axis=tuple(range(array.ndim - 1)))
         if empty.any() and not empty.all():
             array, schema = np.where(empty, 0, array), schema._replace(empty=empty)
-    return layers._replace(array=array, schema=schema)
+    return Layers(array, layers.precision, schema, layers.indexes)
 
 
 def scaled_weights(weights: NDArray[Any], asked: WeightKind) -> tuple[Floats, WeightKind]:

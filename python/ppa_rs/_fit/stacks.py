@@ -126,6 +126,8 @@ def _broadcast(arrays: dict[str, NDArray[Any]]) -> tuple[Shape, int]:
     shape = arrays["x"].shape[:-1]
     for name, array in arrays.items():
         own = array.shape if name == "weights" else array.shape[:-1]
+        if own == shape:
+            continue
         sizes = itertools.zip_longest(reversed(own), reversed(shape), fillvalue=1)
         if own[-1:] != shape[-1:] or any(a != b and 1 not in (a, b) for a, b in sizes):
             raise ValueError(
@@ -133,7 +135,7 @@ def _broadcast(arrays: dict[str, NDArray[Any]]) -> tuple[Shape, int]:
                 f"stack=True give every table {shape[-1]} rows, and leading axes that are alike in "
                 "all, or else 1 or absent"
             )
-        shape = shape if own == shape else np.broadcast_shapes(shape, own)
+        shape = np.broadcast_shapes(shape, own)
     return shape[:-1], shape[-1]
 
 

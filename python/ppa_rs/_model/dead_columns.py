@@ -50,7 +50,7 @@ class Guard(NamedTuple):
         if not any(np.any(part > self.limit) for part in parts):
             return
         for run, (part, rest) in enumerate(zip(parts, sizes(self.view.map - own), strict=True)):
-            swamped = np.flatnonzero(part > self.limit * rest.max(axis=1, initial=1))
+            swamped = np.flatnonzero(part / self.limit > rest.max(axis=1, initial=1))
             if len(swamped):
                 shares = [sizes(matrix)[run][swamped[0]] for matrix in self._one_by_one()]
                 column = int(self.dead[np.concatenate(shares).argmax()])

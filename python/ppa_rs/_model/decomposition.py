@@ -55,6 +55,8 @@ class Decomposition:
     confound_rank: int = 0
     grouped: bool = False
     metadata_json: str = "{}"
+    backward: bool = False
+    """Whether `swapped` has made x the future of a lagged fit."""
     x_lags: tuple[int, ...] | None = None
     y_lags: tuple[int, ...] | None = None
     trials: str | None = None
@@ -235,7 +237,9 @@ def _cross_loadings(pairs: Decomposition, side: int, held: Floats | None) -> Flo
     gain = pairs.correlations / np.where(scale > 0, scale, np.inf)
     implied = np.clip(own.shrunk_loadings() * gain[..., None], -1, 1)
     # A stack holds zeros for its members from which nothing was cut.
-    return implied if held is None else np.where(held.any(axis=-1, keepdims=True), held, implied)
+    if held is None:
+        return implied
+    return np.where(held.any(axis=-1, keepdims=True) & ~np.isnan(implied), held, implied)
 
 
 def _unbiased_for_stack(pairs: Decomposition) -> Floats | None:

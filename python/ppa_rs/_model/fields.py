@@ -30,6 +30,7 @@ FROM_PYTHON = {
     "x_names": Field("p", "name", shared=True),
     "y_names": Field("q", "name", shared=True),
     "confound_names": Field("c", "name", shared=True),
+    "backward": Field("", "flag", shared=True),
     "x_lags": Field("l", "count", shared=True),
     "y_lags": Field("m", "count", shared=True),
     "trials": Field("", "word", shared=True),
@@ -96,6 +97,8 @@ def swapped(fields: Fields) -> Fields:
         elif axes == "v":
             value = value[::-1] if isinstance(value, tuple) else value[..., ::-1]
         exchanged[other.get(name[:2], name[:2]) + name[2:]] = value
+    if fields.get("lag") and not exchanged.pop("backward", False):
+        exchanged["backward"] = True
     return exchanged
 
 

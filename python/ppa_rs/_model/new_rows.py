@@ -147,10 +147,9 @@ class NewRows:
         if len(sides) == 2 and sides["y"] is None:
             if pairs.lag is None:
                 raise TypeError("y is needed, since these pairs are not of a series and its future")
-            sides, parts[1] = (
-                sides | {"y": sides["x"]},
-                ("y", [lag - pairs.lag for lag in parts[1][1]]),
-            )
+            later = 0 if pairs.backward else 1
+            parts[later] = parts[later][0], [lag - pairs.lag for lag in parts[later][1]]
+            sides = sides | {"y": sides["x"]}
         delayed = pairs.lag is not None or pairs.x_lags is not None or pairs.y_lags is not None
         self.rows = read_rows(
             sides,
@@ -160,7 +159,7 @@ class NewRows:
             trials=trials,
             dim=dim,
             fitted={name: fitted.schema for name, fitted in self.fitted.items()},
-            lag=pairs.lag,
+            lag=None if pairs.backward else pairs.lag,
         )
 
     def encode(self, side: str) -> Any:
@@ -241,7 +240,8 @@ class NewRows:
 
     def _at_predicted_times(self, means: Floats) -> Floats:
         """The mean over trials that the fit took from y; NaN beyond a trial's ends."""
-        times = np.arange(len(means))[:, None] + (self.pairs.lag or 0) - self.fitted["y"].lags
+        ahead = (self.pairs.lag or 0) * (-1 if self.pairs.backward else 1)
+        times = np.arange(len(means))[:, None] + ahead - self.fitted["y"].lags
         inside = (times >= 0) & (times < len(means))
         return np.where(inside[..., None], means[times * inside], np.nan).reshape(len(means), -1)
 

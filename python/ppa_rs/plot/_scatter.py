@@ -62,8 +62,8 @@ def scatter(
     leading = pairs.top(pair + 1)
     # Scoring refuses rows that do not belong together, as fitting does.
     r = leading.score(x, y, confounds=confounds, missing=missing)[pair]
-    u = np.asarray(leading.encode_x(x, confounds=confounds, missing=missing))[:, pair]
-    v = np.asarray(leading.encode_y(y, confounds=confounds, missing=missing))[:, pair]
+    u = _pooled(leading.encode_x(x, confounds=confounds, missing=missing))
+    v = _pooled(leading.encode_y(y, confounds=confounds, missing=missing))
     rows = shown = np.flatnonzero(np.isfinite(u + v))
     title = _title(pairs, pair, r)
     if len(rows) > MOST_POINTS:
@@ -87,6 +87,12 @@ def scatter(
     x_unit, y_unit = ("" if view.ridge else " (standard deviations)" for view in views(pairs))
     ax.set(xlabel=f"u, from x{x_unit}", ylabel=f"v, from y{y_unit}", title=title)
     return ax
+
+
+def _pooled(latent: Any) -> Any:
+    """The last pair's numbers, with any trials one after another."""
+    runs = latent if isinstance(latent, list) else [latent]
+    return np.concatenate([np.asarray(run)[..., -1].ravel() for run in runs])
 
 
 def _title(pairs: Pairs, pair: int, r: float) -> str:
