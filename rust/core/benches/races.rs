@@ -155,7 +155,7 @@ fn calls(shortcut: Shortcut) -> Vec<Call> {
             stationary(200),
             plain_fit(4000, 16),
         ],
-        Shortcut::TiledProduct => {
+        Shortcut::TiledProduct | Shortcut::PackedProduct => {
             vec![covariance(256, false), covariance(1024, false), plain_fit(10_000, 512)]
         }
         Shortcut::BlockedCholesky => {

@@ -43,12 +43,20 @@ impl Lookahead {
     }
 }
 
+/// Requests a line for the second-level cache.
 #[inline(always)]
-pub(super) fn prefetch(_address: usize) {
+pub(super) fn prefetch(address: usize) {
+    request::<false>(address);
+}
+
+/// Requests a line for the first-level cache if `NEAR`, and otherwise for the second.
+#[inline(always)]
+pub(super) fn request<const NEAR: bool>(_address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint, which cannot fault at any address.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(_address));
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        let line = std::ptr::without_provenance(_address);
+        if NEAR { _mm_prefetch::<_MM_HINT_T0>(line) } else { _mm_prefetch::<_MM_HINT_T1>(line) }
     }
 }

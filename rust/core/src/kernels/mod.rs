@@ -3,6 +3,7 @@
 pub mod jacobi;
 pub mod lanes;
 mod lookahead;
+pub mod packed;
 mod padded;
 mod product;
 mod project;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 use pulp::{Simd, WithSimd};
 
-use super::lookahead::prefetch;
+use super::lookahead::{prefetch, request};
 use super::{Lookahead, Padded};
 
 /// `out += a · b`, where `b` is the first `a.ncols()` rows of `right`.
@@ -139,28 +139,14 @@ impl Product<'_, '_> {
     ) {
         let (rows, depth) = self.a.dim();
         let (row_step, depth_step) = (self.a.strides()[0], self.a.strides()[1]);
-        // Past the last row of `a`, repeat it; those sums are not stored.
-        let offsets: [isize; ROWS] =
-            std::array::from_fn(|i| (row + i).min(rows - 1) as isize * row_step);
-        let a = self.a.as_ptr();
+        let a = self.a.as_ptr().wrapping_offset(row.min(rows - 1) as isize * row_step);
         let b = self.right.as_slice().as_ptr().wrapping_add(column);
         let walk = Walk { a, b, depth_step, stride: self.right.stride() };
-        let hints = self.lookahead.take();
+        let band = (rows.saturating_sub(row).max(1), row_step);
         // SAFETY: `a` moves within the view, by its own strides. `b` moves over `depth` rows of
         // `right`, checked on entry, and reads no further than the row's padding.
-        let sums: [[S::f64s; VECTORS]; ROWS] = unsafe {
-            if row_step == 1 && row + ROWS <= rows {
-                // Constant offsets free the registers that would hold them.
-                Walk { a: a.add(row), ..walk }.sum(
-                    simd,
-                    std::array::from_fn(|i| i as isize),
-                    depth,
-                    hints,
-                )
-            } else {
-                walk.sum(simd, offsets, depth, hints)
-            }
-        };
+        let sums: [[S::f64s; VECTORS]; ROWS] =
+            unsafe { walk.tile(simd, band, depth, self.lookahead.take()) };
         let stride = self.out.stride();
         let height = ROWS.min(rows.saturating_sub(row));
         let out = self.out.as_mut_slice().as_mut_ptr().wrapping_add(row * stride + column);
@@ -183,20 +169,44 @@ impl Product<'_, '_> {
 }
 
 /// The innermost loop of the crate, where bounds checks would outnumber the loads.
-struct Walk {
-    a: *const f64,
-    b: *const f64,
-    depth_step: isize,
-    stride: usize,
+pub(super) struct Walk {
+    pub a: *const f64,
+    pub b: *const f64,
+    pub depth_step: isize,
+    pub stride: usize,
 }
 
 impl Walk {
+    /// [`Self::sum`] for the first of `rows` rows, `row_step` apart. Past the last, it is repeated.
+    #[inline(always)]
+    pub unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        self,
+        simd: S,
+        (rows, row_step): (usize, isize),
+        depth: usize,
+        hints: &[usize],
+    ) -> [[S::f64s; VECTORS]; ROWS] {
+        if row_step == 1 && rows >= ROWS {
+            // Constant offsets free the registers that would hold them.
+            return unsafe {
+                self.sum::<S, ROWS, VECTORS, true>(
+                    simd,
+                    std::array::from_fn(|i| i as isize),
+                    depth,
+                    hints,
+                )
+            };
+        }
+        let offsets = std::array::from_fn(|i| i.min(rows - 1) as isize * row_step);
+        unsafe { self.sum::<S, ROWS, VECTORS, false>(simd, offsets, depth, hints) }
+    }
+
     /// Takes `depth` steps, requesting one of `hints` on each of the first.
     ///
     /// # Safety
     /// At every step, `a` must be readable at each offset, and `b` for `VECTORS` vectors.
     #[inline(always)]
-    unsafe fn sum<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn sum<S: Simd, const ROWS: usize, const VECTORS: usize, const TRANSPOSED: bool>(
         mut self,
         simd: S,
         offsets: [isize; ROWS],
@@ -206,21 +216,25 @@ impl Walk {
         let mut sums = [[simd.splat_f64s(0.0); VECTORS]; ROWS];
         for &line in hints.iter().take(depth) {
             prefetch(line);
-            unsafe { self.step(simd, &offsets, &mut sums) };
+            unsafe { self.step::<S, ROWS, VECTORS, TRANSPOSED>(simd, &offsets, &mut sums) };
         }
         for _ in hints.len()..depth {
-            unsafe { self.step(simd, &offsets, &mut sums) };
+            unsafe { self.step::<S, ROWS, VECTORS, TRANSPOSED>(simd, &offsets, &mut sums) };
         }
         sums
     }
 
     #[inline(always)]
-    unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize, const TRANSPOSED: bool>(
         &mut self,
         simd: S,
         offsets: &[isize; ROWS],
         sums: &mut [[S::f64s; VECTORS]; ROWS],
     ) {
+        // Each step of a transposed operand is another line, which the other operand has pushed out.
+        if TRANSPOSED && S::F64_LANES >= 8 {
+            request::<true>(self.a.wrapping_offset(8 * self.depth_step).addr());
+        }
         let across = unsafe { self.b.cast::<[S::f64s; VECTORS]>().read_unaligned() };
         for i in 0..ROWS {
             let down = simd.splat_f64s(unsafe { *self.a.offset(offsets[i]) });

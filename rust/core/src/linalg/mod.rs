@@ -3,6 +3,7 @@
 //! Sets of vectors (eigenvectors, singular vectors) are the *rows* of their matrix, as maps are.
 
 mod eigen;
+mod large;
 mod nonsymmetric;
 mod product;
 mod sparse;
@@ -17,7 +18,7 @@ pub use nonsymmetric::{
     Balanced, balance, exponential, schur_vectors, solve_square, spectral_radius,
 };
 pub use product::{
-    Real, Shape, gram, multiply_into, product, shaped_product, subtract_product, symmetric_product,
+    Shape, gram, multiply_into, product, shaped_product, subtract_product, symmetric_product,
 };
 pub use sparse::Entries;
 pub use svd::{Svd, select_rows, svd};

@@ -1,6 +1,6 @@
-//! Matrix products, cut into tiles that faer multiplies on one thread each.
+//! Matrix products. faer multiplies small ones, and the tiles of thin ones; `large` has the rest.
 //!
-//! That beats faer's own threads and triangular products, and rounds alike on any thread count.
+//! All of them round alike on any thread count.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Par};
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{faer_threads, mirror_lower, to_faer, to_faer_mut, transposed};
+use super::{faer_threads, large, mirror_lower, to_faer, to_faer_mut};
 use crate::runtime::shortcut::Shortcut;
 use crate::runtime::threads;
 
@@ -16,8 +16,8 @@ use crate::runtime::threads;
 const TILED_FLOPS: f64 = 3e5;
 /// Columns in a strip: whole tiles of faer's kernels on every instruction set.
 const STRIP: usize = 48;
-/// With more steps at once, faer cuts a strip into pieces that its best kernel does not fit.
-const SLAB: usize = 256;
+/// Packing pays if the result has this many rows and columns, and each entry half as many terms.
+const PACKED_SIZE: usize = 64;
 
 /// Which part of a square matrix matters. An operand must hold zeros in the rest; in a result the
 /// rest may or may not be written.
@@ -38,7 +38,11 @@ impl Shape {
     }
 
     /// Those of `columns` that matter in any of `rows`.
-    fn clip(self, rows: &Range<usize>, Range { start, end }: Range<usize>) -> Range<usize> {
+    pub(super) fn clip(
+        self,
+        rows: &Range<usize>,
+        Range { start, end }: Range<usize>,
+    ) -> Range<usize> {
         match self {
             Self::Full => start..end,
             Self::Lower => start..rows.end.clamp(start, end),
@@ -47,17 +51,12 @@ impl Shape {
     }
 }
 
-/// The types that products take. Single precision is twice as quick.
-pub trait Real: faer::traits::ComplexField + ndarray::LinalgScalar + Send + Sync {}
-impl Real for f64 {}
-impl Real for f32 {}
-
 /// `out += factor · a · b`, or `out = a · b` if `factor` is `None`.
-pub fn multiply_into<T: Real>(
-    (mut out, out_shape): (ArrayViewMut2<T>, Shape),
-    factor: Option<T>,
-    (a, a_shape): (ArrayView2<T>, Shape),
-    (b, b_shape): (ArrayView2<T>, Shape),
+pub fn multiply_into(
+    (mut out, out_shape): (ArrayViewMut2<f64>, Shape),
+    factor: Option<f64>,
+    (a, a_shape): (ArrayView2<f64>, Shape),
+    (b, b_shape): (ArrayView2<f64>, Shape),
 ) {
     let (rows, depth, columns) = (a.nrows(), a.ncols(), b.ncols());
     let flops = 2.0 * rows as f64 * depth as f64 * columns as f64;
@@ -71,10 +70,10 @@ pub fn multiply_into<T: Real>(
         let (a, b) = ((a.t(), a_shape.transposed()), (b.t(), b_shape.transposed()));
         return multiply_into((out.reversed_axes(), out_shape.transposed()), factor, b, a);
     }
-    // faer reads `a` where it lies, which for each entry of a long column is another page.
-    let copy = (a.strides()[1] != 1 && columns > 4 * STRIP && rows > 4 * STRIP)
-        .then(|| transposed(&a.t()));
-    let a = copy.as_ref().map_or(a.view(), |copy| copy.view());
+    let large = rows.min(columns).min(2 * depth) >= PACKED_SIZE && out.strides()[1] == 1;
+    if large && Shortcut::PackedProduct.is_on() {
+        return large::multiply((out, out_shape), factor, (a, a_shape), (b, b_shape));
+    }
     let (height, width) = tile_size([rows, depth, columns], a_shape);
     let mut tiles = Vec::new();
     for (i, band) in out.axis_chunks_iter_mut(Axis(0), height).enumerate() {
@@ -86,22 +85,22 @@ pub fn multiply_into<T: Real>(
             tiles.push((tile, a.slice(s![rows, steps.clone()]), b.slice(s![steps, columns])));
         }
     }
-    let size = |(tile, a, _): &(ArrayViewMut2<T>, ArrayView2<T>, _)| tile.len() * a.ncols();
+    let size = |(tile, a, _): &(ArrayViewMut2<f64>, ArrayView2<f64>, _)| tile.len() * a.ncols();
     threads::distribute(tiles, flops, size, |(tile, a, b)| multiply_tile(tile, factor, a, b));
 }
 
-fn multiply_by_faer<T: Real>(
-    (out, out_shape): (ArrayViewMut2<T>, Shape),
-    factor: Option<T>,
-    (a, a_shape): (ArrayView2<T>, Shape),
-    (b, b_shape): (ArrayView2<T>, Shape),
+fn multiply_by_faer(
+    (out, out_shape): (ArrayViewMut2<f64>, Shape),
+    factor: Option<f64>,
+    (a, a_shape): (ArrayView2<f64>, Shape),
+    (b, b_shape): (ArrayView2<f64>, Shape),
 ) {
     use faer::linalg::matmul::triangular::{BlockStructure::*, matmul};
     let [out_shape, a_shape, b_shape] = [out_shape, a_shape, b_shape]
         .map(|shape| [Rectangular, TriangularUpper, TriangularLower][shape as usize]);
     let accum = if factor.is_some() { Accum::Add } else { Accum::Replace };
     let (out, a, b) = (to_faer_mut(out.reversed_axes()), to_faer(a.t()), to_faer(b.t()));
-    let factor = factor.unwrap_or(T::one());
+    let factor = factor.unwrap_or(1.0);
     matmul(out, out_shape, accum, b, b_shape, a, a_shape, factor, faer_threads());
 }
 
@@ -118,34 +117,26 @@ fn tile_size([rows, depth, columns]: [usize; 3], a: Shape) -> (usize, usize) {
     }
 }
 
-fn multiply_tile<T: Real>(
-    mut out: ArrayViewMut2<T>,
-    mut factor: Option<T>,
-    a: ArrayView2<T>,
-    b: ArrayView2<T>,
+fn multiply_tile(
+    out: ArrayViewMut2<f64>,
+    factor: Option<f64>,
+    a: ArrayView2<f64>,
+    b: ArrayView2<f64>,
 ) {
-    if a.ncols() > SLAB && out.nrows() > 32 && out.ncols() > STRIP / 2 {
-        let step = a.ncols().div_ceil(a.ncols().div_ceil(SLAB));
-        for (a, b) in a.axis_chunks_iter(Axis(1), step).zip(b.axis_chunks_iter(Axis(0), step)) {
-            multiply_tile(out.view_mut(), factor, a, b);
-            factor = factor.or(Some(T::one()));
-        }
-        return;
-    }
     let accum = if factor.is_some() { Accum::Add } else { Accum::Replace };
     // Transposed, because faer is quickest at filling columns and our results are row-major.
     let (out, a, b) = (to_faer_mut(out).transpose_mut(), to_faer(a), to_faer(b));
-    matmul(out, accum, b.transpose(), a.transpose(), factor.unwrap_or(T::one()), Par::Seq);
+    matmul(out, accum, b.transpose(), a.transpose(), factor.unwrap_or(1.0), Par::Seq);
 }
 
 /// `a · b`, skipping the zeros of triangular operands.
-pub fn shaped_product<T: Real>(a: (ArrayView2<T>, Shape), b: (ArrayView2<T>, Shape)) -> Array2<T> {
+pub fn shaped_product(a: (ArrayView2<f64>, Shape), b: (ArrayView2<f64>, Shape)) -> Array2<f64> {
     let mut out = Array2::zeros((a.0.nrows(), b.0.ncols()));
     multiply_into((out.view_mut(), Shape::Full), None, a, b);
     out
 }
 
-pub fn product<T: Real>(a: &ArrayRef2<T>, b: &ArrayRef2<T>) -> Array2<T> {
+pub fn product(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Array2<f64> {
     shaped_product((a.view(), Shape::Full), (b.view(), Shape::Full))
 }
 
@@ -156,10 +147,7 @@ pub fn subtract_product(out: &mut ArrayRef2<f64>, a: &ArrayRef2<f64>, b: &ArrayR
 }
 
 /// `a · b` where that is known to be symmetric, which the result is exactly.
-pub fn symmetric_product<T: Real>(
-    a: (ArrayView2<T>, Shape),
-    b: (ArrayView2<T>, Shape),
-) -> Array2<T> {
+pub fn symmetric_product(a: (ArrayView2<f64>, Shape), b: (ArrayView2<f64>, Shape)) -> Array2<f64> {
     let mut out = Array2::zeros((a.0.nrows(), a.0.nrows()));
     multiply_into((out.view_mut(), Shape::Lower), None, a, b);
     mirror_lower(&mut out);
@@ -195,8 +183,15 @@ mod tests {
 
     #[test]
     fn every_shape_and_layout_matches_the_plain_product_without_reading_what_it_replaces() {
-        let sizes =
-            [(3, 3, 3), (9, 0, 4), (1, 700, 300), (900, 30, 7), (430, 20, 430), (211, 211, 211)];
+        let sizes = [
+            (3, 3, 3),
+            (9, 0, 4),
+            (1, 700, 300),
+            (900, 30, 7),
+            (130, 20, 130),
+            (331, 331, 331),
+            (65, 33, 3100),
+        ];
         for (m, k, n) in sizes {
             let shapes = |square: bool| if square { &SHAPES[..] } else { &SHAPES[..1] };
             let operands =

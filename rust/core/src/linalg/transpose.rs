@@ -2,7 +2,6 @@
 
 use ndarray::{Array2, ArrayRef2, Axis};
 
-use super::Real;
 use crate::kernels::transpose_into;
 use crate::runtime::threads;
 
@@ -12,7 +11,7 @@ const BAND: usize = 32;
 const FLOPS_PER_ENTRY: f64 = 10.0;
 
 /// The transpose, row-major.
-pub fn transposed<T: Real>(matrix: &ArrayRef2<T>) -> Array2<T> {
+pub fn transposed(matrix: &ArrayRef2<f64>) -> Array2<f64> {
     let mut out = Array2::zeros((matrix.ncols(), matrix.nrows()));
     let bands = out.axis_chunks_iter_mut(Axis(0), BAND).zip(matrix.axis_chunks_iter(Axis(1), BAND));
     let flops = FLOPS_PER_ENTRY * matrix.len() as f64;
@@ -21,7 +20,7 @@ pub fn transposed<T: Real>(matrix: &ArrayRef2<T>) -> Array2<T> {
 }
 
 /// Copies the lower triangle onto the upper one.
-pub fn mirror_lower<T: Real>(matrix: &mut ArrayRef2<T>) {
+pub fn mirror_lower(matrix: &mut ArrayRef2<f64>) {
     let (size, flops) = (matrix.nrows(), 0.5 * FLOPS_PER_ENTRY * matrix.len() as f64);
     let bands = (0..size).step_by(BAND).scan(Some(matrix.view_mut()), |corner, first| {
         let width = BAND.min(size - first);

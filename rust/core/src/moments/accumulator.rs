@@ -64,7 +64,7 @@ pub fn run_length(width: usize) -> usize {
 pub(super) fn block_rows(width: usize) -> usize {
     match width {
         ..LIBRARY_WIDTH => Block::capacity_for(width),
-        _ => 256,
+        _ => 320,
     }
 }
 

@@ -16,6 +16,7 @@ macro_rules! shortcuts {
 shortcuts![
     Helpers,
     TiledProduct,
+    PackedProduct,
     BlockedCholesky,
     Eigensolver,
     LayeredSvd,
