@@ -13,7 +13,7 @@ use crate::rows::Rows;
 use crate::runtime::{chunks, threads};
 use crate::whiten::columns::Columns;
 
-const BLOCKS_PER_TASK: usize = 4;
+const BLOCKS_PER_TASK: usize = 8;
 const SPARSE_TASKS: usize = 4;
 
 pub(super) struct Gram {

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use ndarray::{Array2, Axis, concatenate};
+use pulp::{Simd, WithSimd};
 
 use crate::Result;
-use crate::kernels::{Padded, vectorised};
+use crate::kernels::lanes::{Lanes, Number};
+use crate::kernels::{LINE, Padded, arch, vectorised};
 use crate::linalg::{Entries, product, reciprocal, subtract_product, unit_scale};
 use crate::moments::Sample;
 use crate::rows::{Rows, Shift};
@@ -162,41 +164,14 @@ impl Reader {
     #[inline(always)]
     fn standardise(&self, block: &mut Padded, precision: &[f64]) -> Root {
         let (n, width, unbiased) = (block.rows(), block.columns(), self.sample.bessel_correction());
-        let mut scale = vec![0.0; width];
-        for row in 0..n {
-            scale
-                .iter_mut()
-                .zip(block.row(row))
-                .for_each(|(s, v)| *s = if v.abs() > *s { v.abs() } else { *s });
-        }
-        scale.iter_mut().for_each(|scale| *scale = unit_scale(*scale));
-        // Centring twice makes a large mean cost no digits.
-        let (mut mean, mut rest, mut squares) =
-            (vec![0.0; width], vec![0.0; width], vec![0.0; width]);
-        for (row, share) in self.shares.iter().enumerate() {
-            for ((value, scale), mean) in block.row_mut(row).iter_mut().zip(&scale).zip(&mut mean) {
-                *value *= scale;
-                *mean += share * *value;
-            }
-        }
-        for (row, share) in self.shares.iter().enumerate() {
-            for ((value, mean), rest) in block.row_mut(row).iter_mut().zip(&mean).zip(&mut rest) {
-                *value -= mean;
-                *rest += share * *value;
-            }
-        }
-        for (row, root) in self.shares.iter().map(|share| (share * unbiased).sqrt()).enumerate() {
-            for ((value, rest), square) in
-                block.row_mut(row).iter_mut().zip(&rest).zip(&mut squares)
-            {
-                *value = (*value - rest) * root;
-                *square += *value * *value;
-            }
-        }
-        let mean = (0..width).map(|j| (mean[j] + rest[j]) / scale[j]).collect();
-        let std = (0..width).map(|j| squares[j].sqrt() / scale[j]).collect();
+        let roots: Vec<f64> = self.shares.iter().map(|share| (share * unbiased).sqrt()).collect();
+        let found = arch().dispatch(Centring { block, shares: &self.shares, roots: &roots });
+        let part = |which: usize, j: usize| found[j / LINE][which][j % LINE];
+        let mean = (0..width).map(|j| part(1, j) / part(0, j)).collect();
+        let std = (0..width).map(|j| part(2, j).sqrt() / part(0, j)).collect();
         let columns = Columns::new(mean, std, |j| precision[j], self.precision.len());
-        let inverse: Vec<f64> = (0..width).map(|j| reciprocal(columns.std[j] * scale[j])).collect();
+        let inverse: Vec<f64> =
+            (0..width).map(|j| reciprocal(columns.std[j] * part(0, j))).collect();
         let mut entries = Vec::with_capacity(n * width);
         for row in 0..n {
             entries.extend(
@@ -205,5 +180,44 @@ impl Reader {
         }
         let vectors = Array2::from_shape_vec((n, width), entries).expect("one entry per place");
         Root { vectors: vectors.reversed_axes(), columns }
+    }
+}
+
+/// Scales, centres and weighs a block, a line of whole columns at a time so that they stay in cache.
+struct Centring<'a> {
+    block: &'a mut Padded,
+    shares: &'a [f64],
+    roots: &'a [f64],
+}
+
+impl WithSimd for Centring<'_> {
+    /// For each line of columns: their scales, and in those units their means and sums of squares.
+    type Output = Vec<[[f64; LINE]; 3]>;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
+        let Self { block, shares, roots } = self;
+        let (step, mut found) = (block.stride() / LINE, Vec::new());
+        for strip in 0..block.columns().div_ceil(LINE) {
+            let lines = &mut block.as_mut_slice().as_chunks_mut::<LINE>().0[strip..];
+            let [mut largest, mut mean, mut rest, mut squares] = [Lanes::splat(simd, 0.0); 4];
+            for row in 0..shares.len() {
+                largest = largest.max(Lanes { values: lines[row * step], simd }.abs());
+            }
+            let scale = Lanes { values: largest.values.map(unit_scale), simd };
+            // Centring twice makes a large mean cost no digits.
+            for (row, &share) in shares.iter().enumerate() {
+                mean = mean + Lanes { values: lines[row * step], simd } * scale * share;
+            }
+            for (row, &share) in shares.iter().enumerate() {
+                rest = rest + (Lanes { values: lines[row * step], simd } * scale - mean) * share;
+            }
+            for (row, &root) in roots.iter().enumerate() {
+                let line = (Lanes { values: lines[row * step], simd } * scale - mean - rest) * root;
+                (lines[row * step], squares) = (line.values, squares.plus_product(line, line));
+            }
+            found.push([scale, mean + rest, squares].map(|lanes| lanes.values));
+        }
+        found
     }
 }
