@@ -127,3 +127,37 @@ def test_only_thin_windows_are_nan(window, step, p, min_rows, rng):
         assert_allclose(matrix, np.cov(z.T) if len(z) >= least else np.nan, atol=1e-12)
         enough = len(z) >= max(least, 2 * p + 1)
         assert_allclose(value, bits(z[:, :p], z[:, p:]) if enough else np.nan, rtol=1e-6)
+
+
+@pytest.mark.parametrize("chunk", [1, 13, 700, 2500])
+@pytest.mark.parametrize("window", [None, 900])
+def test_lags_span_chunks_and_checkpoints(chunk, window, rng):
+    x, y = rng.normal(size=(2, 2500, 5))
+    y[3:] += x[:-3]
+    x[2000, 1], weights = np.nan, rng.integers(1, 3, 2500) if chunk < 2500 else np.ones(2500, int)
+    options = {"x_lags": [3, 0, 1, 9], "y_lags": [0, -2], "missing": "drop"}
+    stream = ppa.Covariance(5, 5, window=window, **options)
+    for part in slice(None, 1100), slice(1100, None):
+        stream = feed(stream, x[part], y[part], chunk=chunk, weights=weights[part])
+        stream = pickle.loads(pickle.dumps(stream))
+    now = np.arange(9, 2498)[-(window or 0) :]
+    copies = np.hstack([x[now - 3], x[now], x[now - 1], x[now - 9], y[now], y[now + 2]])
+    kept = ~np.isnan(copies).any(axis=1)
+    assert_allclose(stream.matrix, np.cov(copies[kept].T, fweights=weights[now][kept]), atol=1e-12)
+    pairs = stream.pairs()
+    centred = copies[kept, :20] - pairs.x_mean
+    assert_allclose(
+        pairs.encode_x(x, missing="drop")[now][kept], centred @ pairs.x_map.T, atol=1e-9
+    )
+
+
+def test_delays_give_the_past_against_the_future(rng):
+    z = rng.normal(size=(2, 1500, 2)).cumsum(axis=1)
+    stream = ppa.LaggedCovariance(2, lag=2, delays=3)
+    for run in z:
+        feed(stream, run, chunk=601).end_trajectory()
+    now = np.arange(2, 1496)
+    copies = np.concatenate([z[:, now + step] for step in (0, -1, -2, 2, 3, 4)], axis=2)
+    copies, pairs = copies.reshape(-1, 12), stream.pairs()
+    assert_allclose(pairs.correlations, oracle.correlations(np.cov(copies.T), 6), atol=1e-9)
+    assert (pairs.lag, pairs.x_lags) == (2, (0, 1, 2))

@@ -45,7 +45,7 @@ def steps_between(indexes: Sequence[Any], labels: Sequence[str]) -> list[Indices
     return None
 
 
-def check_next_dates(recent: Any, index: Any) -> Any:
+def check_next_dates(recent: Any, index: Any, label: str) -> Any:
     """The stamps for a lagged stream to remember, once those of its next rows show no gap.
 
     It cannot wait to see the whole grid, as it would have to in order to skip gaps by itself.
@@ -53,11 +53,11 @@ def check_next_dates(recent: Any, index: Any) -> Any:
     if not is_dated(index):
         return None
     both = index if recent is None else recent.append(index)
-    if steps_between([both], ["z"]) is not None and len(both) > _FEWEST_STAMPS:
+    if steps_between([both], [label]) is not None and len(both) > _FEWEST_STAMPS:
         raise ValueError(
-            f"the dates of z have a gap between {both[0]} and {both[-1]}, across which rows would "
-            "be paired. Call end_trajectory() at each gap; or give each absent date a row of NaN, "
-            'in a stream with missing="drop"; or pass z.to_numpy() to count rows'
+            f"the dates of {label} have a gap between {both[0]} and {both[-1]}, across which rows "
+            "would be paired. Call end_trajectory() at each gap; or give each absent date a row of "
+            f'NaN, in a stream with missing="drop"; or pass {label}.to_numpy() to count rows'
         )
     return both[-_RECENT_STAMPS:]
 

@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 
 from .._base import File, core
 from .._base.options import (
+    Lags,
     Missing,
     Pca,
     Shrinkage,
     WeightKind,
     as_count,
+    as_delays,
+    as_lags,
     as_real,
     as_solver,
     check_choice,
@@ -25,11 +28,12 @@ from .._data.dates import check_next_dates
 from .._data.foreign import is_xarray
 from .._data.integers import holds_long_integers, less_origin, origin_of
 from .._data.labels import check_indexes, index_of
+from .._data.rows import Part, Rows
+from .._data.schema import Schema
 from .._data.tables import as_table, is_frame
 from .._model.decomposition import views
-from .._model.fields import named
 from .._model.pairs import Pairs
-from .rows import add_origin
+from .rows import with_input
 
 Kind = TypeVar("Kind", bound="_Stream")
 _FIRST_ROWS = threading.Lock()
@@ -91,7 +95,9 @@ class _Stream:
         if is_frame(weights) or is_xarray(weights):
             weights = as_table(weights, "weights")
         check_indexes(**tables, weights=weights)
-        dates = check_next_dates(self._dates, index_of(tables["z"])) if "z" in tables else None
+        (label, first), *_ = tables.items()
+        is_lagged = any(any(delays) for _, delays in self._views)
+        dates = check_next_dates(self._dates, index_of(first), label) if is_lagged else None
         counts = None if weights is None else as_vector(weights, "weights")
         if self._core.rows_seen() == 0 and any(map(holds_long_integers, tables.values())):
             with _FIRST_ROWS:
@@ -118,7 +124,7 @@ class _Stream:
             raise
 
     def _view_origins(self) -> list[Floats]:
-        labels = [list(self._widths)[table] for table, _ in self._views]
+        labels = [list(self._widths)[table] for table, delays in self._views for _ in delays]
         return [self._origins.get(label, np.zeros(self._widths[label])) for label in labels]
 
     def _with_origins(self: Kind, other: Kind) -> Kind:
@@ -197,12 +203,28 @@ class _Stream:
         array([0.5])
         """
         fields = self._core.pairs(as_solver(k, epsilon, shrinkage, pca, reversible))
-        labels = list(self._widths)
-        fields |= named(*(self._names.get(labels[table]) for table, _ in self._views))
-        for side, origin in zip("xy", self._view_origins() if self._origins else (), strict=False):
-            add_origin(fields, side, origin)
-        decayed, lag = self.halflife is not None, self._settings.get("lag")
-        return Pairs(fields | {"decayed": decayed, "lag": lag})
+        schemas = [
+            Schema(width, self._names.get(label), origin=self._origins.get(label))
+            for label, width in self._widths.items()
+        ]
+        layout = Rows([], list(self._widths), schemas, [Part(*view) for view in self._views])
+        return Pairs(with_input(fields, layout) | {"decayed": self.halflife is not None})
+
+    def end_trajectory(self) -> None:
+        """Start afresh: later rows are not paired with earlier ones.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> stream = ppa.LaggedCovariance(1, lag=1)
+        >>> for trajectory in ([1, 2, 3], [7, 5]):
+        ...     stream.update(trajectory)
+        ...     stream.end_trajectory()
+        >>> stream.n_samples
+        3
+        """
+        self._core.end_trajectory()
+        self._dates = None
 
     def merge(self: Kind, other: Kind) -> Kind:
         """A new stream that holds the rows of both; neither changes.
@@ -250,7 +272,7 @@ class _Stream:
         ones. It is a dict of anything that JSON can hold.
 
         The stream that `load` gives goes on as if never stopped, up to rounding. Without a window
-        the file holds moments and no rows, but for the last `lag` of an unfinished trajectory.
+        the file holds moments and no rows, but for the last few that lags still need.
 
         Examples
         --------
@@ -319,6 +341,8 @@ class Covariance(_Stream):
     ----------
     p, q, *more : int
         The columns of each table: of x and y, of one table alone, or of more than two.
+    x_lags, y_lags : lists of int, optional
+        As in `fit`. The copies span chunks, until `end_trajectory`.
     halflife : float, optional
         Halve a row's weight each time this many more have arrived.
     window : int, optional
@@ -350,6 +374,8 @@ class Covariance(_Stream):
         p: int,
         q: int | None = None,
         *more: int,
+        x_lags: Lags = None,
+        y_lags: Lags = None,
         halflife: float | None = None,
         window: int | None = None,
         missing: Missing = None,
@@ -361,7 +387,16 @@ class Covariance(_Stream):
         labels = [f"table {i}" for i in range(len(widths))] if more else ["x", "y"]
         self._widths = dict(zip(labels, widths, strict=False))
         self._views = [(table, [0]) for table in range(len(widths))]
-        self._start({"widths": widths}, halflife, window, missing, weight_kind)
+        shape: dict[str, Any] = {"widths": widths}
+        for table, (name, lags) in enumerate({"x_lags": x_lags, "y_lags": y_lags}.items()):
+            if lags is not None:
+                if len(widths) != 2:
+                    raise ValueError(
+                        f"{name} needs a stream of two tables, x and y; give two widths"
+                    )
+                shape[name] = list(as_lags(lags, name))
+                self._views[table] = table, shape[name]
+        self._start(shape, halflife, window, missing, weight_kind)
 
     @classmethod
     def _from_moments(
@@ -375,7 +410,6 @@ class Covariance(_Stream):
         fields["totals"] = (*counts, fields["totals"][-1])
         fields["rows_seen"] = counts[0] + counts[1]
         fields["weights_seen"] = (None, "counts", "relative").index(pairs.weight_kind)
-        fields["weights_seen"] = [None, "counts", "relative"].index(pairs.weight_kind)
         fields["names"] = {view.label: view.names for view in views(pairs) if view.names}
         stream.__setstate__(fields)
         return stream
@@ -417,6 +451,8 @@ class LaggedCovariance(_Stream):
         The columns of the series.
     lag : int
         In rows.
+    delays : int
+        As in `fit_lagged`.
     halflife, window, missing, weight_kind
         As in `Covariance`, counting pairs of rows: each row after a trajectory's first `lag`
         completes one. Skipping a row skips the two pairs that touch it.
@@ -438,14 +474,17 @@ class LaggedCovariance(_Stream):
         d: int,
         *,
         lag: int,
+        delays: int = 1,
         halflife: float | None = None,
         window: int | None = None,
         missing: Missing = None,
         weight_kind: WeightKind = None,
     ) -> None:
-        d, lag = as_count(d, "d"), as_count(lag, "lag")
-        self._widths, self._views = {"z": d}, [(0, [0]), (0, [-lag])]
-        self._start({"d": d, "lag": lag}, halflife, window, missing, weight_kind)
+        d, lag, delays = as_count(d, "d"), as_count(lag, "lag"), as_delays(delays)
+        self._widths = {"z": d}
+        self._views = [(0, [*range(delays)]), (0, [*range(-lag, -lag - delays, -1)])]
+        shape = {"d": d, "lag": lag} | ({"delays": delays} if delays > 1 else {})
+        self._start(shape, halflife, window, missing, weight_kind)
 
     def update(self, z: Data, *, weights: ArrayLike | None = None) -> None:
         """Add the next rows of the trajectory. Pairs that span chunks are kept.
@@ -467,19 +506,3 @@ class LaggedCovariance(_Stream):
         """
         if weights is not None or self._origins or not self._core.try_update(z):
             self._convert_and_update((z,), weights)
-
-    def end_trajectory(self) -> None:
-        """Start afresh: later rows are not paired with earlier ones.
-
-        Examples
-        --------
-        >>> import ppa_rs as ppa
-        >>> stream = ppa.LaggedCovariance(1, lag=1)
-        >>> for trajectory in ([1, 2, 3], [7, 5]):
-        ...     stream.update(trajectory)
-        ...     stream.end_trajectory()
-        >>> stream.n_samples
-        3
-        """
-        self._core.end_trajectory()
-        self._dates = None
