@@ -72,6 +72,10 @@ fn divided_round(
 
 /// `out = left · right` on all threads, a band at a time so that Ctrl-C is soon noticed.
 fn multiply_large(out: &mut Padded, left: &Padded, right: &Padded) -> Result<()> {
+    if right.rows() <= UNDIVIDED_UP_TO {
+        multiply(out, left.view(), right);
+        return Ok(());
+    }
     let (left, band) = (left.view(), (2e10 / (right.rows() as f64).powi(2)).max(96.0) as usize);
     for (out, left) in
         out.view_mut().axis_chunks_iter_mut(Axis(0), band).zip(left.axis_chunks_iter(Axis(0), band))
