@@ -105,6 +105,11 @@ def in_other_units(study, rng):
     return study._replace(y=study.y * 2 ** rng.integers(-60, 60, count).astype(study.y.dtype))
 
 
+def with_relative_weights_scaled(study, rng):
+    relative = study.weights is not None and study.weights.dtype == float
+    return study._replace(weights=study.weights * 10 ** rng.uniform(-200, 5)) if relative else study
+
+
 def cast_up(study, rng):
     return study._replace(x=study.x.astype(float), y=study.y.astype(float))
 
@@ -114,6 +119,7 @@ CHANGES = [
     with_rows_shuffled,
     with_columns_shuffled,
     in_other_units,
+    with_relative_weights_scaled,
     cast_up,
 ]
 
@@ -213,6 +219,13 @@ def test_a_chosen_shrinkage_prints_held_out_numbers_and_keeps_them(rng, tmp_path
     pairs.save(tmp_path / "pairs")
     assert ppa.load(tmp_path / "pairs").summary() == pairs.summary()
     assert pairs.top(2).held_out_correlations.shape == (2,)
+
+
+def test_the_kind_of_the_weights_is_printed(rng):
+    x, y = oracle.ordinary(rng)
+    assert "weights are counts" in ppa.fit(x, y, weights=np.full(len(x), 2)).summary()
+    relative = ppa.fit(x, y, weights=np.exp(rng.normal(size=len(x)))).summary()
+    assert "weights are relative" in relative and "bias" not in relative
 
 
 def test_the_correction_for_bias_is_only_for_independent_rows(rng):

@@ -14,8 +14,6 @@ HALVES = {
     "bfloat16": lambda rows: rows.astype(ml_dtypes.bfloat16).astype(np.float32),
 }
 each_half = pytest.mark.parametrize("rounded", HALVES.values(), ids=HALVES)
-# Rows that are never in memory together show their type, but not their values' last bits.
-SEEING_VALUES = {k: v for k, v in routes.ALL.items() if k not in ("dask", "device")}
 
 
 def assert_finds(pairs, x, y, rank, atol=1e-9):
@@ -45,7 +43,7 @@ def test_layers_that_share_a_massive_activation_are_not_exact(fit, rounded, rng)
     assert_finds(fit(x, y), x, y, (12, 12))
 
 
-@routes.each(SEEING_VALUES)
+@routes.each(routes.ALL)
 @pytest.mark.parametrize("rounded", [*HALVES.values(), np.float32])
 def test_a_linear_function_stays_exact_once_rounded_and_cast_up(fit, rounded, rng):
     x = rounded(rng.normal(size=(400, 6)))
@@ -96,7 +94,7 @@ def test_an_average_reference_takes_one_direction(fit, width, offset, dtype, rng
     assert_close(pairs.score(np.float32(x), y), pairs.correlations, 1e-6)
 
 
-@routes.each(SEEING_VALUES)
+@routes.each(routes.ALL)
 @pytest.mark.parametrize("kind", ["proportions", "referenced"])
 def test_a_cast_to_float64_adds_no_direction(fit, kind, rng):
     x, y = referenced(rng, 10, 100, "f4")

@@ -79,13 +79,13 @@ impl Columns {
         let (inverse, mut row) = (self.inverse_std(), Padded::zeros(1, range.len()));
         let size = |index: usize| {
             rows.copy_to(index..index + 1, range.clone(), &mut row, 0);
-            (&row.view().row(0) * &inverse).pow2().sum().sqrt()
+            (&row.view().row(0) * &inverse).abs().sum()
         };
         let sampled = (0..rows.len()).step_by(rows.len().div_ceil(SAMPLED_ROWS).max(1));
         let mut sizes: Vec<f64> = sampled.map(size).filter(|size| size.is_normal()).collect();
         sizes.sort_by(f64::total_cmp);
         let Some(median) = sizes.get(sizes.len() / 2) else { return };
-        let share = (rules::WIDE_GAP * median / (self.varying_count() as f64).sqrt()).min(1.0);
+        let share = (rules::WIDE_GAP * median / self.varying_count() as f64).min(1.0);
         self.possible_rounding.zip_mut_with(&self.rounding, |possible, known| {
             *possible = known.max(*possible * share)
         });
