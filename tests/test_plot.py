@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import oracle
 import ppa_rs as ppa
@@ -136,6 +137,30 @@ def test_the_circle_places_variables_at_their_correlations(ax, rng):
     r = oracle.column_correlations(y, pairs.encode_y(y))[:, [2, 0]]
     np.testing.assert_allclose(ax.collections[1].get_offsets(), r)
     assert len(ax.texts) == 2 and f"y[{np.hypot(*r.T).argmax()}]" in texts(ax.texts)
+
+
+def test_a_map_puts_each_loading_at_its_coordinates(ax, rng):
+    values, y = rng.normal(size=(80, 3, 2, 2)), rng.normal(size=80)
+    values[:, 0, 1] = np.nan
+    coords = {"lon": ("lon", [10, 20, 30], {"units": "$E$"}), "lat": [5, -5], "depth": [0, 50]}
+    field = xr.DataArray(values, coords, ("time", "lon", "lat", "depth"))
+    pairs = ppa.fit(field, y, missing="drop")
+    with pytest.raises(ValueError, match="at="):
+        plot.loadings_map(pairs)
+    plot.loadings_map(pairs, at={"depth": 50}, ax=ax)
+    u = pairs.encode_x(field)
+    r = oracle.column_correlations(u, values[..., 1].reshape(80, 6)).reshape(3, 2)
+    np.testing.assert_allclose(ax.collections[0].get_array().filled(np.nan), r.T[::-1])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == (r"lon (\$E\$)", "lat")
+
+
+def test_a_map_of_one_dimension_is_a_line(ax, rng):
+    x, y = ridge.views(rng, 50, 2, 3)
+    pairs = ppa.fit(x, xr.DataArray(y, {"band": ["r", "g", "b"]}, ("time", "band")))
+    line = plot.loadings_map(pairs, side="y", ax=ax).lines[-1]
+    r = oracle.column_correlations(pairs.encode_y(y), y)[0]
+    np.testing.assert_allclose(line.get_ydata(), r)
+    assert texts(ax.get_xticklabels()) == ["r", "g", "b"]
 
 
 def test_timescales_are_sorted_by_lag_and_survive_exact_pairs(ax):

@@ -7,6 +7,7 @@ from .. import _saved
 from ._inference import held_out, loading_intervals, null_distribution
 from ._information import frontier, information
 from ._loadings import correlation_circle, loadings
+from ._map import loadings_map
 from ._scatter import scatter
 from ._timescales import timescales
 
@@ -17,6 +18,7 @@ __all__ = [
     "information",
     "loading_intervals",
     "loadings",
+    "loadings_map",
     "null_distribution",
     "scatter",
     "timescales",
