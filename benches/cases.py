@@ -134,6 +134,18 @@ COSTS = [
         lambda: costs.ill_conditioned_wide(pca=30),
         4,
     ),
+    ratio(
+        "impute",
+        "filling 5% of 100,000 × (100+100) and fitting, over fitting complete rows",
+        lambda: costs.imputed(100_000, 100, 100),
+        30,
+    ),
+    ratio(
+        "impute-wide",
+        "the same for fit-wide",
+        lambda: costs.imputed(200, 20_000, 5000, shrinkage=0.5),
+        8,
+    ),
     ratio("pandas", "fit-tall from pandas, over arrays", lambda: costs.container("pandas"), 1.3),
     ratio("polars", "fit-tall from Polars, over arrays", lambda: costs.container("Polars"), 1.3),
     ratio("arrow", "fit-tall from Arrow, over arrays", lambda: costs.container("Arrow"), 1.3),

@@ -29,6 +29,15 @@ def ill_conditioned_wide(**options: float) -> float:
     )
 
 
+def imputed(n: int, p: int, q: int, **options: float) -> float:
+    complete, rng = data.wide_views(n, p, q, shared=10), np.random.default_rng(0)
+    gapped = [np.where(rng.random(rows.shape) < 0.05, np.nan, rows) for rows in complete]
+    return relative_cost(
+        lambda: ppa.fit(*gapped, k=10, missing="impute", **options).x_map,
+        lambda: ppa.fit(*complete, k=10, **options).x_map,
+    )
+
+
 def container(kind: str) -> float:
     arrays = data.two_views(*TALL)
     wrapped = [data.CONTAINERS[kind](rows) for rows in arrays]

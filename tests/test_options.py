@@ -231,7 +231,7 @@ class TestMissing:
 
     def test_an_unknown_policy_is_refused(self, rng):
         with refused("missing", "drop"):
-            ppa.fit(*oracle.ordinary(rng), missing="impute")
+            ppa.fit(*oracle.ordinary(rng), missing="mean")
 
 
 def shrunk(matrix, p, shrinkage):

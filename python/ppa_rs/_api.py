@@ -79,9 +79,9 @@ def fit(
         methods on rows then need them too.
     groups : array of shape (n,), optional
         A label per row, such as its subject. With ``shrinkage="auto"``, no fold splits a group.
-    missing : {"raise", "drop"}, optional
-        Refuse rows that hold a NaN (the default), or skip them. Columns with no value at all are
-        then left out.
+    missing : {"raise", "drop", "impute"}, optional
+        Refuse rows that hold a NaN (the default), skip them, or fill each gap from the same side's
+        other values in its row. With the last two, columns with no value at all are left out.
     x_lags, y_lags : list of int, optional
         Replace a side by its copies at these lags: lag l is the row l steps earlier, and may be
         negative. Rows that lack a copy are left out. On a date index, steps are those of its grid.

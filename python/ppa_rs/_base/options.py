@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Missing: TypeAlias = Literal["raise", "drop"] | None
+Missing: TypeAlias = Literal["raise", "drop", "impute"] | None
 WeightKind: TypeAlias = Literal["counts", "relative"] | None
 Trials: TypeAlias = Literal["pool", "residual"] | None
 Lags: TypeAlias = Sequence[int] | NDArray[np.integer[Any]] | None
@@ -23,6 +23,7 @@ Solver: TypeAlias = (
 )
 """k, epsilon, shrinkage, pca, reversible, regression and relative weights; None by default."""
 
+_DEFAULTS = None, None, (0.0, 0.0), (None, None), False, False, False
 _LARGEST_COUNT = 2**62
 _MOST_COPIES = 100_000
 
@@ -53,9 +54,19 @@ def as_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def imputes(missing: Missing) -> bool:
+    return isinstance(missing, str) and missing == "impute"
+
+
 def drops_missing(missing: Missing) -> bool:
+    """For the calls that fill no gaps."""
     if missing is None:
         return False
+    if imputes(missing):
+        raise ValueError(
+            'missing="impute" learns from all the rows of one fit, so streams, windows, stacks and '
+            'gaussianize cannot take it; give "drop", or call fit on each table'
+        )
     if not isinstance(missing, str) or missing not in ("raise", "drop"):
         raise ValueError(
             f'missing is {missing!r}; give "drop" to skip incomplete rows, or leave it out'
@@ -166,4 +177,9 @@ def as_solver(
 def with_weight_kind(solver: Solver, kind: WeightKind) -> Solver:
     if kind != "relative":
         return solver
-    return (*(solver or (None, None, (0.0, 0.0), (None, None), False, False))[:6], True)
+    return (*(solver or _DEFAULTS)[:6], True)
+
+
+def with_default_epsilon(solver: Solver, epsilon: float) -> Solver:
+    k, given, *_ = solver = solver or _DEFAULTS
+    return (k, epsilon if given is None else given, *solver[2:])

@@ -21,12 +21,14 @@ from .._base.options import (
     as_lags,
     check_choice,
     drops_missing,
+    imputes,
 )
 from . import weights as weighing
 from .arguments import Arguments, place_of, surveyed
 from .arrays import Data, Table
 from .dates import gaps_of, is_dated, spread, steps_between
 from .empty import unobserved
+from .gaps import with_gaps_filled
 from .integers import holds_long_integers, origin_of
 from .labels import compare_indexes, index_of, is_later_by
 from .rows import Part, Rows
@@ -114,7 +116,9 @@ def read_rows(
     advice
         What else the caller offers for several tables where one is expected.
     """
-    drop_missing = missing is not None and drops_missing(missing)
+    fills = missing is not None and imputes(missing)
+    drop_missing = fills or (missing is not None and drops_missing(missing))
+    has_fillers = fitted is not None and any(schema.filler for schema in fitted.values())
     if weight_kind is not None or trials is not None:
         check_choice(weight_kind, "weight_kind", "counts", "relative")
         check_choice(trials, "trials", "pool", "residual")
@@ -125,7 +129,13 @@ def read_rows(
     else:
         layout = [Part(names.index(name), delays) for name, delays in parts]
     removed = None if confounds is None else Part(len(views))
-    if trials is None and dim is None and groups is None and within is None:
+    if (
+        trials is None
+        and dim is None
+        and groups is None
+        and within is None
+        and not (fills or has_fillers)
+    ):
         arrays = [*views.values()] if confounds is None else [*views.values(), confounds]
         rows = _plain_rows(arrays, names, layout, removed, drop_missing, fitted)
         if rows is not None and weights is None:
@@ -136,7 +146,9 @@ def read_rows(
     others = {name: values for name, values in others.items() if values is not None}
     given = Arguments(views, others, fitted, trials, dim, trajectories, advice)
     by_time = trials == "residual" or any(s.trial_means is not None for s in given.schemas.values())
-    place = None if in_memory or by_time else place_of(given)
+    place = None if in_memory or by_time or fills else place_of(given)
+    if has_fillers and missing is None and place is None:
+        fills = drop_missing = True
     tables = given.read(place)
     if place is not None:
         place.join(tables)
@@ -161,8 +173,8 @@ def read_rows(
     if weights is not None:
         rows = _with_weight_kind(rows, weight_kind)
     rows = _as_fitted(rows) if fitted is not None else _with_columns_judged(rows)
-    # Here every table is as it will be fitted, less its trial means, and still holds its gaps.
-    # This is the place to fill them: gaps in the dates, which come next, must stay gaps.
+    if fills:  # After the trial means have gone, and before absent dates become rows of gaps.
+        rows = with_gaps_filled(rows, learn=fitted is None)
     if parts is not None or lag is not None:
         rows = _on_their_dates(rows, lag)
     return rows.weighted()

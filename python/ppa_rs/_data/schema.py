@@ -28,6 +28,8 @@ class Schema(NamedTuple):
     empty: NDArray[np.bool_] | None = None
     """Columns that had no value, and are read as zeros."""
     trial_means: Floats | None = None
+    filler: dict[str, Floats] | None = None
+    """What fills the gaps of the adjusted numbers; "filled" is each column's share of them."""
 
     @property
     def column_names(self) -> Names:

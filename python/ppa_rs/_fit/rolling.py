@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base import core
-from .._base.options import Missing, Shrinkage, as_count, as_flag, shrinkage_per_side
+from .._base.options import Missing, Shrinkage, as_count, as_flag, drops_missing, shrinkage_per_side
 from .._data.arrays import Data
 from .._data.foreign import is_xarray
 from .._data.reader import read_pair
@@ -64,10 +64,11 @@ def rolling_information(
     """
     spacing = _as_spacing(window, step, min_rows)
     options = shrinkage_per_side(shrinkage), as_flag(unbiased, "unbiased")
+    drop_missing = drops_missing(missing)
     rows = read_pair(x, y, missing=missing, dim=dim, in_memory=True, advice="")
     tables = [table for (table,) in rows.tables]
     with _naming_windows(*spacing[:2]):
-        bits = core.rolling_information(tables, rows.drop_missing, spacing, *options)
+        bits = core.rolling_information(tables, drop_missing, spacing, *options)
     if not as_flag(labelled, "labelled"):
         return bits
     return series_like(_labelled_side(x, y), bits, "bits", rows.dims, _last_rows(*spacing[:2]))
@@ -101,11 +102,11 @@ def rolling_covariance(
     array([[0.832],
            [0.6  ]])
     """
-    spacing = _as_spacing(window, step, min_rows)
+    spacing, drop_missing = _as_spacing(window, step, min_rows), drops_missing(missing)
     rows = read_pair(x, y, missing=missing, dim=dim, in_memory=True, advice="")
     tables = [table for (table,) in rows.tables]
     with _naming_windows(*spacing[:2]):
-        matrices = core.rolling_covariance(tables, rows.drop_missing, spacing)
+        matrices = core.rolling_covariance(tables, drop_missing, spacing)
     names: list[str] = []
     for label, schema, width in zip("xy", rows.schemas, rows.widths, strict=True):
         if schema.empty is not None:

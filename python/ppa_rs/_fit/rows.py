@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._base import core
-from .._base.options import Solver, with_weight_kind
+from .._base.options import Solver, with_default_epsilon, with_weight_kind
 from .._data.arrays import Floats, read_only
+from .._data.gaps import FILLED_EPSILON, is_filled
 from .._data.rows import Rows
 from .._data.schema import Schema
 from .._model.fields import Fields, named
@@ -18,13 +19,16 @@ SIDES = ("x", "y", "confound")
 def fit_rows(rows: Rows, solver: Solver, bits_only: bool = False) -> Any:
     """The fields of a `Pairs`, or the bits."""
     solver, residual = with_weight_kind(solver, rows.weight_kind), rows.trials == "residual"
+    if rows.drop_missing and is_filled(rows):
+        solver = with_default_epsilon(solver, FILLED_EPSILON)
     try:
         if rows.place is None:
             found = core.fit(rows, solver, bits_only and not residual)
         else:
             found = core.fit_remote(rows.source(), solver, bits_only)
     except ValueError as error:
-        if rows.drop_missing and hasattr(error, "too_few_rows") and _loses_rows(rows):
+        drops = rows.drop_missing and not is_filled(rows)
+        if drops and hasattr(error, "too_few_rows") and _loses_rows(rows):
             raise ValueError(
                 f'{error}. To keep rows that have gaps, use missing="impute"'
             ) from None
@@ -62,7 +66,7 @@ def with_input(fields: Fields, rows: Rows) -> Fields:
         has_names = has_names or schema.names is not None or schema.levels is not None
         if len(delays) > 1 or delays[0] + shift:
             fields[f"{side}_lags"] = tuple(delay + shift for delay in delays)
-        elif schema.grid is None and schema.levels is None and not schema.adjusts:
+        elif not (schema.grid or schema.levels or schema.filler or schema.adjusts):
             continue
         _add_schema(fields, side, schema, len(delays))
     if has_names:

@@ -97,13 +97,15 @@ class Decomposition:
         """The bits less their small-sample bias, which is exact for independent Gaussian rows.
 
         It can be negative. It is None where the bias is unknown: with no sample count, with pairs
-        cut off, with shrinkage, with relative weights, and for grouped, lagged or decayed rows.
+        cut off, with shrinkage, relative weights or filled gaps, and for grouped, lagged or decayed
+        rows.
         """
         uncounted = self.n_samples is None or self.decayed or self.weight_kind == "relative"
         uncounted = uncounted or bool(np.any(self.fractional_weights))
         if uncounted or self.grouped or any(self.shrinkage):
             return None
-        if self.lag or self.x_lags or self.y_lags:
+        filled = any(np.any(filled_shares(self, side)) for side in "xy")
+        if filled or self.lag or self.x_lags or self.y_lags:
             return None
         if self.correlations.ndim > 1:
             return _unbiased_for_stack(self)
@@ -223,6 +225,14 @@ def views(pairs: Decomposition) -> tuple[View, View]:
     return (
         View("x", pairs.x_map, pairs.x_loadings, pairs.x_mean, pairs.x_spread, pairs.x_names, x),
         View("y", pairs.y_map, pairs.y_loadings, pairs.y_mean, pairs.y_spread, pairs.y_names, y),
+    )
+
+
+def filled_shares(pairs: Decomposition, side: str) -> Floats:
+    """The share of each of a side's columns that was imputed; empty if that was not asked for."""
+    filler = (getattr(pairs, f"{side}_schema") or {}).get("filler")
+    return (
+        np.resize(filler["filled"], len(getattr(pairs, f"{side}_mean"))) if filler else np.zeros(0)
     )
 
 

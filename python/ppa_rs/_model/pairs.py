@@ -129,7 +129,8 @@ class Pairs(Decomposition):
         """The latent numbers u of rows of x: shape (n, p) to (n, k).
 
         Here and in `encode_y`, `predict` and `signal`, every result lines up with its rows. A row
-        that lacks a lagged copy gives NaN, and so does an incomplete one with ``missing="drop"``.
+        that lacks a lagged copy gives NaN, and so does an incomplete one with ``missing="drop"``;
+        after a fit with ``missing="impute"`` its gaps are filled as the fit's were.
         A list of trajectories or trials gives a list, and a 3-D array a 3-D array.
 
         Parameters

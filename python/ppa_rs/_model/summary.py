@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._base.extras import require
 from .._base.report import Report, cells
 from .._data.arrays import Floats
-from .decomposition import DEAD_BELOW, Decomposition, View, views
+from .decomposition import DEAD_BELOW, Decomposition, View, filled_shares, views
 
 _FORMATS = {"r": ".4f", "bits": ".3f", "timescale": ".4g"}
 """By a heading's last word; the rest are shares."""
@@ -135,6 +135,11 @@ def fit_notes(pairs: Decomposition) -> Iterator[str]:
         yield "The weights are relative, so the count of rows is an effective one."
     elif pairs.weight_kind:
         yield "The weights are counts of rows."
+    for view in views(pairs):
+        if (shares := filled_shares(pairs, view.label)).any():
+            note = f"Filled {100 * shares[~np.isnan(view.mean)].mean():.2g}% of {view.label}"
+            mostly = _listed(view, np.flatnonzero(shares > 0.5))
+            yield f"{note} (over half in columns: {mostly})." if mostly else f"{note}."
     if pairs.rows_dropped:
         yield f"Dropped {_counted(pairs.rows_dropped, 'incomplete row')}."
     if pairs.absent_dates:

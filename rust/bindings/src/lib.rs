@@ -5,6 +5,7 @@ mod allocator;
 mod arrays;
 mod call;
 mod fitting;
+mod impute;
 mod inference;
 mod moments;
 mod process;
@@ -23,6 +24,7 @@ fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ppa_core::runtime::threads::set_interrupt_check(call::signal_raised);
     results::register(module)?;
     fitting::register(module)?;
+    impute::register(module)?;
     inference::register(module)?;
     remote::register(module)?;
     process::register(module)?;

@@ -13,6 +13,7 @@ pub mod linalg;
 
 pub mod rows;
 
+pub mod impute;
 pub mod moments;
 
 pub mod whiten;
