@@ -54,6 +54,12 @@ pub fn row_products(a: &ArrayRef2<f64>, b: &ArrayRef2<f64>) -> Array1<f64> {
     a.outer_iter().zip(b.outer_iter()).map(dot).collect()
 }
 
+/// One or more matrices, one after another along `axis`. Their other sizes must agree.
+pub fn joined(axis: ndarray::Axis, blocks: &[ndarray::Array2<f64>]) -> ndarray::Array2<f64> {
+    let blocks: Vec<_> = blocks.iter().map(|block| block.view()).collect();
+    ndarray::concatenate(axis, &blocks).expect("the blocks fit together")
+}
+
 /// `1 / value`, with 0 for 0: a constant column gets no weight.
 pub fn reciprocal(value: f64) -> f64 {
     if value == 0.0 { 0.0 } else { 1.0 / value }

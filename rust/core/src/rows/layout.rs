@@ -117,6 +117,14 @@ impl Layout {
         parts.flat_map(|part| part.delays().iter().map(move |&delay| (part, delay)))
     }
 
+    /// The layout of one view and any confounds, and which of the [`Self::copies`] are theirs.
+    pub(super) fn view_alone(&self, view: usize) -> (Self, Vec<usize>) {
+        let before = |view: usize| self.views[..view].iter().map(|part| part.delays().len()).sum();
+        let own = before(view)..before(view + 1);
+        let copies = own.chain(before(self.views.len())..self.copies().count()).collect();
+        (Self::of_parts(vec![self.views[view].clone()], self.confounds.clone()), copies)
+    }
+
     /// The width of each table that [`Self::arrange`] gives.
     pub(super) fn copy_widths(&self) -> impl Iterator<Item = usize> {
         self.copies().map(|(part, _)| part.table_width)

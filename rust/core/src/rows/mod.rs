@@ -112,6 +112,14 @@ impl<'a> Rows<'a> {
         Rows { weights: Some(weights), ..self.clone() }
     }
 
+    /// One view, beside any confounds.
+    pub fn view_alone(&self, view: usize) -> Self {
+        let (layout, copies) = self.layout.view_alone(view);
+        let own = |tables: &[Table<'a>]| copies.iter().map(|&copy| tables[copy].clone()).collect();
+        let pieces = self.pieces.iter().map(|(start, tables)| (*start, own(tables))).collect();
+        Self { layout, pieces, ..*self }
+    }
+
     pub fn with_missing(self, missing: Missing) -> Self {
         Self { missing, ..self }
     }

@@ -119,6 +119,23 @@ impl Value {
 }
 
 impl Field {
+    /// The table for a model of `count` views, by name. Each view has the fields of x.
+    pub fn for_views(count: usize) -> impl Iterator<Item = (String, Self)> {
+        let of_view = |field: Self, view: usize| {
+            let quantity = match field.quantity {
+                Quantity::Map(0) => Quantity::Map(view),
+                Quantity::Loadings(0) => Quantity::Loadings(view),
+                Quantity::Mean(0) => Quantity::Mean(view),
+                Quantity::Std(0) => Quantity::Std(view),
+                _ => return None,
+            };
+            Some((format!("view{view}{}", &field.name[1..]), Self { quantity, ..field }))
+        };
+        let common = FIELDS.into_iter().filter(|field| !field.axes.contains(['p', 'q']));
+        let own = (0..count).flat_map(move |view| FIELDS.map(|field| of_view(field, view)));
+        common.map(|field| (field.name.to_string(), field)).chain(own.flatten())
+    }
+
     pub fn kind(&self) -> Kind {
         match self.quantity {
             Quantity::Rank | Quantity::Doubted | Quantity::RowsDropped | Quantity::ConfoundRank => {

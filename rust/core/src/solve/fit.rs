@@ -3,8 +3,9 @@
 use super::lanes::single;
 use super::{Answer, pairs};
 use crate::moments::Source;
+use crate::rows::Rows;
 use crate::runtime::threads;
-use crate::whiten::{Choice, Input, Options, Route};
+use crate::whiten::{Choice, Input, Options, Route, WhitenedViews};
 use crate::{Result, require};
 
 /// The pairs of some rows. Reads them once, or twice where the accuracy promise needs that.
@@ -22,14 +23,24 @@ pub fn solve<A: Answer>(input: &mut Input, options: &Options) -> Result<A> {
         if choice.route == Route::Lanes {
             return single::solve(input, options, choice);
         }
-        let whitened = choice.whiten(input, options)?;
-        if whitened.need_rows() {
-            return pairs::solve(whitened, options, choice, input.rows_in_memory());
-        }
-        let options = options.clone();
-        let flops = solver_flops(whitened.views.iter().map(|view| view.columns.mean.len()).sum());
-        threads::abandonable(flops, move || pairs::solve(whitened, &options, choice, None))
+        on_whitened_views(choice, input, options, pairs::solve)
     })
+}
+
+/// Whitens the views on this route and solves them, in a way that Ctrl-C can stop.
+pub(super) fn on_whitened_views<T: Send + 'static>(
+    choice: Choice,
+    input: &mut Input,
+    options: &Options,
+    solver: fn(WhitenedViews, &Options, Choice, Option<&Rows>) -> Result<T>,
+) -> Result<T> {
+    let whitened = choice.whiten(input, options)?;
+    if whitened.need_rows() {
+        return solver(whitened, options, choice, input.rows_in_memory());
+    }
+    let options = options.clone();
+    let flops = solver_flops(whitened.views.iter().map(|view| view.columns.mean.len()).sum());
+    threads::abandonable(flops, move || solver(whitened, &options, choice, None))
 }
 
 /// The work of solving one covariance.

@@ -1,20 +1,18 @@
 //! Pairing the directions of two whitened views, and finishing the pairs: exactness, order and signs.
 
-use ndarray::{Array1, Array2, ArrayView1, Axis};
+use ndarray::{Array1, Array2, Axis};
 
+use super::finish::{
+    Exactness, NEAR_EXACT, check_resolved, combine, oriented, signs_of, standardise_scores,
+};
 use super::information::total_bits;
 use super::reversible::shared_directions;
 use super::{Answer, Pairs, View};
+use crate::Result;
 use crate::linalg::{Svd, product, row_products, select_rows, squared_norm, svd};
-use crate::rows::{Rows, all_finite};
-use crate::runtime::error::Obstacle;
+use crate::rows::Rows;
 use crate::runtime::threads;
-use crate::whiten::rules::{self, Resolution};
-use crate::whiten::{Choice, Columns, Combinations, Options, WhitenedView, WhitenedViews};
-use crate::{Error, Result, require};
-
-/// Pairs above this correlation get 1 − r² from their residual, not by subtraction.
-const NEAR_EXACT: f64 = 0.9;
+use crate::whiten::{Choice, Combinations, Options, WhitenedView, WhitenedViews, rules};
 
 /// `rows` are needed only if the views say so.
 pub(super) fn solve<A: Answer>(
@@ -31,17 +29,12 @@ pub(super) fn solve<A: Answer>(
     let all_near_exact = squared_norm(&cross) > most * (1.0 - rules::LOOSEST_EXACT_RESIDUAL);
     let mut pairs = Paired::new(&whitened, cross, count, options)?;
     let least = pairs.residuals.first().copied().unwrap_or(1.0);
-    if whitened
-        .one_pass_condition
-        .is_some_and(|condition| least <= rules::resolved_residual(condition))
-    {
-        return Err(Error::Unresolved(Obstacle::NearlyExactPair));
-    }
+    check_resolved(whitened.one_pass_condition, least)?;
     if least <= 0.0 {
         whitened.check_definite()?;
     }
     let mut combined = combine(&whitened, &pairs.directions, options, rows)?;
-    pairs.mark_exact(&whitened, &combined, all_near_exact, options);
+    pairs.mark_exact(Exactness::of(&whitened, all_near_exact, options), &combined);
     let mut order = pairs.order();
     for (view, combinations) in whitened.views.iter().zip(&mut combined) {
         let varies = standardise_scores(&whitened, view, combinations)?;
@@ -53,8 +46,7 @@ pub(super) fn solve<A: Answer>(
             (*map, *covariances) = (select_rows(map, &order), select_rows(covariances, &order));
         }
     }
-    let sign = |row: ArrayView1<f64>| rules::sign_of_largest(row.to_slice().expect("row-major"));
-    let signs: Vec<f64> = combined[0].covariances.outer_iter().map(sign).collect();
+    let signs = signs_of(&combined[0].covariances);
     let cross_loadings = |view: usize| -> Result<_> {
         // A shared map makes the two views' alike.
         let view = if options.reversible { 0 } else { view };
@@ -68,12 +60,33 @@ pub(super) fn solve<A: Answer>(
     let WhitenedViews { views, sample, confounds, .. } = whitened;
     let views =
         views.into_iter().zip(combined).zip([x?, y?]).map(|((view, found), cross_loadings)| {
-            Ok(View { cross_loadings, ..oriented(view, found, &signs)? })
+            Ok(View {
+                cross_loadings,
+                ..oriented(view.columns, [view.rank, view.doubted], found, &signs)?
+            })
         });
     let Paired { correlations, residuals: mut information, .. } = pairs;
     information.zip_mut_with(&correlations, |value, r| *value = rules::bits(r * r, *value));
     let views = views.collect::<Result<_>>()?;
     Ok(A::from_pairs(Pairs { correlations, information, views, sample, confounds, choice }))
+}
+
+/// The correlations and the bits, which mostly need no maps.
+pub(super) fn spectrum(
+    whitened: WhitenedViews,
+    options: &Options,
+    choice: Choice,
+    rows: Option<&Rows>,
+) -> Result<[Array1<f64>; 2]> {
+    if whitened.views.iter().all(WhitenedView::always_varies) {
+        let count = pair_count(&whitened, options)?;
+        let found = svd(&whitened.shrunk_cross(0, 1), count)?.values;
+        if found.iter().all(|r| 1.0 - r * r > rules::LOOSEST_EXACT_RESIDUAL) {
+            return Ok([found.clone(), found.mapv_into(rules::bits_of)]);
+        }
+    }
+    solve::<Pairs>(whitened, options, choice, rows)
+        .map(|pairs| [pairs.correlations, pairs.information])
 }
 
 /// The most pairs that these views and options can give. It refuses too few rows.
@@ -161,36 +174,13 @@ impl Paired {
         Ok(())
     }
 
-    /// Gives r = ±1 to the pairs whose residual is no more than rounding explains. Real pairs come
-    /// as near as half precision's rounding, as between a network's layers, so that is taken for the
-    /// cause only if all the pairs are near.
-    fn mark_exact(
-        &mut self,
-        whitened: &WhitenedViews,
-        combined: &[Combinations],
-        all_near_exact: bool,
-        options: &Options,
-    ) {
-        let resolution = match whitened.resolution {
-            // With shrinkage, 1 − r² came by subtraction.
-            rows if options.is_shrunk() && !rows.is_of_moments() => {
-                Resolution::of_moments(f64::EPSILON, 4)
-            }
-            resolution => resolution,
-        };
+    /// Gives r = ±1 to the pairs whose residual is no more than rounding explains.
+    fn mark_exact(&mut self, exactness: Exactness, combined: &[Combinations]) {
         for (pair, (r, residual)) in
             self.correlations.iter_mut().zip(&mut self.residuals).enumerate()
         {
-            if *residual <= rules::LOOSEST_EXACT_RESIDUAL {
-                let [x, y] = [0, 1].map(|i| {
-                    let view = &whitened.views[i];
-                    let [weights, rounding] = weights_and_rounding(view, combined[i].map.row(pair));
-                    let counts = all_near_exact || !view.columns.is_half_precision();
-                    [weights, if counts { rounding } else { 0.0 }]
-                });
-                if *residual <= resolution.exact_residual(x[0] + y[0], x[1] + y[1]) {
-                    (*r, *residual) = (r.signum(), 0.0);
-                }
+            if exactness.holds(*residual, combined.iter().map(|found| found.map.row(pair))) {
+                (*r, *residual) = (r.signum(), 0.0);
             }
         }
     }
@@ -209,75 +199,4 @@ impl Paired {
         self.residuals = self.residuals.select(Axis(0), pairs);
         self.directions.iter_mut().for_each(|rows| *rows = select_rows(rows, pairs));
     }
-}
-
-fn combine(
-    whitened: &WhitenedViews,
-    directions: &[Array2<f64>],
-    options: &Options,
-    rows: Option<&Rows>,
-) -> Result<Vec<Combinations>> {
-    let combine = |view: usize| whitened.views[view].combine(&directions[view], rows);
-    if options.reversible {
-        return Ok(vec![combine(0)?; 2]);
-    }
-    // Reading the rows again uses all threads for each view, and must poll for Ctrl-C.
-    let work = |(view, directions): (&WhitenedView, &Array2<f64>)| {
-        if rows.is_some() { 0.0 } else { 2.0 * (directions.len() * view.columns.mean.len()) as f64 }
-    };
-    let work: Vec<f64> = whitened.views.iter().zip(directions).map(work).collect();
-    threads::side_by_side(0..work.len(), &work, combine)
-}
-
-/// The sum of a map's squared weights, and the same with each times its column's rounding error.
-fn weights_and_rounding(view: &WhitenedView, map: ArrayView1<f64>) -> [f64; 2] {
-    [map.dot(&map), map.iter().zip(&view.columns.rounding).map(|(f, e)| (f * e).powi(2)).sum()]
-}
-
-/// With a ridge, scores have less than unit variance. Turns their covariances with the variables into
-/// correlations, and says which scores vary at all: the ridge alone makes no pair.
-fn standardise_scores(
-    whitened: &WhitenedViews,
-    view: &WhitenedView,
-    Combinations { map, covariances }: &mut Combinations,
-) -> Result<Vec<bool>> {
-    if view.options.ridge() == 0.0 {
-        return Ok(Vec::new());
-    }
-    let variances = row_products(map, covariances);
-    if whitened.one_pass_condition.is_some()
-        && variances.iter().any(|&v| v < rules::RESOLVED_SCORE_VARIANCE)
-    {
-        return Err(Error::Unresolved(Obstacle::FaintPair));
-    }
-    *covariances *= &variances.sqrt().recip().insert_axis(Axis(1));
-    let edge = rules::noise_edge(map.ncols(), &whitened.sample).powi(2);
-    let noise = |[weights, rounding]: [f64; 2]| {
-        whitened.resolution.rounding_variance(weights, edge * rounding)
-    };
-    let coarsest = view.columns.rounding.fold(0.0, |most: f64, &error| most.max(error));
-    let bound = noise([1.0, coarsest * coarsest].map(|part| part / view.options.ridge()));
-    let varies = |(map, &variance): (ArrayView1<f64>, &f64)| {
-        variance > bound || variance > noise(weights_and_rounding(view, map))
-    };
-    Ok(map.outer_iter().zip(&variances).map(varies).collect())
-}
-
-/// Applies each pair's sign, and returns the map to the user's units.
-fn oriented(view: WhitenedView, found: Combinations, signs: &[f64]) -> Result<View> {
-    let Combinations { mut map, covariances: mut loadings } = found;
-    let inverse = view.columns.inverse_std().to_vec();
-    let [weights, entries] =
-        [&mut map, &mut loadings].map(|rows| rows.as_slice_mut().expect("row-major"));
-    let rows = weights.chunks_exact_mut(inverse.len()).zip(entries.chunks_exact_mut(inverse.len()));
-    for ((map, loadings), sign) in rows.zip(signs) {
-        map.iter_mut().zip(&inverse).for_each(|(weight, inverse)| *weight *= sign * inverse);
-        loadings.iter_mut().for_each(|loading| *loading = (*loading * sign).clamp(-1.0, 1.0));
-    }
-    require!(
-        all_finite(weights) && view.columns.std.iter().all(|std| std.is_finite()),
-        "a column is so near the limits of float64 that its map overflows; rescale it"
-    );
-    let WhitenedView { columns: Columns { mean, std, .. }, rank, doubted, .. } = view;
-    Ok(View { map, loadings, cross_loadings: None, mean, std, rank, doubted })
 }

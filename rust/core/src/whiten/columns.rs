@@ -115,6 +115,26 @@ impl Columns {
         })
     }
 
+    /// The same variables in several views, as one view of their mean variance.
+    pub(super) fn pooled(views: &[Self]) -> Self {
+        let (width, share) = (views[0].len(), (views.len() as f64).sqrt().recip());
+        let typical = |size: &dyn Fn(&Self, usize) -> f64| {
+            let total =
+                |j| views.iter().fold(0.0, |total: f64, view| total.hypot(share * size(view, j)));
+            Array1::from_shape_fn(width, total)
+        };
+        let std = typical(&|view, j| view.std[j]);
+        let relative = |view: &Self, j: usize| view.std[j] * reciprocal(std[j]);
+        let coarsest = |j| views.iter().map(|view| view.precision[j]).fold(0.0, f64::max);
+        Self {
+            mean: Array1::zeros(width),
+            rounding: typical(&|view, j| relative(view, j) * view.rounding[j]),
+            possible_rounding: typical(&|view, j| relative(view, j) * view.possible_rounding[j]),
+            precision: Array1::from_shape_fn(width, coarsest),
+            std,
+        }
+    }
+
     fn from_fields(make: impl Fn(fn(&Self) -> &Array1<f64>) -> Array1<f64>) -> Self {
         Self {
             mean: make(|columns| &columns.mean),

@@ -1,17 +1,16 @@
 //! The careful routes, in which each view's directions are vectors in one common space.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, Axis, concatenate};
 
-use super::columns::Columns;
-use super::confounds::{Confounds, Regressors};
+use super::confounds::Confounds;
 use super::input::Input;
 use super::options::Options;
 use super::rank::{Context, Draft};
 use super::root::Root;
 use super::rules::Resolution;
+use super::variables::Variables;
 use super::views::{WhitenedView, WhitenedViews};
 use super::wide::{Dual, Reader};
 use crate::Result;
@@ -44,37 +43,22 @@ impl Reversal {
 }
 
 pub(super) fn by_square_root(input: &mut Input, options: &Options) -> Result<WhitenedViews> {
-    memory::check_square(input.layout.width(), 12)?;
-    let (joint, mut root) = (input.joint(options)?, input.second_pass(options)?);
-    let (layout, options) = (input.layout.clone(), options.clone());
-    if let (Some(Root { columns, .. }), Some(rows)) = (&mut root, input.rows_in_memory()) {
-        let views = (0..layout.view_count()).map(|view| layout.view(view));
-        let allowing = |range: Range<usize>| {
-            let mut part = columns.part(range.clone());
-            part.allow_for_outliers(rows, range);
-            part
-        };
-        *columns = Columns::joined(&Vec::from_iter(views.chain(layout.confounds()).map(allowing)));
-    }
-    threads::abandonable(20.0 * (layout.width() as f64).powi(3), move || {
-        let (root, resolution) = match root {
-            Some(root) => (root, Resolution::OF_ROWS),
-            None => Root::from_joint(&joint)?,
-        };
-        let mut context = Context { sample: joint.sample, resolution, epsilon: options.epsilon };
-        let (mut views, mut confounds) = (root.part(0..layout.views_width()), None);
-        if let Some(range) = layout.confounds() {
-            let regressors =
-                Regressors::from_root(root.part(range), || Ok(views.vectors.clone()), &context)?;
-            context.sample.confound_rank = regressors.rank();
-            confounds = Some(regressors.with_coefficients(regressors.remove_from(&mut views))?);
-        }
-        let part = |view: usize| Stage::Open(views.part(layout.view(view)));
+    by_variables(Variables::by_square_root(input, options)?, options)
+}
+
+/// Whitens variables that have been read already.
+pub fn by_variables(variables: Variables, options: &Options) -> Result<WhitenedViews> {
+    let (Variables { root, layout, confounds, sample, resolution, .. }, options) =
+        (variables, options.clone());
+    let (width, len) = root.vectors.dim();
+    threads::abandonable(20.0 * (width * len) as f64 * width.min(len) as f64, move || {
+        let part = |view: usize| Stage::Open(root.part(layout.view(view)));
         let count = if options.reversible { 1 } else { layout.view_count() };
         let pending = (0..count).map(part).collect();
         let reversal =
-            options.reversible.then(|| Reversal::Root(views.part(layout.view(1)).vectors));
-        drop((root, views));
+            options.reversible.then(|| Reversal::Root(root.part(layout.view(1)).vectors));
+        drop(root);
+        let context = Context { sample, resolution, epsilon: options.epsilon };
         settle(pending, reversal, confounds, &layout, &options, context)
     })
 }
@@ -111,10 +95,7 @@ pub(super) fn by_columns(rows: &Rows, options: &Options) -> Result<WhitenedViews
             flops += 20.0 * n as f64 * width * width.min(n as f64);
         }
     }
-    let blocks: Vec<_> = coefficients.iter().map(|rows| rows.view()).collect();
-    let confounds = reader.regressors.as_ref().zip(concatenate(Axis(1), &blocks).ok());
-    let confounds =
-        confounds.map(|(regressors, all)| regressors.with_coefficients(all)).transpose()?;
+    let confounds = reader.confounds(&coefficients)?;
     let confound_vectors = reader.regressors.as_ref().map(|regressors| regressors.vectors.clone());
     let context = Context {
         sample: reader.sample,

@@ -62,6 +62,11 @@ impl<'a> Input<'a> {
         self.source.is_some()
     }
 
+    /// Whether the first pass over the rows has been made.
+    pub(super) fn is_summed(&self) -> bool {
+        self.first_pass.is_some()
+    }
+
     pub fn rows_in_memory(&self) -> Option<&'a Rows<'a>> {
         self.source.and_then(Source::in_memory)
     }

@@ -124,6 +124,11 @@ impl Options {
         if let Some(k) = self.k {
             let most = layout.view_widths().min().unwrap_or(0);
             require!(
+                count == 2 || (1..=most).contains(&k),
+                "k is {k}, but the narrowest view's columns make at most {most} components; give \
+                 1 to {most}, or leave k out for all of them"
+            );
+            require!(
                 (1..=most).contains(&k),
                 "k is {k}, but {p} and {q} columns make at most {most} pairs; give 1 to {most}, \
                  or leave k out for all of them"

@@ -2,6 +2,7 @@
 
 use super::input::Input;
 use super::options::{Options, Route};
+use super::variables::Variables;
 use super::views::WhitenedViews;
 use super::{from_moments, from_roots};
 use crate::runtime::error::Obstacle;
@@ -80,6 +81,16 @@ impl Choice {
             (Route::Eigenvalues, _) => from_moments::by_eigenvalues(input, options),
             (Route::Wide, Some(rows)) => from_roots::by_columns(rows, options),
             (Route::SquareRoot | Route::Wide, _) => from_roots::by_square_root(input, options),
+        }
+    }
+
+    /// For a solver that chooses among the variables, or pools them, before it whitens them.
+    pub fn variables(self, input: &mut Input, options: &Options) -> Result<Variables> {
+        match (self.route, input.rows_in_memory()) {
+            (Route::Wide, Some(rows)) => Variables::by_columns(rows, options),
+            (Route::SquareRoot | Route::Wide, _) => Variables::by_square_root(input, options),
+            // Whitening them all shows whether one pass was enough.
+            _ => Variables::from_one_pass(self.whiten(input, options)?),
         }
     }
 }

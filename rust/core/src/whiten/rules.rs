@@ -180,7 +180,16 @@ pub fn sign_of_largest<T: Number>(loadings: &[T]) -> T {
 }
 
 /// Refuses data with so few rows that some correlation would be 1 whatever they held.
-pub fn check_rows(sample: &Sample, [x, y]: [usize; 2], options: &Options) -> Result<()> {
+pub fn check_rows(sample: &Sample, ranks: [usize; 2], options: &Options) -> Result<()> {
+    check_named_rows(sample, ranks, ["x", "y"], options)
+}
+
+pub fn check_named_rows(
+    sample: &Sample,
+    [x, y]: [usize; 2],
+    [first, second]: [&str; 2],
+    options: &Options,
+) -> Result<()> {
     let Some(rows) = sample.counted_rows() else { return Ok(()) };
     require!(
         rows > 1 || sample.confound_rank == 0,
@@ -200,7 +209,7 @@ pub fn check_rows(sample: &Sample, [x, y]: [usize; 2], options: &Options) -> Res
     require!(
         options.is_shrunk() || x.min(y) == 0 || (spent as u64) < rows,
         else TooFewRows,
-        "x has rank {x} and y has rank {y}, with only {rows} {noun}{confounds}: such data force a \
+        "{first} has rank {x} and {second} has rank {y}, with only {rows} {noun}{confounds}: such data force a \
          correlation of 1 whatever they hold. Give more than {spent} {noun}, or use shrinkage{}",
         if options.regression { "" } else { " (shrinkage=\"auto\" in fit) or pca" }
     );

@@ -62,6 +62,12 @@ impl WhitenedViews {
         self.views.iter().any(|view| matches!(view.map, Map::Dual(_)))
     }
 
+    /// Two of the views, as if there were no others.
+    pub fn pair(&self, views: [usize; 2]) -> Self {
+        let views = views.map(|view| self.views[view].clone()).into();
+        Self { views, confounds: None, confound_vectors: None, joint: self.joint.clone(), ..*self }
+    }
+
     /// The covariance of one view's directions with another's, before shrinkage.
     pub fn cross(&self, first: usize, second: usize) -> Array2<f64> {
         let (a, b) = (&self.views[first], &self.views[second]);
@@ -148,6 +154,11 @@ impl WhitenedView {
     /// The number of directions that can be combined.
     pub fn dimension(&self) -> usize {
         self.vectors.as_ref().map_or(self.rank, Array2::nrows)
+    }
+
+    /// Whether no combination owes all its variance to the ridge.
+    pub fn always_varies(&self) -> bool {
+        self.options.ridge() == 0.0 || matches!(self.map, Map::Dual(_))
     }
 
     /// A bound on the sum of the squared weights of any combination of unit variance.

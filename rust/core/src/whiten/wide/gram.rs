@@ -84,6 +84,12 @@ fn sparse_block(rows: &Rows, n: usize) -> usize {
     ((n * n / 8).max(1 << 17) / per_column).min((1 << 30) / n).max(BLOCK_COLUMNS)
 }
 
+/// The Gram matrix of these columns in their own units, relative to the largest.
+pub fn unscaled_gram(reader: &Reader, rows: &Rows, range: Range<usize>) -> Result<Array2<f64>> {
+    let unit = Some(largest_std(reader, rows, range.clone())?);
+    Ok(Gram::sum(reader, rows, range, &Scaling { unit, preconditioner: None })?.matrix)
+}
+
 pub(super) fn largest_std(reader: &Reader, rows: &Rows, range: Range<usize>) -> Result<f64> {
     let blocks: Vec<_> = chunks(range.clone(), BLOCK_COLUMNS).collect();
     let flops = 100.0 * reader.len() as f64 * range.len() as f64;

@@ -8,4 +8,5 @@ mod scaling;
 mod sparse;
 
 pub(super) use dual::Dual;
-pub(super) use reader::Reader;
+pub(super) use gram::unscaled_gram;
+pub(super) use reader::{BLOCK_COLUMNS, Reader};

@@ -13,14 +13,14 @@ use crate::moments::Sample;
 use crate::rows::{Rows, Shift};
 use crate::runtime::memory;
 use crate::whiten::columns::Columns;
-use crate::whiten::confounds::Regressors;
+use crate::whiten::confounds::{Confounds, Regressors};
 use crate::whiten::options::Options;
 use crate::whiten::rank::Context;
 use crate::whiten::root::Root;
 use crate::whiten::rules::Resolution;
 
 /// The columns that are read at once.
-pub(super) const BLOCK_COLUMNS: usize = 256;
+pub const BLOCK_COLUMNS: usize = 256;
 /// The most columns of a view that are asked whether they depend on a doubted confound.
 const WITNESSES: usize = 256;
 
@@ -30,7 +30,7 @@ pub struct Reader {
     /// Runs of consecutive rows that count.
     runs: Vec<Range<usize>>,
     /// Each row's share of the total weight.
-    pub(super) shares: Vec<f64>,
+    pub shares: Vec<f64>,
     /// In a reversible fit, each column goes on with the one this far to its right.
     partner: Option<usize>,
     pub sample: Sample,
@@ -83,6 +83,13 @@ impl Reader {
                 (regressors.rank(), Some(regressors));
         }
         Ok(reader)
+    }
+
+    /// The regression that was removed, from the coefficients that [`Self::read`] gave, in order.
+    pub fn confounds(&self, coefficients: &[Array2<f64>]) -> Result<Option<Confounds>> {
+        let blocks: Vec<_> = coefficients.iter().map(|rows| rows.view()).collect();
+        let found = self.regressors.as_ref().zip(concatenate(Axis(1), &blocks).ok());
+        found.map(|(regressors, all)| regressors.with_coefficients(all)).transpose()
     }
 
     /// The length of a column.
