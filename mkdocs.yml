@@ -11,6 +11,8 @@ nav:
   - Input: input.md
   - Time series: time-series.md
   - Streams and stacks: streams.md
+  - Many views: views.md
+  - Sparse pairs: sparse.md
   - Inference: inference.md
   - Pictures: pictures.md
   - Other tools: ecosystem.md

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import costs, memory
-from .contests import fitting, inference, processes, streams, using
+from .contests import fitting, inference, processes, streams, using, views
 from .harness import Contest
 
 
@@ -55,6 +55,9 @@ HEADLINES = [
     Race("stack-4", lambda: fitting.covariance_stack(100_000, 4, 4), 500, 25),
     Race("stack-16", lambda: fitting.covariance_stack(10_000, 16, 16), 20, 10),
     Race("rolling", lambda: streams.rolling(100_000, 4, 4, window=250), 40, 25),
+    Race("views", lambda: views.fit_views(5, 50_000, 48, k=5), 5, 2),
+    Race("pairwise", lambda: views.pairwise(8, 10_000, 256), 20, 1.7),
+    Race("sparse", lambda: views.sparse(150, 2000, 200, keep=20, k=2, alpha=(0.25, 0.15)), 40),
     Race("permutation", lambda: inference.permutation(2000, 20, 20), 200, 4),
     Race("shrinkage-grid", lambda: inference.shrinkage_grid(2000, 50, 50, k=5), 20),
     Race("bootstrap", lambda: inference.bootstrap(2000, 20, 20), None, 10),
@@ -82,10 +85,15 @@ NEARBY = [
     Race("stack-4-odd", lambda: fitting.covariance_stack(99_991, 5, 3), 500, 25),
     Race("stack-16-odd", lambda: fitting.covariance_stack(9973, 17, 13), 20, 10),
     Race("rolling-odd", lambda: streams.rolling(100_003, 5, 3, window=237), 40, 25),
+    Race("views-odd", lambda: views.fit_views(7, 49_999, 37, k=3), 5, 2),
+    Race("sparse-odd", lambda: views.sparse(163, 1777, 251, keep=17, k=2, alpha=(0.25, 0.15)), 40),
     Race("permutation-odd", lambda: inference.permutation(1987, 23, 17), 200, 4),
 ]
 
 UNTARGETED = [
+    # With a light penalty IPLS is far slower, and keeps about 100 variables of x.
+    Race("sparse-light", lambda: views.sparse(150, 2000, 200, keep=20, k=2, alpha=(0.02, 0.02))),
+    Race("shared-map", lambda: views.shared_map(40, 10_000, 64, k=3)),
     Race("lagged-trajectories", lambda: processes.lagged(200, 32, lag=10, trajectories=1000)),
     Race("lagged-reversible", lambda: processes.lagged(200_000, 32, lag=10, reversible=True)),
     Race("stream-window-1", lambda: streams.windowed(1, 16, 16)),
@@ -169,4 +177,5 @@ COSTS = [
     peak_memory("lagged", "lagged", MILLION, 32, 1),
     peak_memory("stream", "stream", MILLION, 16, 16),
     peak_memory("wide", "wide", 200, 20_000, 5000),
+    peak_memory("shared-map", "shared map", 5000, 100 * 32, 32),
 ]

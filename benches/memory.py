@@ -32,6 +32,7 @@ def growth(job: str, n: int, p: int, q: int) -> float:
     run = {
         "lagged": lambda: ppa.fit_lagged(x, lag=10),
         "stream": partial(feed_stream, x, y),
+        "shared map": lambda: ppa.fit_views(np.hsplit(x, p // q), k=3, shared_map=True),
         "wide": lambda: ppa.fit(x, y, k=10, shrinkage=0.5),
     }.get(job, lambda: ppa.fit(x, y))
     before = peak()

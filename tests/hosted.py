@@ -106,6 +106,19 @@ def work(kind, s):
             lambda x, y: ppa.cross_validate(x, y).correlations,
             *tall(3 * d, d // 3),
         ),
+        "views": lambda: (
+            lambda *views: ppa.fit_views(views).correlations,
+            *rows(3, 2 * d, d // 2),
+        ),
+        "shared map": lambda: (
+            lambda views: ppa.fit_views(views, shared_map=True).correlations,
+            rows(8 * s, 100 * s * s, 12 * s),
+        ),
+        "pairwise": lambda: (lambda views: ppa.pairwise(views).cka, rows(4, 2 * d, d // 3)),
+        "sparse pairs": lambda: (
+            lambda x, y: ppa.fit_sparse(x, y, keep=3 * s * s, k=s).correlations,
+            *(rows(60, d * s), rows(60, d * s + 1)),
+        ),
         "gaussianize": lambda: (ppa.gaussianize, tall(10 * n, 2)[0]),
     }
     function, *arguments = calls[kind]()

@@ -23,7 +23,8 @@ MATRICES = ["covariance", "components", "frontiers", "lyapunov", "unstable lyapu
 STACKS = ["stack of covariances", "stack of large covariances", "stack of rows"]
 SERIES = ["lagged fit", "stream", "window", "rolling", "simulate"]
 INFERENCE = ["significance", "bootstrap", "cross-validation", "gaussianize"]
-WORK = FITS + MATRICES + STACKS + SERIES + INFERENCE
+VIEWS = ["views", "shared map", "pairwise", "sparse pairs"]
+WORK = FITS + VIEWS + MATRICES + STACKS + SERIES + INFERENCE
 
 
 def hosted(program, *arguments):

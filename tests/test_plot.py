@@ -181,3 +181,28 @@ def test_bad_requests_are_refused(rng):
         plot.timescales([pairs])
     with pytest.raises(TypeError, match="expected Pairs"):
         plot.information(x)
+
+
+def test_each_view_is_drawn_against_the_mean_of_the_others(ax, rng):
+    views = dict(
+        zip(["a", r"$\frac$", "c"], rng.normal(size=(3, 50, 2)).cumsum(axis=0), strict=True)
+    )
+    found = ppa.fit_views(views)
+    plot.view_scores(found, views, component=1, ax=ax)
+    a, b, c = (scores[:, 1] for scores in found.encode(views))
+    oracle.assert_close(np.asarray(ax.collections[1].get_offsets()), np.c_[(a + c) / 2, b])
+    assert texts(ax.get_legend().get_texts())[2] == f"c: r = {np.corrcoef(c, a + b)[0, 1]:.2f}"
+
+
+@pytest.mark.parametrize("measure", ["cka", "bits"])
+def test_the_heat_map_shows_the_matrix(ax, measure, rng):
+    views = dict(
+        zip(["a", r"$\frac$", "c"], rng.normal(size=(3, 50, 2)).cumsum(axis=0), strict=True)
+    )
+    compared = ppa.pairwise(views | {"wide": rng.normal(size=(50, 60))})
+    shown, matrix = (
+        plot.pairwise(compared, measure, ax=ax).images[0].get_array(),
+        getattr(compared, measure),
+    )
+    np.testing.assert_array_equal(shown.filled(-9), np.where(np.isfinite(matrix), matrix, -9))
+    assert float(ax.texts[1].get_text()) == round(matrix[0, 1], 2)

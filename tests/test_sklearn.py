@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import ppa_rs as ppa
-from ppa_rs.sklearn import PPA
+from ppa_rs.sklearn import PPA, MultisetPPA, SparsePPA
 from remote_cases import assert_same_pairs, ill_conditioned, two_views
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -159,3 +159,27 @@ def test_partial_fit_never_forgets_a_fit_in_silence(views):
     for model in (wide, lazy):
         with pytest.raises(ValueError, match="cannot go on"):
             model.partial_fit(x, y)
+
+
+@pytest.mark.parametrize(
+    "estimator", [SparsePPA(keep=2), MultisetPPA(1, shrinkage=0.1)], ids=["sparse", "multiset"]
+)
+def test_the_other_estimators_pass_every_check(estimator):
+    assert sum(result["status"] == "passed" for result in check_estimator(estimator)) > 40
+
+
+def test_a_grid_search_finds_how_many_variables_matter(rng):
+    x = pd.DataFrame(rng.normal(size=(120, 40))).add_prefix("g")
+    y = x[["g3", "g8", "g30"]].sum(axis=1) + 0.5 * rng.normal(size=120)
+    best = GridSearchCV(SparsePPA(), {"keep": [1, 3, 30]}, cv=3).fit(x, y).best_estimator_
+    assert list(x.columns[best.support_]) == best.pairs_.x_selected[0] == ["g3", "g8", "g30"]
+
+
+def test_the_multiset_estimator_cuts_x_into_its_views(rng):
+    x = pd.DataFrame(rng.normal(size=(80, 9)).cumsum(axis=1)).add_prefix("c")
+    views = np.hsplit(x.to_numpy(), [2, 6])
+    found, expected = MultisetPPA(views=[2, 4, 3]).fit(x), ppa.fit_views(views)
+    assert_allclose(found.transform(x), np.hstack(expected.encode(views)), atol=1e-10)
+    assert_allclose(found.score(x), expected.correlations.mean())
+    with pytest.raises(ValueError, match="X has 9 feature"):
+        MultisetPPA(views=[2, 4]).fit(x)

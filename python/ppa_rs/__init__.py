@@ -12,6 +12,8 @@ Examples
 
 from . import _saved
 from ._api import fit, fit_lagged, mutual_information
+from ._api_sparse import fit_sparse
+from ._api_views import fit_views, pairwise
 from ._base import runtime as _runtime
 from ._base.runtime import build_info, set_threads
 
@@ -32,7 +34,10 @@ from ._inference.folds import cross_validate
 from ._inference.intervals import bootstrap
 from ._inference.results import HeldOut, Intervals, Significance
 from ._inference.step_down import significance
+from ._model.components import Components
 from ._model.pairs import Pairs
+from ._model.pairwise import Pairwise
+from ._model.sparse import SparsePairs
 from ._process.autoregressive import ARProcess
 from ._process.equations import lyapunov
 from ._process.examples import oscillators
@@ -46,19 +51,24 @@ __version__ = build_info()["version"]
 
 __all__ = [
     "ARProcess",
+    "Components",
     "Covariance",
     "HeldOut",
     "Intervals",
     "LaggedCovariance",
     "Pairs",
+    "Pairwise",
     "PrincipalComponents",
     "SignalNoise",
     "Significance",
+    "SparsePairs",
     "bootstrap",
     "build_info",
     "cross_validate",
     "fit",
     "fit_lagged",
+    "fit_sparse",
+    "fit_views",
     "from_covariance",
     "frontiers",
     "gaussianize",
@@ -66,6 +76,7 @@ __all__ = [
     "lyapunov",
     "mutual_information",
     "oscillators",
+    "pairwise",
     "principal_components",
     "retained_information",
     "rolling_covariance",

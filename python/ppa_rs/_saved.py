@@ -9,9 +9,11 @@ from typing import Any
 
 from ._base import File
 from ._fit.streams import Covariance, LaggedCovariance
+from ._model.components import Components
 from ._model.pairs import Pairs
+from ._model.sparse import SparsePairs
 
-_MODELS: tuple[Any, ...] = Pairs, Covariance, LaggedCovariance
+_MODELS: tuple[Any, ...] = Pairs, Components, SparsePairs, Covariance, LaggedCovariance
 
 
 def load(path: File) -> Any:

@@ -1,4 +1,4 @@
-"""Principal Pair Analysis as a scikit-learn estimator. Needs the ``sklearn`` extra."""
+"""Principal Pair Analysis as scikit-learn estimators. Needs the ``sklearn`` extra."""
 
 # The check for scikit-learn comes before the imports that need it.
 # ruff: noqa: E402
@@ -6,7 +6,9 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+import itertools
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,14 +24,20 @@ from sklearn.base import (
     RegressorMixin,
     TransformerMixin,
 )
+from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from ._api_sparse import fit_sparse
+from ._api_views import fit_views
 from ._base import core
 from ._base.options import (
+    Keep,
     Pca,
+    PerView,
     ShrinkageOrAuto,
     WeightKind,
     as_count,
+    as_keep,
     as_solver,
     is_auto,
     with_weight_kind,
@@ -46,7 +54,7 @@ from ._model.fields import with_held_out
 from ._model.new_rows import decoding
 from ._model.pairs import Pairs
 
-__all__ = ["PPA"]
+__all__ = ["PPA", "MultisetPPA", "SparsePPA"]
 
 
 class PPA(
@@ -191,7 +199,7 @@ class PPA(
         array([[2.]])
         """
         check_is_fitted(self)
-        scores = self.pairs_.encode_x(self._features(X))
+        scores = self.pairs_.encode_x(_features(self, X))
         return scores if y is None else (scores, self.pairs_.encode_y(_checked(y, "y")))
 
     def inverse_transform(self, X: Data, y: Data | None = None) -> Any:
@@ -221,7 +229,7 @@ class PPA(
         array([3.])
         """
         check_is_fitted(self)
-        predicted: Floats = self.pairs_.predict(self._features(X))
+        predicted: Floats = self.pairs_.predict(_features(self, X))
         return predicted[:, 0] if self._flat_target else predicted
 
     def score(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> float:
@@ -296,19 +304,13 @@ class PPA(
         k = None if self.n_components is None else as_count(self.n_components, "n_components")
         return {"k": k, "shrinkage": self.shrinkage, "epsilon": self.epsilon, "pca": self.pca}
 
-    def _features(self, X: Data, reset: bool = False, least: int = 1) -> Data:
-        """X, once its columns have been recorded, or compared with those that were."""
-        rows = _checked(X, "X", least)
-        validate_data(self, rows, reset=reset, skip_check_array=True)
-        return rows
-
     def _training_rows(self, X: Data, y: Data, reset: bool, least: int) -> tuple[Data, Data]:
         if y is None:
             raise ValueError("PPA requires y to be passed, but the target y is None")
         if reset:
             for learned in ("pairs_", "_stream", "_moments"):
                 self.__dict__.pop(learned, None)
-        X, y = self._features(X, reset, least), _checked(y, "y", least)
+        X, y = _features(self, X, reset, least), _checked(y, "y", least)
         if reset:
             self._flat_target = len(getattr(y, "shape", ())) < 2  # An Arrow column has no shape.
         most = min(self.n_features_in_, 1 if self._flat_target else y.shape[1])
@@ -318,6 +320,224 @@ class PPA(
                 f"{most}; lower it, or leave it out"
             )
         return _unlabelled(X, "X"), y
+
+
+class SparsePPA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Sparse canonical correlation analysis as a transformer; see `ppa_rs.fit_sparse`.
+
+    Parameters
+    ----------
+    n_components : int
+    keep : int, (int, int) or "auto"
+        The variables in each map; all of a side's, if it has fewer.
+    shrinkage, weight_kind
+        As in `ppa_rs.fit_sparse`.
+
+    Attributes
+    ----------
+    pairs_ : SparsePairs
+        The whole result.
+    support_ : array of shape (p,)
+        Whether some pair uses each column of X.
+
+    Examples
+    --------
+    >>> from ppa_rs.sklearn import SparsePPA
+    >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 5], [4, 3]], [1, 1, 4, 8, 6]
+    >>> SparsePPA(keep=1).fit(X, y).support_
+    array([False,  True])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        keep: Keep = 10,
+        shrinkage: ShrinkageOrAuto = None,
+        weight_kind: WeightKind = None,
+    ) -> None:
+        self.n_components = n_components
+        self.keep = keep
+        self.shrinkage = shrinkage
+        self.weight_kind = weight_kind
+
+    def fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> SparsePPA:
+        """Find the pairs of X, of shape (n, p), and y, of shape (n, q) or (n,).
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import SparsePPA
+        >>> SparsePPA().fit([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]).pairs_.correlations
+        array([0.5])
+        """
+        if y is None:
+            raise ValueError("SparsePPA requires y to be passed, but the target y is None")
+        X, y = _features(self, X, reset=True, least=2), _checked(y, "y", least=2)
+        widths = self.n_features_in_, (*getattr(y, "shape", (0,)), 1)[1]
+        keep = self.keep if is_auto(self.keep) else tuple(map(min, as_keep(self.keep), widths))
+        self.pairs_ = fit_sparse(
+            _unlabelled(X, "X"),
+            y,
+            keep=keep,  # type: ignore[arg-type]
+            k=as_count(self.n_components, "n_components"),
+            shrinkage=self.shrinkage,
+            weights=_unlabelled(sample_weight, "sample_weight"),
+            weight_kind=self.weight_kind,
+        )
+        self.support_, self._n_features_out = self.pairs_.x_map.any(axis=0), len(self.pairs_)
+        return self
+
+    def transform(self, X: Data, y: Data | None = None) -> Any:
+        """The scores of X, of shape (n, k); with y, the scores of X and of y.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import SparsePPA
+        >>> SparsePPA().fit([[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]).transform([[4.0]])
+        array([[2.]])
+        """
+        check_is_fitted(self)
+        scores = self.pairs_.encode_x(_features(self, X))
+        return scores if y is None else (scores, self.pairs_.encode_y(_checked(y, "y")))
+
+    def score(self, X: Data, y: Data) -> float:
+        """The mean of the pairs' correlations on these rows.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import SparsePPA
+        >>> x, y = [[1.0], [2.0], [3.0]], [1.0, 3.0, 2.0]
+        >>> round(SparsePPA().fit(x, y).score(x, y), 2)
+        0.5
+        """
+        check_is_fitted(self)
+        return _mean(self.pairs_.score(_unlabelled(_features(self, X), "X"), _checked(y, "y")))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
+
+
+class MultisetPPA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Multiset canonical correlation analysis as a transformer; see `ppa_rs.fit_views`.
+
+    X holds the views side by side, so that splitters and pipelines treat them as one table.
+
+    Parameters
+    ----------
+    n_components : int, optional
+    views : int, or list of int
+        Into how many views of nearly equal width to cut X, or the width of each.
+    shared_map, shrinkage, epsilon, pca, weight_kind
+        As in `ppa_rs.fit_views`.
+
+    Attributes
+    ----------
+    result_ : Components
+        The whole result.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ppa_rs.sklearn import MultisetPPA
+    >>> X = np.random.default_rng(0).normal(size=(100, 12))
+    >>> MultisetPPA(2, views=[3, 4, 5]).fit_transform(X).shape
+    (100, 6)
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        views: int | Sequence[int] = 2,
+        shared_map: bool = False,
+        shrinkage: PerView | Literal["auto"] = None,
+        epsilon: float | None = None,
+        pca: PerView = None,
+        weight_kind: WeightKind = None,
+    ) -> None:
+        self.n_components = n_components
+        self.views = views
+        self.shared_map = shared_map
+        self.shrinkage = shrinkage
+        self.epsilon = epsilon
+        self.pca = pca
+        self.weight_kind = weight_kind
+
+    def fit(self, X: Data, y: None = None, sample_weight: ArrayLike | None = None) -> MultisetPPA:
+        """Find the components of the views in X. y is ignored.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import MultisetPPA
+        >>> MultisetPPA().fit([[1, 1], [2, 3], [3, 2]]).result_.correlations
+        array([0.5])
+        """
+        X, width = _features(self, X, reset=True, least=2), self.n_features_in_
+        if isinstance(self.views, Sequence | np.ndarray):
+            edges = np.cumsum([0, *(as_count(own, "a width in views") for own in self.views)])
+        else:
+            count = min(as_count(self.views, "views"), width + 1)
+            edges = np.arange(count + 1) * width // count
+        if edges[-1] != width or not np.diff(edges).all():
+            raise ValueError(
+                f"views is {self.views!r}, but X has {width} feature(s); give widths that add up "
+                "to that, or a count of views no larger"
+            )
+        self._edges, k = edges.tolist(), self.n_components
+        self.result_ = fit_views(
+            self._views(X),
+            k=None if k is None else as_count(k, "n_components"),
+            shared_map=self.shared_map,
+            shrinkage=self.shrinkage,
+            epsilon=self.epsilon,
+            pca=self.pca,
+            weights=_unlabelled(sample_weight, "sample_weight"),
+            weight_kind=self.weight_kind,
+        )
+        self._n_features_out = len(self.result_) * len(self.result_.rank)
+        return self
+
+    def _views(self, X: Data) -> list[Data]:
+        parts = (slice(*ends) for ends in itertools.pairwise(self._edges))
+        return [_safe_indexing(X, part, axis=1) for part in parts]
+
+    def transform(self, X: Data) -> Floats:
+        """Shape (n, views × k): each view's scores in turn.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import MultisetPPA
+        >>> MultisetPPA().fit([[1, 1], [2, 3], [3, 2]]).transform([[4, 1]])
+        array([[ 2., -1.]])
+        """
+        check_is_fitted(self)
+        return np.hstack(self.result_.encode(self._views(_features(self, X))))
+
+    def score(self, X: Data, y: None = None) -> float:
+        """The mean of the components' correlations on these rows.
+
+        Examples
+        --------
+        >>> from ppa_rs.sklearn import MultisetPPA
+        >>> X = [[1, 1], [2, 3], [3, 2]]
+        >>> round(MultisetPPA().fit(X).score(X), 2)
+        0.5
+        """
+        check_is_fitted(self)
+        return _mean(self.result_.score(self._views(_features(self, X))))
+
+
+def _mean(correlations: Floats) -> float:
+    return float(correlations.sum() / max(len(correlations), 1))
+
+
+def _features(estimator: BaseEstimator, X: Data, reset: bool = False, least: int = 1) -> Data:
+    """X, once its columns have been recorded, or compared with those that were."""
+    rows = _checked(X, "X", least)
+    validate_data(estimator, rows, reset=reset, skip_check_array=True)
+    return rows
 
 
 def _checked(values: Data, name: str, least: int = 1) -> Data:

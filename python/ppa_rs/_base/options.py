@@ -3,7 +3,7 @@
 import itertools
 import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,8 +18,13 @@ ShrinkageOrAuto: TypeAlias = Shrinkage | Literal["auto"]
 Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 Cut: TypeAlias = int | float | None
 Pca: TypeAlias = Cut | tuple[Cut, Cut]
+PerView: TypeAlias = Cut | tuple[Cut, ...] | Mapping[Any, Cut]
+"""One value for all the views, or one for each."""
+Keep: TypeAlias = int | tuple[int, int] | Literal["auto"]
+Task: TypeAlias = Literal["views", "shared map", "pairwise"] | tuple[int, int]
+"""A solver other than that of ordinary pairs; for sparse pairs, how many variables to keep."""
 Solver: TypeAlias = (
-    tuple[int | None, float | None, tuple[float, float], tuple[Cut, Cut], bool, bool, bool] | None
+    tuple[int | None, float | None, tuple[float, ...], tuple[Cut, ...], bool, bool, bool] | None
 )
 """k, epsilon, shrinkage, pca, reversible, regression and relative weights; None by default."""
 
@@ -144,6 +149,36 @@ def shrinkage_per_side(shrinkage: ShrinkageOrAuto) -> tuple[float, float]:
     return x, y
 
 
+def per_view(value: Any, name: str, views: Sequence[str]) -> tuple[Any, ...]:
+    """One value for all the views, or one each: in a tuple, or in a dict by their names."""
+    if isinstance(value, Mapping):
+        given = {str(view): own for view, own in value.items()}
+        if unknown := sorted(given.keys() - set(views)):
+            raise ValueError(f"{name} has the key {unknown[0]!r}, but the views are {list(views)}")
+        return tuple(map(given.get, views))
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim):
+        raise ValueError(
+            f"{name} is a list or an array, which is a grid that only cross_validate searches; "
+            "give one value, or a tuple or a dict of one for each view"
+        )
+    if isinstance(value, tuple) and len(value) != len(views):
+        raise ValueError(
+            f"{name} has {len(value)} values; give one, or one for each of {len(views)} views"
+        )
+    return value if isinstance(value, tuple) else (value,) * len(views)
+
+
+def solver_for_views(
+    views: Sequence[str], k: int | None, epsilon: float | None, shrinkage: Any, pca: Any
+) -> Solver:
+    """`as_solver` for any number of views, which have these names."""
+    shrinkages = (shrinkage_per_side(s)[0] for s in per_view(shrinkage, "shrinkage", views))
+    cuts = tuple(map(_as_cut, per_view(pca, "pca", views)))
+    common = as_solver(k, epsilon, 0, None)
+    assert common is not None
+    return (*common[:2], tuple(shrinkages), cuts, False, False, False)
+
+
 def _as_cut(cut: Any) -> Cut:
     if cut is None:
         return None
@@ -172,6 +207,27 @@ def as_solver(
         regression,
         False,
     )
+
+
+def as_keep(keep: Any) -> tuple[int, int]:
+    if isinstance(keep, list) or (isinstance(keep, np.ndarray) and keep.ndim):
+        raise ValueError(
+            "keep is a list or an array, which is a grid that only cross_validate searches; give "
+            "one count, or a tuple of one for x and one for y"
+        )
+    if isinstance(keep, str):
+        raise ValueError(
+            f'keep is {keep!r}; give a count of variables, one for each side, or "auto"'
+        )
+    x, y = (as_count(count, "keep") for count in per_side(keep, "keep"))
+    return x, y
+
+
+def sparse_solver(k: int | None, shrinkage: ShrinkageOrAuto) -> Solver:
+    """With no shrinkage for either view, the core takes its default for sparse pairs."""
+    amounts = () if shrinkage is None else shrinkage_per_side(shrinkage)
+    count = 1 if k is None else as_count(k, "k")
+    return (count, None, amounts, (None,) * len(amounts), False, False, False)
 
 
 def with_weight_kind(solver: Solver, kind: WeightKind) -> Solver:

@@ -1,5 +1,6 @@
 """Principal pairs from rows, in memory or elsewhere."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,31 +13,36 @@ from .._data.rows import Rows
 from .._data.schema import Schema
 from .._model.fields import Fields, named
 
-SIDES = ("x", "y", "confound")
-"""What the fields of each part of the layout begin with."""
-
 
 def fit_rows(rows: Rows, solver: Solver, bits_only: bool = False) -> Any:
     """The fields of a `Pairs`, or the bits."""
-    solver, residual = with_weight_kind(solver, rows.weight_kind), rows.trials == "residual"
-    if rows.drop_missing and is_filled(rows):
-        solver = with_default_epsilon(solver, FILLED_EPSILON)
+    solver, residual = suited(solver, rows), rows.trials == "residual"
     try:
         if rows.place is None:
             found = core.fit(rows, solver, bits_only and not residual)
         else:
             found = core.fit_remote(rows.source(), solver, bits_only)
     except ValueError as error:
-        drops = rows.drop_missing and not is_filled(rows)
-        if drops and hasattr(error, "too_few_rows") and _loses_rows(rows):
-            raise ValueError(
-                f'{error}. To keep rows that have gaps, use missing="impute"'
-            ) from None
+        advise_on_gaps(rows, error)
         raise
     if residual:
         _check_rows_left(rows, found)
         found = float(found["information"].sum()) if bits_only else found
     return found if bits_only else with_input(found, rows)
+
+
+def suited(solver: Solver, rows: Rows) -> Solver:
+    """With what the rows themselves decide."""
+    solver = with_weight_kind(solver, rows.weight_kind)
+    is_imputed = rows.drop_missing and is_filled(rows)
+    return with_default_epsilon(solver, FILLED_EPSILON) if is_imputed else solver
+
+
+def advise_on_gaps(rows: Rows, error: ValueError) -> None:
+    """Raises a fuller error if rows were too few because some were dropped."""
+    drops = rows.drop_missing and not is_filled(rows)
+    if drops and hasattr(error, "too_few_rows") and _loses_rows(rows):
+        raise ValueError(f'{error}. To keep rows that have gaps, use missing="impute"') from None
 
 
 def _loses_rows(rows: Rows) -> bool:
@@ -45,11 +51,14 @@ def _loses_rows(rows: Rows) -> bool:
     return len(rows._replace(weights=None).usable()) < rows.length - rows.count_absent()
 
 
-def _check_rows_left(rows: Rows, fields: Fields) -> None:
-    """Each time's mean uses up a row, which the core does not know."""
+def rows_left(rows: Rows, fields: Fields) -> int:
+    """Each time's mean over trials uses up a row, which the core does not know."""
     usable, times = rows.usable(), rows.length // len(rows.tables[0])
-    left = len(usable) - len(np.unique(usable % times)) - fields.get("confound_rank", 0)
-    x, y = fields["rank"]
+    return int(len(usable) - len(np.unique(usable % times)) - fields.get("confound_rank", 0))
+
+
+def _check_rows_left(rows: Rows, fields: Fields) -> None:
+    left, (x, y) = rows_left(rows, fields), fields["rank"]
     if "shrinkage" not in fields and min(x, y) and (x if "reversible" in fields else x + y) > left:
         raise ValueError(
             f"x has rank {x} and y has rank {y}, with only {left} rows left after the mean over "
@@ -58,10 +67,10 @@ def _check_rows_left(rows: Rows, fields: Fields) -> None:
         )
 
 
-def with_input(fields: Fields, rows: Rows) -> Fields:
+def with_input(fields: Fields, rows: Rows, prefixes: Sequence[str] = ("x", "y")) -> Fields:
     """Adds what the core does not know of how the rows were read."""
     lag, has_names = rows.lag, False
-    for side, (argument, delays) in zip(SIDES, rows.parts):  # noqa: B905
+    for side, (argument, delays) in zip((*prefixes, "confound"), rows.parts):  # noqa: B905
         schema, shift = rows.schemas[argument], lag if lag and side == "y" else 0
         has_names = has_names or schema.names is not None or schema.levels is not None
         if len(delays) > 1 or delays[0] + shift:
@@ -70,7 +79,7 @@ def with_input(fields: Fields, rows: Rows) -> Fields:
             continue
         _add_schema(fields, side, schema, len(delays))
     if has_names:
-        fields |= named(*rows.names)
+        fields |= named(*rows.names, prefixes=prefixes)
     if lag:
         fields["lag"] = lag
     if rows.weight_kind:
@@ -88,7 +97,7 @@ def with_input(fields: Fields, rows: Rows) -> Fields:
 def _add_schema(fields: Fields, side: str, schema: Schema, copies: int) -> None:
     """It leaves out what other fields tell."""
     if schema.origin is not None:
-        add_origin(fields, side, np.tile(schema.origin, copies))
+        _add_origin(fields, side, np.tile(schema.origin, copies))
     if schema.empty is not None:
         empty = np.tile(schema.empty, copies)
         for name in (f"{side}_mean", f"{side}_loadings"):
@@ -98,7 +107,7 @@ def _add_schema(fields: Fields, side: str, schema: Schema, copies: int) -> None:
         fields[f"{side}_schema"] = record
 
 
-def add_origin(fields: Fields, side: str, origin: Floats) -> None:
+def _add_origin(fields: Fields, side: str, origin: Floats) -> None:
     """The mean is kept as the sum of two floats, since one could not centre such integers."""
     offset = fields[f"{side}_mean"]
     fields[f"{side}_mean"] = mean = read_only(origin + offset)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._base.options import (
     Lags,
     Missing,
     Pca,
+    PerView,
     Shrinkage,
     WeightKind,
     as_count,
@@ -22,6 +24,7 @@ from .._base.options import (
     as_solver,
     check_choice,
     drops_missing,
+    solver_for_views,
 )
 from .._data.arrays import Data, Floats, Moments, Names, Table, as_vector, names_of
 from .._data.dates import check_next_dates
@@ -31,9 +34,14 @@ from .._data.labels import check_indexes, index_of
 from .._data.rows import Part, Rows
 from .._data.schema import Schema
 from .._data.tables import as_table, is_frame
+from .._data.views import view_names
+from .._model.components import Components, view_prefixes
 from .._model.decomposition import views
+from .._model.fields import Fields
 from .._model.pairs import Pairs
+from .._model.pairwise import Pairwise
 from .rows import with_input
+from .tasks import task_of
 
 Kind = TypeVar("Kind", bound="_Stream")
 _FIRST_ROWS = threading.Lock()
@@ -203,12 +211,15 @@ class _Stream:
         array([0.5])
         """
         fields = self._core.pairs(as_solver(k, epsilon, shrinkage, pca, reversible))
+        return Pairs(self._with_input(fields, ("x", "y")))
+
+    def _with_input(self, fields: Fields, prefixes: Sequence[str]) -> Fields:
         schemas = [
             Schema(width, self._names.get(label), origin=self._origins.get(label))
             for label, width in self._widths.items()
         ]
         layout = Rows([], list(self._widths), schemas, [Part(*view) for view in self._views])
-        return Pairs(with_input(fields, layout) | {"decayed": self.halflife is not None})
+        return with_input(fields, layout, prefixes) | {"decayed": self.halflife is not None}
 
     def end_trajectory(self) -> None:
         """Start afresh: later rows are not paired with earlier ones.
@@ -437,6 +448,47 @@ class Covariance(_Stream):
         """
         if weights is not None or more or self._origins or not self._core.try_update(x, y):
             self._convert_and_update((x,) if y is None else (x, y, *more), weights)
+
+    def views(
+        self,
+        *,
+        k: int | None = None,
+        epsilon: float | None = None,
+        shrinkage: PerView = None,
+        pca: PerView = None,
+        shared_map: bool = False,
+    ) -> Components:
+        """The components that the tables share in the rows held now, as `fit_views` gives them.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> stream = ppa.Covariance(1, 1, 1)
+        >>> stream.update([1, 2, 3, 4], [1, 3, 2, 4], [2, 1, 3, 4])
+        >>> stream.views().correlations.round(3)
+        array([0.674])
+        """
+        names, prefixes = view_names(len(self._widths)), view_prefixes(len(self._widths))
+        solver = solver_for_views(names, k, epsilon, shrinkage, pca)
+        fields = self._core.solve(task_of(shared_map), solver)
+        return Components.of(self._with_input(fields, prefixes), None, shared_map)
+
+    def pairwise(
+        self, *, epsilon: float | None = None, shrinkage: PerView = None, pca: PerView = None
+    ) -> Pairwise:
+        """How alike each two tables are, as `pairwise` gives it, but for CKA, which needs the rows.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> stream = ppa.Covariance(1, 1, 1)
+        >>> stream.update([1, 2, 3, 4], [1, 3, 2, 4], [2, 1, 3, 4])
+        >>> stream.pairwise().mean_correlation[1].round(3)
+        array([0.8, 1. , 0.4])
+        """
+        names = view_names(len(self._widths))
+        solver = solver_for_views(names, None, epsilon, shrinkage, pca)
+        return Pairwise(names=names, **self._core.solve("pairwise", solver))
 
 
 class LaggedCovariance(_Stream):

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base import core
 from .._data.arrays import Floats, Names
-from .fields import Fields
+from .model import Model
 
 DEAD_BELOW = 1e-9
 """A column this much smaller than the upper quartile may hold nothing but what underflow left."""
+_VIEW_FIELDS = ("map", "loadings", "mean", "spread", "names")
 
 
-class Decomposition:
+class Decomposition(Model):
     """The part of `Pairs` that summaries and the methods on rows read.
 
     Each field is described in `fields.FIELDS`, and has its type and any default here.
     """
 
-    correlations: Floats
-    information: Floats
+    rank: tuple[int, int]
+    shrinkage: tuple[float, float] = (0.0, 0.0)
     x_map: Floats
     y_map: Floats
     x_loadings: Floats
@@ -34,52 +35,17 @@ class Decomposition:
     x_cut_cross_loadings: Floats | None = None
     y_cut_cross_loadings: Floats | None = None
     """Held only where `pca` or `epsilon` cut a side; otherwise they follow from the loadings."""
-    rank: tuple[int, int]
-    doubted_directions: tuple[int, int] = (0, 0)
-    held_out_correlations: Floats | None = None
-    n_samples: float | None = None
-    rows_dropped: int = 0
     x_names: Names = None
     y_names: Names = None
-    shrinkage: tuple[float, float] = (0.0, 0.0)
-    lag: int | None = None
     reversible: bool = False
-    weight_kind: str | None = None
-    """If the rows were weighted: "counts" or "relative"."""
-    decayed: bool = False
-    fractional_weights: bool = False
-    pca_sides: tuple[bool, bool] = (False, False)
-    confound_mean: Floats | None = None
-    confound_coefficients: Floats | None = None
-    confound_names: Names = None
-    confound_rank: int = 0
-    grouped: bool = False
-    metadata_json: str = "{}"
-    backward: bool = False
-    """Whether `swapped` has made x the future of a lagged fit."""
     x_lags: tuple[int, ...] | None = None
     y_lags: tuple[int, ...] | None = None
-    trials: str | None = None
-    absent_dates: int = 0
     x_schema: dict[str, Any] | None = None
     y_schema: dict[str, Any] | None = None
-    confound_schema: dict[str, Any] | None = None
     """What it takes to read new rows, beyond the other fields: see `_data.schema.Schema`."""
     x_mean_remainder: Floats | None = None
     y_mean_remainder: Floats | None = None
-    confound_mean_remainder: Floats | None = None
     """What rounding took from a mean, where columns hold integers too large for float64."""
-
-    def __init__(self, fields: Fields) -> None:
-        object.__setattr__(self, "__dict__", fields)
-
-    def __setattr__(self, name: str, value: object = None) -> NoReturn:
-        raise AttributeError(f"Pairs is immutable, so {name} cannot be changed; fit again")
-
-    __delattr__ = __setattr__
-
-    def __len__(self) -> int:
-        return len(self.correlations)
 
     @property
     def mutual_information(self) -> Any:
@@ -171,13 +137,6 @@ class Decomposition:
         x, y = views(self)
         return np.stack([x.share(self.x_cross_loadings), y.share(self.y_cross_loadings)], axis=-1)
 
-    @property
-    def metadata(self) -> dict[str, Any]:
-        """What was given to `save` as ``metadata=``, if these pairs were loaded from that file."""
-        import json
-
-        return dict(json.loads(self.metadata_json))
-
 
 class View(NamedTuple):
     """The fields of one set of variables."""
@@ -219,17 +178,20 @@ class View(NamedTuple):
         return varying[sizes < DEAD_BELOW * quartile]
 
 
-def views(pairs: Decomposition) -> tuple[View, View]:
-    """x is view 0, and y is view 1."""
-    x, y = (0.0 if cut else s for s, cut in zip(pairs.shrinkage, pairs.pca_sides, strict=True))
-    return (
-        View("x", pairs.x_map, pairs.x_loadings, pairs.x_mean, pairs.x_spread, pairs.x_names, x),
-        View("y", pairs.y_map, pairs.y_loadings, pairs.y_mean, pairs.y_spread, pairs.y_names, y),
-    )
+def views(model: Model) -> tuple[View, ...]:
+    """Of pairs, x is view 0 and y is view 1."""
+    found = []
+    for view, (label, prefix) in enumerate(model._prefixes.items()):
+        held = [getattr(model, f"{prefix}_{field}") for field in _VIEW_FIELDS]
+        found.append(
+            View._make([label, *held, 0.0 if model.pca_sides[view] else model.shrinkage[view]])
+        )
+    return tuple(found)
 
 
-def filled_shares(pairs: Decomposition, side: str) -> Floats:
+def filled_shares(pairs: Model, side: str) -> Floats:
     """The share of each of a side's columns that was imputed; empty if that was not asked for."""
+    side = pairs._prefixes[side]
     filler = (getattr(pairs, f"{side}_schema") or {}).get("filler")
     return (
         np.resize(filler["filled"], len(getattr(pairs, f"{side}_mean"))) if filler else np.zeros(0)

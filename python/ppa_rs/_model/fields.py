@@ -1,6 +1,8 @@
 """The one table of a model's fields, and the slicing and checking that it drives."""
 
+import itertools
 import sys
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from .._data.schema import Schema
 class Field(NamedTuple):
     """How one problem holds a field. A stack holds an array, with its own axes first."""
 
-    axes: str
+    axes: Sequence[str]
     """k pairs; p, q and c columns of x, y and the confounds; d = p + q; v views; l and m lags."""
     kind: Literal["array", "real", "count", "flag", "name", "word", "record"]
     """A float64 array, or else a plain value, or a tuple of them along the one axis."""
@@ -50,8 +52,6 @@ FROM_PYTHON = {
 }
 FIELDS = FROM_CORE | FROM_PYTHON
 
-NAMES = {field.axes: name for name, field in FIELDS.items() if field.kind == "name"}
-"""The field that holds the names along each axis of columns."""
 _BY_PAIR = [(n, [slice(None)] * len(f.axes[1:])) for n, f in FIELDS.items() if f.axes[:1] == "k"]
 """The fields with an entry for each pair, and a whole slice of each later axis."""
 # A stack's array has the first type of its kind.
@@ -69,9 +69,9 @@ Fields = dict[str, Any]
 """Values by name. Those that have their default may be absent."""
 
 
-def named(*names: Names) -> Fields:
-    """The column names of x, y and any confounds, as fields."""
-    return dict(zip(NAMES.values(), names, strict=False))
+def named(*names: Names, prefixes: Sequence[str] = ("x", "y")) -> Fields:
+    """The column names of each view and of any confounds, as fields."""
+    return {f"{p}_names": own for p, own in zip([*prefixes, "confound"], names, strict=False)}
 
 
 def with_held_out(fields: Fields, held_out: Floats | None) -> Fields:
@@ -92,7 +92,7 @@ def swapped(fields: Fields) -> Fields:
     exchanged, other = {}, {"x_": "y_", "y_": "x_"}
     for name, value in fields.items():
         axes = FIELDS[name].axes
-        if axes.endswith("d"):
+        if "d" in axes:
             value = read_only(np.roll(value, -fields["x_mean"].shape[-1], axis=-1))
         elif axes == "v":
             value = value[::-1] if isinstance(value, tuple) else value[..., ::-1]
@@ -141,14 +141,25 @@ def migrated(fields: Fields) -> Fields:
     return fields
 
 
-def checked(saved: Fields, model: type) -> Fields:
+def for_views(count: int) -> dict[str, Field]:
+    """The table for this many views. Each has the fields of x, along axes of its own."""
+    table = {name: field for name, field in FIELDS.items() if name[:2] not in ("x_", "y_")}
+    del table["reversible"]
+    for view, (name, field) in itertools.product(range(count), FIELDS.items()):
+        if name.startswith("x_"):
+            axes = [f"{axis}{view}" if axis in "pl" else axis for axis in field.axes]
+            table[f"view{view}{name[1:]}"] = field._replace(axes=axes)
+    return table
+
+
+def checked(saved: Fields, model: Any, table: dict[str, Field] = FIELDS, views: int = 2) -> Fields:
     """Saved fields as `model` holds them. A damaged file must fail when opened, not when used."""
-    if not saved.keys() <= FIELDS.keys():
-        raise ValueError(f"the fields are not those of {model.__name__}")
+    if not saved.keys() <= table.keys():
+        raise ValueError("the fields are not those of this kind of model")
     leading = range(np.ndim(saved["correlations"]) - 1)
-    sizes: dict[str | int, int] = {"v": 2}
+    sizes: dict[str | int, int] = {"v": views}
     fields = dict(saved)
-    for name, (axes, kind, least, most, shared, gaps) in FIELDS.items():
+    for name, (axes, kind, least, most, shared, gaps) in table.items():
         default = getattr(model, name, ...)
         if default is not ... and saved.get(name, default) is default:
             continue
@@ -173,7 +184,8 @@ def checked(saved: Fields, model: type) -> Fields:
 
 def _is_empty(saved: Fields, name: str) -> Any:
     """Which of a field's columns had no value, and so hold NaN."""
-    empty = Schema.of(saved.get(f"{name[0]}_schema") or {}).empty
-    if empty is None or name[1:] not in ("_mean", "_loadings"):
+    prefix, _, field = name.partition("_")
+    empty = Schema.of(saved.get(f"{prefix}_schema") or {}).empty
+    if empty is None or field not in ("mean", "loadings"):
         return False
     return np.resize(empty, np.shape(saved[name])[-1])

@@ -21,13 +21,14 @@ from .._data.runs import is_list
 from .._data.schema import Schema
 from .dead_columns import Guard, check_all, limit_for
 from .decomposition import Decomposition, View, views
+from .model import Model
 
 T = TypeVar("T")
+M = TypeVar("M", bound=Model)
 Maps = dict[str, Floats]
 """A matrix for each argument that is to be read, by the argument's name."""
 Labels = tuple[Sequence[Hashable], Grid]
 """Of a result's columns, in a frame and in an xarray."""
-_PREFIXES = {"x": "x", "y": "y", "confounds": "confound"}
 _PREPARED = (
     "confound_mean",
     *(f"{s}_{f}" for s in "xy" for f in ("lags", "schema", "mean_remainder")),
@@ -35,11 +36,11 @@ _PREPARED = (
 """With any of these fields, not even a plain array goes to the core as it is."""
 
 
-def _cached(derive: Callable[[Decomposition], T]) -> Callable[[Decomposition], T]:
+def _cached(derive: Callable[[M], T]) -> Callable[[M], T]:
     """Derives a value once for each fit, since that takes longer than applying it to a row."""
-    known: WeakKeyDictionary[Decomposition, T] = WeakKeyDictionary()
+    known: WeakKeyDictionary[M, T] = WeakKeyDictionary()
 
-    def value(pairs: Decomposition) -> T:
+    def value(pairs: M) -> T:
         found = known.get(pairs)
         return known.setdefault(pairs, derive(pairs)) if found is None else found
 
@@ -52,7 +53,7 @@ def takes_plain_rows(pairs: Decomposition) -> bool:
 
 
 @_cached
-def _dead(pairs: Decomposition) -> dict[str, tuple[View, Indices]]:
+def _dead(pairs: Model) -> dict[str, tuple[View, Indices]]:
     """The views that have dead columns, and those columns."""
     found = ((view, view.dead_columns()) for view in views(pairs))
     return {view.label: (view, dead) for view, dead in found if len(dead)}
@@ -84,9 +85,9 @@ class Fitted(NamedTuple):
 
 
 @_cached
-def fitted_arguments(pairs: Decomposition) -> dict[str, Fitted]:
+def fitted_arguments(pairs: Model) -> dict[str, Fitted]:
     found = {}
-    for name, prefix in _PREFIXES.items():
+    for name, prefix in {**pairs._prefixes, "confounds": "confound"}.items():
         if (mean := getattr(pairs, f"{prefix}_mean")) is None:
             continue
         lags, record = getattr(pairs, f"{prefix}_lags", None), getattr(pairs, f"{prefix}_schema")
@@ -102,28 +103,28 @@ def fitted_arguments(pairs: Decomposition) -> dict[str, Fitted]:
     return found
 
 
-def pair_axis(pairs: Decomposition) -> Labels:
+def pair_axis(pairs: Model) -> Labels:
     numbers = range(1, len(pairs) + 1)
-    return [f"pair {number}" for number in numbers], axis("pair", numbers)
+    return [f"{pairs._NOUN} {number}" for number in numbers], axis(pairs._NOUN, numbers)
 
 
-def variable_axis(pairs: Decomposition, side: str) -> Labels:
-    schema, lags, centre = fitted_arguments(pairs)[side]
+def variable_axis(pairs: Model, label: str) -> Labels:
+    (schema, lags, centre), side = fitted_arguments(pairs)[label], pairs._prefixes[label]
     grid = schema.grid or axis(f"{side}_variable", schema.names or range(schema.width or 0))
     if getattr(pairs, f"{side}_lags") is not None:
         grid = product(axis("lag", lags), grid)
     return getattr(pairs, f"{side}_names") or range(len(centre)), grid
 
 
-class NewRows:
-    """Rows of x, y or both, read as those that were fitted.
+class NewViews:
+    """Rows of some of a model's views, read as those that were fitted.
 
     For a lagged fit, x beside a y of None is a series, to be paired with its own future.
     """
 
     def __init__(
         self,
-        pairs: Decomposition,
+        pairs: Model,
         sides: dict[str, Data],
         confounds: Data | None = None,
         missing: Missing = None,
@@ -132,7 +133,7 @@ class NewRows:
         labelled: bool = False,
     ) -> None:
         self.pairs, self.fitted = pairs, fitted_arguments(pairs)
-        self.given, self.labelled = next(iter(sides.values())), as_flag(labelled, "labelled")
+        self.given, self.labelled = sides, as_flag(labelled, "labelled")
         if confounds is None and "confounds" in self.fitted:
             raise ValueError("this fit removed confounds; pass confounds= for these rows too")
         if confounds is not None and "confounds" not in self.fitted:
@@ -144,13 +145,13 @@ class NewRows:
                 f"trials is {trials!r}, but the fit had {pairs.trials!r}; leave it out"
             )
         parts = [(side, self.fitted[side].lags) for side in sides]
-        if len(sides) == 2 and sides["y"] is None:
+        if len(sides) == 2 and sides.get("y", ...) is None:
             if pairs.lag is None:
                 raise TypeError("y is needed, since these pairs are not of a series and its future")
             later = 0 if pairs.backward else 1
             parts[later] = parts[later][0], [lag - pairs.lag for lag in parts[later][1]]
             sides = sides | {"y": sides["x"]}
-        delayed = pairs.lag is not None or pairs.x_lags is not None or pairs.y_lags is not None
+        delayed = pairs.lag is not None or any(own.lags != (0,) for own in self.fitted.values())
         self.rows = read_rows(
             sides,
             parts if delayed else None,
@@ -163,13 +164,70 @@ class NewRows:
         )
 
     def encode(self, side: str) -> Any:
-        return self._encoded({side: getattr(self.pairs, f"{side}_map")})
+        return self._encoded({side: getattr(self.pairs, f"{self.pairs._prefixes[side]}_map")})
 
     def _encoded(self, maps: Maps) -> Any:
         """The sum of each side's map applied to its rows, centred and free of the confounds."""
         labels = pair_axis(self.pairs) if self.labelled else None
         runs = _images(self.rows, self._linear(self._adjusted(maps)), labels)
-        return _as_given(runs, self.rows, self.given, labels)
+        return _as_given(runs, self.rows, self.given[next(iter(maps))], labels)
+
+    def score_covariances(self) -> Floats:
+        """Shape (k, views, views): how each component's scores covary on these rows."""
+        maps = {view.label: view.map for view in views(self.pairs)}
+        k, count = len(self.pairs), len(maps)
+        if k == 0:
+            return np.zeros((0, count, count))
+        if self.rows.place is not None:
+            places = np.eye(count)[..., None]
+            apart = {
+                side: np.kron(at, own) for at, (side, own) in zip(places, maps.items(), strict=True)
+            }
+            found = _remote_covariance(self.rows, self._linear(self._adjusted(apart)))
+            return np.asarray(np.einsum("ikjk->kij", found.reshape(count, k, count, k)))
+        scores = np.stack([self._latent(side, own).T for side, own in maps.items()], axis=1)
+        scores = scores[..., ~np.isnan(scores[0]).any(axis=0)]
+        _check_enough(scores.shape[-1])
+        scores -= scores[..., :1]
+        scores -= scores.mean(axis=-1, keepdims=True)
+        return np.asarray(scores @ scores.swapaxes(1, 2))
+
+    def _latent(self, side: str, matrix: Floats) -> Floats:
+        """One side's latent numbers for every given row, with the runs one below another."""
+        maps = self._adjusted({side: matrix})
+        rows = self.rows.choosing(list(maps))
+        latent = self._linear(maps).apply(rows)
+        return latent if self.rows.reach == (0, 0) else np.concatenate(rows.unpooled(latent))
+
+    def _coefficients(self, side: str) -> Floats:
+        """Shape (columns of that side, confounds)."""
+        ends = np.cumsum([len(own.centre) for own in self.fitted.values()])
+        parts = np.split(np.asarray(self.pairs.confound_coefficients).T, ends)
+        return parts[list(self.fitted).index(side)]
+
+    def _adjusted(self, maps: Maps) -> Maps:
+        """The maps, and one for the confounds that takes out their part."""
+        if "confounds" not in self.fitted:
+            return maps
+        removed = sum(matrix @ self._coefficients(side) for side, matrix in maps.items())
+        return maps | {"confounds": np.negative(removed)}
+
+    def _linear(self, maps: Maps) -> LinearMap:
+        centre = np.concatenate([self.fitted[side].centre for side in maps])
+        matrix, guards, first = np.concatenate(list(maps.values()), axis=1), [], 0
+        for side, own in maps.items():
+            if (found := _dead(self.pairs).get(side)) is not None:
+                removed = self._coefficients(side) if "confounds" in maps else None
+                limit = limit_for(self.pairs.n_samples)
+                guards.append(Guard(*found, first, len(centre), removed, limit))
+            first += own.shape[1]
+        return LinearMap(centre, matrix, None, None, partial(check_all, guards) if guards else None)
+
+
+class NewRows(NewViews):
+    """The same for two sides."""
+
+    pairs: Decomposition
 
     def predict(self) -> Any:
         pairs, (_, decoder) = self.pairs, decoding(self.pairs)
@@ -187,7 +245,7 @@ class NewRows:
         runs = _images(self.rows, linear, labels)
         if (means := self.fitted["y"].schema.trial_means) is not None:
             runs = [run + self._at_predicted_times(means) for run in runs]
-        return _as_given(runs, self.rows, self.given, labels)
+        return _as_given(runs, self.rows, self.given["x"], labels)
 
     def signal(self) -> Any:
         x_map, y_map = np.hsplit(signal_map(self.pairs)[1], [len(self.pairs.x_mean)])
@@ -207,36 +265,6 @@ class NewRows:
             u, v = u[complete], v[complete]
         _check_enough(len(u))
         return core.column_correlations(u, v)
-
-    def _latent(self, side: str, matrix: Floats) -> Floats:
-        """One side's latent numbers for every given row, with the runs one below another."""
-        maps = self._adjusted({side: matrix})
-        rows = self.rows.choosing(list(maps))
-        latent = self._linear(maps).apply(rows)
-        return latent if self.rows.reach == (0, 0) else np.concatenate(rows.unpooled(latent))
-
-    def _coefficients(self, side: str) -> Floats:
-        """Shape (columns of that side, confounds)."""
-        split, both = len(self.pairs.x_mean), np.asarray(self.pairs.confound_coefficients).T
-        return both[:split] if side == "x" else both[split:]
-
-    def _adjusted(self, maps: Maps) -> Maps:
-        """The maps, and one for the confounds that takes out their part."""
-        if "confounds" not in self.fitted:
-            return maps
-        removed = sum(matrix @ self._coefficients(side) for side, matrix in maps.items())
-        return maps | {"confounds": np.negative(removed)}
-
-    def _linear(self, maps: Maps) -> LinearMap:
-        centre = np.concatenate([self.fitted[side].centre for side in maps])
-        matrix, guards, first = np.concatenate(list(maps.values()), axis=1), [], 0
-        for side, own in maps.items():
-            if (found := _dead(self.pairs).get(side)) is not None:
-                removed = self._coefficients(side) if "confounds" in maps else None
-                limit = limit_for(self.pairs.n_samples)
-                guards.append(Guard(*found, first, len(centre), removed, limit))
-            first += own.shape[1]
-        return LinearMap(centre, matrix, None, None, partial(check_all, guards) if guards else None)
 
     def _at_predicted_times(self, means: Floats) -> Floats:
         """The mean over trials that the fit took from y; NaN beyond a trial's ends."""
@@ -269,15 +297,21 @@ def _check_enough(rows: int) -> None:
         raise ValueError(f"x and y have {rows} usable rows; a correlation needs at least 2")
 
 
-def _remote_correlations(rows: Rows, linear: LinearMap) -> Floats:
-    """Of each of the map's first outputs with its partner among the last."""
-    latent, k = rows.source().images(linear), len(linear.matrix) // 2
-    if k == 0:
-        return np.zeros(0)
-    both = read_rows({"x": latent}, missing="drop", fitted={"x": Schema(2 * k)})
+def _remote_covariance(rows: Rows, linear: LinearMap) -> Floats:
+    """Of the map's outputs."""
+    latent, width = rows.source().images(linear), len(linear.matrix)
+    both = read_rows({"x": latent}, missing="drop", fitted={"x": Schema(width)})
     count, *_, products = both.source().moments()
     _check_enough(count)
-    products = products.reshape(2 * k, 2 * k)
+    lower = np.tril(products.reshape(width, width))
+    return np.asarray(lower + np.tril(lower, -1).T)
+
+
+def _remote_correlations(rows: Rows, linear: LinearMap) -> Floats:
+    """Of each of the map's first outputs with its partner among the last."""
+    if (k := len(linear.matrix) // 2) == 0:
+        return np.zeros(0)
+    products = _remote_covariance(rows, linear)
     std = np.sqrt(np.maximum(products.diagonal(), 0))
     size = std[:k] * std[k:]
     return np.asarray(np.clip(products.diagonal(-k) / np.where(size > 0, size, np.inf), -1, 1))
@@ -301,7 +335,11 @@ def on_grid(pairs: Decomposition, name: str) -> Any:
     names = [f"{side}_{member}" for side in "xy" for member in members]
     if not isinstance(name, str) or name not in names:
         raise ValueError(f"of is {name!r}; give one of {', '.join(map(repr, names))}")
-    values, grid = getattr(pairs, name), variable_axis(pairs, name[0])[1]
+    return as_xarray(pairs, name[0], getattr(pairs, name), name)
+
+
+def as_xarray(pairs: Model, view: str, values: Floats, name: str) -> Any:
+    grid = variable_axis(pairs, view)[1]
     if values.ndim == 2:
         values, grid = values.reshape(-1), product(pair_axis(pairs)[1], grid)
     return as_data_array(values.copy(), [], grid).rename(name)

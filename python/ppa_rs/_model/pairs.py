@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base import FORMAT_VERSION, File, core
+from .._base import core
 from .._base.options import Missing, Trials, as_count, as_real
 from .._data.arrays import Data, Floats
 from .decomposition import Decomposition
@@ -356,31 +356,6 @@ class Pairs(Decomposition):
 
     def _repr_html_(self) -> str:
         return describe(self, most_rows=20).html()
-
-    def save(self, path: File, *, metadata: dict[str, Any] | None = None) -> None:
-        """Write an ``.npz`` file for `load`.
-
-        Parameters
-        ----------
-        path : path, or a file opened with mode "wb"
-            A path is used exactly as given, and any old file there is replaced atomically.
-        metadata : dict, optional
-            Anything that JSON can hold. It comes back as `metadata`, in place of the present one.
-
-        Examples
-        --------
-        >>> import os, tempfile, ppa_rs as ppa
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     ppa.fit([1, 2, 3], [1, 3, 2]).save(f"{folder}/result")
-        ...     os.listdir(folder)
-        ['result']
-        """
-        from .._base.storage import metadata_fields, write
-
-        write(path, self._KIND, vars(self) | metadata_fields(metadata))
-
-    def __getstate__(self) -> Fields:
-        return vars(self) | {"version": FORMAT_VERSION}
 
     def __setstate__(self, saved: Fields) -> None:
         fields = checked({name: v for name, v in saved.items() if name != "version"}, Pairs)

@@ -1,16 +1,16 @@
 """What the table of a fit says."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.extras import require
-from .._base.report import Report, cells
-from .._data.arrays import Floats
+from .._base.report import Report, cells, counted, frame
+from .._data.arrays import Floats, Names
 from .decomposition import DEAD_BELOW, Decomposition, View, filled_shares, views
+from .model import Model
 
 _FORMATS = {"r": ".4f", "bits": ".3f", "timescale": ".4g"}
 """By a heading's last word; the rest are shares."""
@@ -52,31 +52,27 @@ def describe(pairs: Decomposition, most_rows: int | None = None) -> Report:
     if unbiased is not None and np.isfinite(unbiased):
         title += f" ({unbiased:.3f} unbiased)"
         notes.append("The correction for bias holds only for independent rows.")
-    return Report(title, columns | _strongest(pairs), notes).by_pair(most_rows)
+    return Report(title, columns | strongest(pairs), notes).by_pair(most_rows)
 
 
 def as_frame(pairs: Decomposition, of: str, backend: str) -> Any:
     tables = ["pairs", *_BY_VARIABLE]
     if not isinstance(of, str) or of not in tables:
         raise ValueError(f"of is {of!r}; give one of {', '.join(map(repr, tables))}")
-    if not isinstance(backend, str) or backend not in ("pandas", "polars", "pyarrow"):
-        raise ValueError(f"backend is {backend!r}; give 'pandas', 'polars' or 'pyarrow'")
     if pairs.correlations.ndim > 1:
         raise ValueError("a stack has a table for each problem; use pairs[i].to_frame()")
-    columns: dict[str, Any]
     if of == "pairs":
         numbers = np.arange(1, len(pairs.correlations) + 1)
-        columns = {"pair": numbers, **statistics(pairs), **_strongest(pairs)}
-    else:
-        matrix, names = getattr(pairs, of), getattr(pairs, f"{of[0]}_names")
-        columns = {"variable": list(names or map(str, range(matrix.shape[1])))}
-        columns |= {f"pair {i + 1}": row for i, row in enumerate(matrix)}
-    narwhals = require("narwhals.stable.v2", "frames", "to_frame")
-    library = require(backend, "frames", "to_frame")
-    return narwhals.from_dict(columns, backend=library).to_native()
+        return frame({"pair": numbers, **statistics(pairs), **strongest(pairs)}, backend)
+    return frame(by_variable(getattr(pairs, of), getattr(pairs, f"{of[0]}_names"), "pair"), backend)
 
 
-def _strongest(pairs: Decomposition) -> dict[str, list[str]]:
+def by_variable(matrix: Floats, names: Names, noun: str) -> dict[str, Any]:
+    columns = {"variable": list(names or map(str, range(matrix.shape[1])))}
+    return columns | {f"{noun} {i + 1}": row for i, row in enumerate(matrix)}
+
+
+def strongest(pairs: Decomposition) -> dict[str, list[str]]:
     """The named variable that is most correlated with each pair."""
     return {
         f"strongest {view.label}": [
@@ -87,35 +83,31 @@ def _strongest(pairs: Decomposition) -> dict[str, list[str]]:
     }
 
 
-def _counted(count: float, noun: str) -> str:
-    return f"{round(count, 1):,} {noun}{'' if count == 1 else 's'}"
-
-
 def _title(pairs: Decomposition) -> str:
     kind = "reversible pair" if pairs.reversible else "principal pair"
     widths = f"{len(pairs.x_mean)} + {len(pairs.y_mean)}"
-    title = f"{_counted(len(pairs.correlations), kind)} of {widths} columns"
+    title = f"{counted(len(pairs.correlations), kind)} of {widths} columns"
     if pairs.lag is not None:
         title += f" at lag {pairs.lag}"
     if pairs.n_samples is not None:
-        title += f", from {_counted(pairs.n_samples, 'row')}"
+        title += f", from {counted(pairs.n_samples, 'row')}"
     return title if any(pairs.shrinkage) else f"{title}: {pairs.mutual_information:.3f} bits"
 
 
-def _listed(view: View, columns: NDArray[np.intp]) -> str:
+def listed(view: View, columns: NDArray[np.intp]) -> str:
     names = [view.names[i] if view.names else str(i) for i in columns[:_MOST_LISTED]]
     return ", ".join(names) + (", ..." if len(columns) > _MOST_LISTED else "")
 
 
 def _rank_notes(view: View, rank: int, doubted: int) -> Iterator[str]:
     if len(empty := np.flatnonzero(np.isnan(view.mean))):
-        left_out = f"Left out {_counted(len(empty), 'column')} of {view.label}"
-        yield f"{left_out} with no value at all: {_listed(view, empty)}."
+        left_out = f"Left out {counted(len(empty), 'column')} of {view.label}"
+        yield f"{left_out} with no value at all: {listed(view, empty)}."
     constant, width = np.setdiff1d(np.flatnonzero(view.std == 0), empty), len(view.std) - len(empty)
     if rank < width:
-        dropped = _counted(width - rank, "direction")
+        dropped = counted(width - rank, "direction")
         note = f"{view.label} has rank {rank} of {width}: dropped {dropped}"
-        yield note + (f" (constant columns: {_listed(view, constant)})." if len(constant) else ".")
+        yield note + (f" (constant columns: {listed(view, constant)})." if len(constant) else ".")
     if doubted:
         yield (
             f"{doubted} of those looked like rounding error from an earlier step; epsilon=0 keeps "
@@ -123,12 +115,13 @@ def _rank_notes(view: View, rank: int, doubted: int) -> Iterator[str]:
         )
     if len(dead := view.dead_columns()):
         yield (
-            f"{view.label} has {_counted(len(dead), 'column')} under {DEAD_BELOW:g} times the size "
-            f"of the rest ({_listed(view, dead)}). If they are dead units, leave them out."
+            f"{view.label} has {counted(len(dead), 'column')} under {DEAD_BELOW:g} times the size "
+            f"of the rest ({listed(view, dead)}). If they are dead units, leave them out."
         )
 
 
-def fit_notes(pairs: Decomposition) -> Iterator[str]:
+def reading_notes(pairs: Model) -> Iterator[str]:
+    """What became of the rows and the columns."""
     for side in zip(views(pairs), pairs.rank, pairs.doubted_directions, strict=True):
         yield from _rank_notes(*side)
     if pairs.weight_kind == "relative":
@@ -141,19 +134,29 @@ def fit_notes(pairs: Decomposition) -> Iterator[str]:
             mostly = _listed(view, np.flatnonzero(shares > 0.5))
             yield f"{note} (over half in columns: {mostly})." if mostly else f"{note}."
     if pairs.rows_dropped:
-        yield f"Dropped {_counted(pairs.rows_dropped, 'incomplete row')}."
+        yield f"Dropped {counted(pairs.rows_dropped, 'incomplete row')}."
     if pairs.absent_dates:
-        yield f"Lags follow the dates, with {_counted(pairs.absent_dates, 'absent stamp')}."
+        yield f"Lags follow the dates, with {counted(pairs.absent_dates, 'absent stamp')}."
     if pairs.trials == "residual":
         yield "Removed the mean over trials at each time."
     if pairs.confound_mean is not None:
-        yield f"Removed {_counted(len(pairs.confound_mean), 'confound')} from both sides."
+        sides = "both sides" if len(pairs.rank) == 2 else "every view"
+        yield f"Removed {counted(len(pairs.confound_mean), 'confound')} from {sides}."
+
+
+def per_view(amounts: Sequence[float], labels: Iterable[str]) -> str:
+    if len(set(amounts)) == 1:
+        return f"{amounts[0]:.3g}"
+    return " and ".join(f"{s:.3g} for {label}" for s, label in zip(amounts, labels, strict=True))
+
+
+def fit_notes(pairs: Decomposition) -> Iterator[str]:
+    yield from reading_notes(pairs)
     if any(pairs.shrinkage):
-        x, y = pairs.shrinkage
-        amount = f"{x:.3g}" if x == y else f"{x:.3g} for x and {y:.3g} for y"
+        amount = per_view(pairs.shrinkage, "xy")
         yield f"With shrinkage {amount}: the pairs are those of the shrunk covariance."
     if exact := int(np.isinf(pairs.information).sum()):
-        yield f"{_counted(exact, 'exact pair')}, of infinite bits; shares are of the rest."
+        yield f"{counted(exact, 'exact pair')}, of infinite bits; shares are of the rest."
 
 
 def _describe_stack(pairs: Decomposition, most_rows: int | None) -> Report:

@@ -10,6 +10,7 @@ from ._loadings import correlation_circle, loadings
 from ._map import loadings_map
 from ._scatter import scatter
 from ._timescales import timescales
+from ._views import pairwise, view_scores
 
 __all__ = [
     "correlation_circle",
@@ -20,8 +21,10 @@ __all__ = [
     "loadings",
     "loadings_map",
     "null_distribution",
+    "pairwise",
     "scatter",
     "timescales",
+    "view_scores",
 ]
 
 _saved.publish(__name__)

@@ -20,7 +20,7 @@ type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
 #[pyclass(frozen)]
 #[derive(Default)]
-struct Progress(ppa_core::runtime::Progress);
+pub struct Progress(pub ppa_core::runtime::Progress);
 
 #[pymethods]
 impl Progress {

@@ -16,6 +16,7 @@ mod runtime;
 mod stacks;
 mod streams;
 mod tails;
+mod tasks;
 
 use pyo3::prelude::*;
 
@@ -33,5 +34,6 @@ fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     stacks::register(module)?;
     streams::register(module)?;
     tails::register(module)?;
+    tasks::register(module)?;
     Ok(())
 }

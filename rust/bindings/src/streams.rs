@@ -25,6 +25,7 @@ use crate::call::{run, to_python};
 use crate::fitting::Solver;
 use crate::results::IntoResult;
 use crate::rows::{holds_large_integers, missing, side_by_side};
+use crate::tasks::Task;
 
 #[pyclass(frozen, module = "ppa_rs._ppa_core")]
 struct Stream {
@@ -199,6 +200,24 @@ impl Stream {
             Ok((snapshot.solve(&solver.0, solve::<Pairs>)?, snapshot.weight_kind))
         })?;
         let fields = pairs.into_result(py, &solver.0)?;
+        name_of(kind).map(|name| fields.set_item("weight_kind", name)).transpose()?;
+        Ok(fields)
+    }
+
+    fn solve<'py>(
+        &self,
+        py: Python<'py>,
+        task: Task,
+        solver: Solver,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let (found, kind) = self.read(py, |snapshot| {
+            let idle = Default::default();
+            Ok((
+                snapshot.solve(&solver.0, |input, options| task.solve(input, options, &idle))?,
+                snapshot.weight_kind,
+            ))
+        })?;
+        let fields = found.into_fields(py, solver.0)?;
         name_of(kind).map(|name| fields.set_item("weight_kind", name)).transpose()?;
         Ok(fields)
     }
