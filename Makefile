@@ -53,6 +53,7 @@ sweep: .venv/.bench build
 
 calibrate: .venv/.test build
 	$(BIN)/python benches/calibrate.py
+	$(BIN)/python -m benches.calibrate_transfer
 
 soak: .venv/.demo build
 	$(BIN)/python -m benches.soak

@@ -10,6 +10,8 @@ nav:
   - Fitting: fitting.md
   - Input: input.md
   - Time series: time-series.md
+  - VAR models: var.md
+  - Granger causality: granger.md
   - Streams and stacks: streams.md
   - Many views: views.md
   - Sparse pairs: sparse.md

@@ -49,6 +49,8 @@ HEADLINES = [
     Race("lyapunov-200", lambda: processes.lyapunov(200), 2, 1.5),
     Race("lyapunov-1000", lambda: processes.lyapunov(1000), 2, 2),
     Race("simulate", lambda: processes.simulate(MILLION, 20), 8),
+    Race("var", lambda: processes.fit_process(100_000, 20, order=8), 50, 8),
+    Race("transfer", lambda: processes.transfer(50_000, 32, order=6), 50, 5),
     Race("stream-1", lambda: streams.plain(1, 16, 16), 200, 25),
     Race("stream-64", lambda: streams.plain(64, 16, 16), 25, 8),
     Race("stream-4096", lambda: streams.plain(4096, 16, 16), 7, 5),
@@ -79,6 +81,8 @@ NEARBY = [
     Race("lyapunov-20-odd", lambda: processes.lyapunov(23), 4, 3),
     Race("lyapunov-200-odd", lambda: processes.lyapunov(187), 2, 1.5),
     Race("simulate-odd", lambda: processes.simulate(999_983, 17), 8),
+    Race("var-odd", lambda: processes.fit_process(99_991, 19, order=7), 50, 8),
+    Race("transfer-odd", lambda: processes.transfer(50_021, 29, order=7), 50, 5),
     Race("stream-1-odd", lambda: streams.plain(1, 17, 13), 200, 25),
     Race("stream-64-odd", lambda: streams.plain(61, 17, 13), 25, 8),
     Race("stream-4096-odd", lambda: streams.plain(4001, 17, 13), 7, 5),
@@ -96,6 +100,8 @@ UNTARGETED = [
     Race("shared-map", lambda: views.shared_map(40, 10_000, 64, k=3)),
     Race("lagged-trajectories", lambda: processes.lagged(200, 32, lag=10, trajectories=1000)),
     Race("lagged-reversible", lambda: processes.lagged(200_000, 32, lag=10, reversible=True)),
+    Race("lyapunov-continuous-20", lambda: processes.continuous_lyapunov(20)),
+    Race("lyapunov-continuous-200", lambda: processes.continuous_lyapunov(200)),
     Race("stream-window-1", lambda: streams.windowed(1, 16, 16)),
     Race("stream-window-64", lambda: streams.windowed(64, 16, 16)),
     Race("stream-halflife-1", lambda: streams.fading(1, 16, 16)),
@@ -112,7 +118,7 @@ def ratio(name: str, work: str, measure: Callable[[], float], limit: float) -> C
 
 def peak_memory(name: str, job: str, n: int, p: int, q: int) -> Cost:
     """The limit is the same at any number of rows, and well under any copy of them."""
-    shape = f"{n:,} × {p}" if job == "lagged" else f"{n:,} × ({p:,}+{q:,})"
+    shape = f"{n:,} × {p}" if q == 1 else f"{n:,} × ({p:,}+{q:,})"
     work = f"peak beyond the input: {job}, {shape}"
     return Cost(f"memory-{name}", work, lambda: memory.megabytes(job, n, p, q), 16, " MB")
 
@@ -175,6 +181,8 @@ COSTS = [
     peak_memory("f32", "float32", MILLION, 16, 16),
     peak_memory("fortran", "Fortran", MILLION, 16, 16),
     peak_memory("lagged", "lagged", MILLION, 32, 1),
+    peak_memory("var", "var", MILLION, 20, 1),
+    peak_memory("transfer", "transfer", MILLION, 20, 1),
     peak_memory("stream", "stream", MILLION, 16, 16),
     peak_memory("wide", "wide", 200, 20_000, 5000),
     peak_memory("shared-map", "shared map", 5000, 100 * 32, 32),

@@ -31,6 +31,8 @@ def growth(job: str, n: int, p: int, q: int) -> float:
     x, y = (rng.random((d, n)).T if job == "Fortran" else rng.random((n, d), dtype) for d in (p, q))
     run = {
         "lagged": lambda: ppa.fit_lagged(x, lag=10),
+        "var": lambda: ppa.ARProcess.fit(x, order=8),
+        "transfer": lambda: ppa.transfer_entropy(x, order=8).p_values,
         "stream": partial(feed_stream, x, y),
         "shared map": lambda: ppa.fit_views(np.hsplit(x, p // q), k=3, shared_map=True),
         "wide": lambda: ppa.fit(x, y, k=10, shrinkage=0.5),

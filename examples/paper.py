@@ -26,6 +26,7 @@ EXPECTED_FRONTIERS = {
     "pca": ("0.27473", "1.22582", "3.35117", "8.00465"),
     "truncation": ("0.01951", "1.05680", "3.35363", "7.95215"),
     "shared": ("0.60543", "1.05830", "3.80497", "7.82609"),
+    "tica": ("0.72279", "3.34254", "6.53670", "9.90055"),
 }
 
 
@@ -101,7 +102,7 @@ def evolution(path: Path) -> list[Check]:
 
 
 def frontier(path: Path) -> list[Check]:
-    """Figure 3: the bits about the future that k numbers keep."""
+    """Figure 3: the bits about the future that k numbers keep. The paper does not draw TICA."""
     curves = ppa.frontiers(ppa.oscillators().lagged_covariance(LAG))
     ax = ppa.plot.frontier(curves, ax=new_axes())
     k = np.linspace(0, 20, 101)

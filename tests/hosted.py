@@ -92,6 +92,10 @@ def work(kind, s):
         ),
         "lyapunov": lambda: (ppa.lyapunov, transition(d), np.eye(d)),
         "unstable lyapunov": lambda: (refuse, ppa.lyapunov, transition(d, 1.5), np.eye(d)),
+        "transfer": lambda: (
+            lambda z: ppa.transfer_entropy(z, order=s + 2).p_values,
+            rows(4000 * s, 12 * s),
+        ),
         "oscillators": lambda: (lambda: ppa.oscillators(d // 2).covariance,),
         "simulate": lambda: (lambda p: p.simulate(n // 2, seed=0), ppa.oscillators(4 + 12 * s)),
         "significance": lambda: (
@@ -285,6 +289,9 @@ def oversized():
         "lyapunov": lambda: ppa.lyapunov(square, square),
         "continuous": lambda: ppa.ARProcess.from_continuous(square, square, step=1),
         "oscillators": lambda: ppa.oscillators(10_000),
+        "order": lambda: ppa.ARProcess.fit(long, order=10**5),
+        "transfer": lambda: ppa.transfer_entropy(broad, order=2),
+        "forecast": lambda: ppa.oscillators().forecast(np.ones(20), 10**12),
         "steps": lambda: ppa.oscillators().simulate(10**12),
         "paths": lambda: ppa.oscillators().simulate(2, paths=10**12),
         "permutations": lambda: ppa.significance(*small, method="permutation", resamples=10**12),

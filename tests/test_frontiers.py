@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -69,11 +70,15 @@ def test_frontiers_match_determinants(rng, p):
     matrix = covariance(rng, 2 * p)
     pairs, curves = ppa.from_covariance(matrix, split=p), ppa.frontiers(matrix)
     components = np.linalg.eigh(matrix[:p, :p])[1].T[::-1]
+    now, cross, later = matrix[:p, :p], matrix[:p, p:], matrix[p:, p:]
+    signed, vectors = scipy.linalg.eigh(cross + cross.T, now + later)
+    tica = vectors.T[np.argsort(-np.abs(signed))]
     maps = {
         "ppa": (pairs.x_map, pairs.y_map),
         "pca": (components, components),
         "truncation": (np.eye(p), np.eye(p)),
         "shared": (pairs.x_map, pairs.x_map),
+        "tica": (tica, tica),
     }
     assert list(curves) == list(maps)
     for name, (f, g) in maps.items():
@@ -120,7 +125,7 @@ def test_the_paper_is_reproduced(tmp_path, capsys):
     """The script holds every reference value, and prints one verdict for each."""
     status = runpy.run_path(str(EXAMPLES / "paper.py"))["main"](tmp_path)
     printed = capsys.readouterr().out
-    assert (status, printed.count("  ok\n")) == (0, 35), printed
+    assert (status, printed.count("  ok\n")) == (0, 39), printed
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"figure{i}.png" for i in (1, 2, 3)]
 
 

@@ -400,12 +400,13 @@ def processes(draw):
     d = draw.width()
     (a, a_exact), (q, q_exact) = transition(draw, d), draw.matrix(draw.covariance(d))
     found = call(ppa.lyapunov, a, q, answerable=draw.fair)
-    assert np.isfinite(found).all() and (np.diag(found) >= 0).all()
+    assert np.isfinite(found).all()
     if draw.fair:
         tolerance = 1e3 * draw.precision * found.max()
         assert_near(found, a_exact @ found @ a_exact.T + q_exact, tolerance)
     options = draw.options(mean=[draw.sprinkled(np.ones(d))])
     process = call(ppa.ARProcess, a, q, answerable=draw.fair, **options)
+    assert (np.diag(process.covariance) >= 0).all()
     steps, options = draw.option(0, 1, 40), draw.options(seed=[0], paths=[0, 1, 3])
     options |= draw.options(start=[draw.sprinkled(np.ones(d))])
     drawn = call(process.simulate, steps, answerable=draw.fair, **options)
@@ -442,7 +443,7 @@ def other_ways_to_a_process(draw):
         ]
         options = draw.options(**dict.fromkeys(names, (0.01, 1, 20)))
         process = call(ppa.oscillators, draw.option(1, 2, 5), **options)
-    a, found = process.transition, process.covariance
+    a, found = process.transition, call(getattr, process, "covariance")
     assert np.isfinite([a, process.noise, found]).all() and np.isfinite(process.mean).all()
     if draw.fair:
         assert_near(
@@ -450,6 +451,37 @@ def other_ways_to_a_process(draw):
             a @ found @ a.T + process.noise,
             1e-8 * np.max(abs(a) @ abs(found) @ abs(a.T) + found),
         )
+
+
+@case
+def continuous_equations(draw):
+    d = draw.width()
+    a, exact = draw.matrix(transition(draw, d)[1] - np.eye(d))
+    q, q_exact = draw.matrix(draw.covariance(d) - draw.pick(0, 1) * draw.covariance(d))
+    found = call(ppa.lyapunov, a, q, continuous=True, answerable=draw.fair)
+    assert np.isfinite(found).all()
+    if draw.fair:
+        assert_near(exact @ found + found @ exact.T, -q_exact, 1e3 * draw.precision * abs(found).max())
+
+
+@case
+def forecasts(draw):
+    z, _ = draw.rows(draw.height(), draw.width())
+    options = draw.options(order=[2, 3, "auto"], shrinkage=[0.5], missing=["drop"])
+    process = call(ppa.ARProcess.fit, z, **options)
+    ahead = call(process.forecast, z, draw.option(1, 5))
+    assert np.isfinite([ahead.mean, ahead.std]).all()
+    assert call(ahead.summary) and call(process.summary)
+    assert_no_nan(call(process.simulate, 9))
+
+
+@case
+def transfer(draw):
+    z, _ = draw.rows(draw.height(), d := 1 + draw.width())
+    options = draw.options(order=[1, 2], sets=[np.arange(d) % 2], missing=["drop"])
+    found = call(ppa.transfer_entropy, z, **options)
+    assert call(found.summary) and (found.bits >= 0).all() and (found.f >= 0).all()
+    assert ((found.p_values >= 0) & (found.p_values <= 1)).all()
 
 
 @case

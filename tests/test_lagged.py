@@ -178,3 +178,9 @@ def test_bad_series_are_refused_with_the_place(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             ppa.fit_lagged(series_given, **{"lag": 2} | options)
+
+
+def test_only_a_reversible_fit_speaks_of_relaxation(rng):
+    z = rng.normal(size=(50, 2))
+    assert "relaxation time" in ppa.fit_lagged(z, lag=1, reversible=True).summary()
+    assert "relaxation" not in ppa.fit_lagged(z, lag=1).summary()

@@ -109,6 +109,7 @@ def one_of_every_public_class():
         *(ppa.signal_noise(matrix, split=3), ppa.principal_components(matrix)),
         *(ppa.significance(X, Y), ppa.bootstrap(X, Y), ppa.cross_validate(X, Y)),
         *(ppa.fit_views([X, Y]), ppa.pairwise([X, Y]), ppa.fit_sparse(X, Y, keep=1)),
+        *(ppa.ARProcess.fit(X).forecast(X, 2), ppa.transfer_entropy(X)),
         *(ppa.ARProcess.fit(X), PPA().fit(X, Y), PPA().partial_fit(X, Y)),
     ]
 

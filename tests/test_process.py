@@ -244,7 +244,11 @@ def test_fit_finds_singular_noise_and_survives_redundant_columns():
         (lambda p: ppa.ARProcess([[1.0]], [[1.0]]), ValueError, "transition has spectral radius 1"),
         (lambda p: ppa.ARProcess([[0.5]], [[-1.0]]), ValueError, "noise must be a covariance"),
         (lambda p: ppa.ARProcess([[0.5]], [[1.0]], mean=[1, 2]), ValueError, "mean must hold 1"),
-        (lambda p: p.fit(1.1 ** np.arange(50)), ValueError, "the fit to z has spectral radius 1.1"),
+        (
+            lambda p: p.fit(1.1 ** np.arange(50)).mean,
+            ValueError,
+            "fit to z has spectral radius 1.1",
+        ),
         (lambda p: p.from_continuous([[1e300]], [[1]], step=1), ValueError, "overflows"),
         (lambda p: p.from_continuous([[0.1]], [[1]], step=1), ValueError, "radius 1.105"),
         (lambda p: p.from_continuous([[-1]], [[1]], step=0), ValueError, "step is 0"),

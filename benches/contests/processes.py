@@ -1,4 +1,4 @@
-"""Lagged pairs, the Lyapunov equation and simulation."""
+"""Lagged pairs, Lyapunov equations, autoregressions and transfer entropy."""
 
 import numpy as np
 
@@ -47,6 +47,18 @@ def lyapunov(d: int, radius: float = 0.97) -> Contest:
     )
 
 
+def continuous_lyapunov(d: int) -> Contest:
+    from scipy.linalg import solve_continuous_lyapunov
+
+    transition, noise = data.process(d)
+    drift = transition - np.eye(d)
+    return Contest(
+        f"{d:,} states, dense, continuous",
+        Entry("ppa-rs", lambda: ppa.lyapunov(drift, noise, continuous=True)),
+        published=lambda: [Entry("SciPy", lambda: solve_continuous_lyapunov(drift, -noise))],
+    )
+
+
 def simulate(steps: int, d: int, paths: int | None = None) -> Contest:
     """Everyone draws their own noise inside the timing."""
     transition, noise = data.process(d)
@@ -92,24 +104,61 @@ def simulate(steps: int, d: int, paths: int | None = None) -> Contest:
     )
 
 
-def fit_process(n: int, d: int) -> Contest:
+def past_and_present(z: Array, order: int) -> tuple[Array, Array]:
+    return np.hstack([z[order - lag : -lag] for lag in range(1, order + 1)]), z[order:]
+
+
+def fit_process(n: int, d: int, order: int = 1) -> Contest:
     z = data.series(n, d)
 
     def with_numpy() -> tuple[Array, Array]:
-        now, cross, later = by_hand.moments(z[:-1], z[1:])
-        transition = np.linalg.solve(now, cross).T
-        return transition, later - transition @ cross
+        past, present = (z[:-1], z[1:]) if order == 1 else past_and_present(z, order)
+        now, cross, later = by_hand.moments(past, present)
+        lags = np.linalg.solve(now, cross).T
+        return lags.reshape(d, order, d).swapaxes(0, 1), later - lags @ cross
 
     def published() -> list[Entry]:
         from statsmodels.tsa.api import VAR
 
-        return [Entry("statsmodels", lambda: VAR(z).fit(1), lambda model: model.coefs[0])]
+        return [Entry("statsmodels", lambda: VAR(z).fit(order), lambda model: model.coefs)]
 
     return Contest(
-        f"{n:,} × {d}",
-        Entry("ppa-rs", lambda: ppa.ARProcess.fit(z), lambda process: process.transition),
+        f"{n:,} × {d}, order {order}",
+        Entry("ppa-rs", lambda: ppa.ARProcess.fit(z, order=order), lambda fit: fit.coefficients),
         Entry("NumPy", with_numpy, lambda found: found[0]),
         published if d > 1 else tuple,
+    )
+
+
+def transfer(n: int, d: int, order: int) -> Contest:
+    """Each column drives the next. Memories are short, since pyMVGC's time grows with them."""
+    z = np.random.default_rng(0).standard_normal((n, d))
+    z[1:, 1:] += 0.3 * z[:-1, :-1]
+    z -= z.mean(axis=0)  # pyMVGC would do this in place.
+
+    def with_numpy() -> Array:
+        now, cross, later = by_hand.moments(*past_and_present(z, order))
+        inverse = np.linalg.inv(now)
+        slopes = inverse @ cross
+        own = slopes.reshape(order, d, d).swapaxes(0, 1)
+        blocks = np.einsum("aibi->iab", inverse.reshape(order, d, order, d))
+        rise = np.sum(own * np.linalg.solve(blocks, own), axis=1) * (1 - np.eye(d))
+        return np.log2(1 + rise / (later.diagonal() - np.sum(slopes * cross, axis=0))) / 2
+
+    def published() -> list[Entry]:
+        from pyMVGC import ts_to_pMVGC
+
+        def bits(nats: Array) -> Array:
+            return np.nan_to_num(nats.T) / np.log(4)
+
+        return [Entry("pyMVGC", lambda: ts_to_pMVGC(z, order), bits)]
+
+    return Contest(
+        f"bits of all pairs, {n:,} × {d}, order {order}",
+        Entry("ppa-rs", lambda: ppa.transfer_entropy(z, order=order).bits),
+        Entry("NumPy", with_numpy),
+        published,
+        tolerance=0.01,  # pyMVGC leaves a source out of the fitted model, and not out of the rows.
     )
 
 
@@ -144,7 +193,12 @@ def frontiers(d: int) -> Contest:
         r, x_map, _ = by_hand.solve(*by_hand.blocks(matrix, d))
         components = np.linalg.eigh(matrix[:d, :d])[1].T[::-1]
         curves = {"ppa": np.cumsum(-np.log2(1 - r**2) / 2)}
-        for name, shared in {"pca": components, "truncation": np.eye(d), "shared": x_map}.items():
+        now, cross, later = by_hand.blocks(matrix, d)
+        whitening = np.linalg.inv(np.linalg.cholesky(now + later))
+        signed, axes = np.linalg.eigh(whitening @ (cross + cross.T) @ whitening.T)
+        tica = axes.T[np.argsort(-np.abs(signed))] @ whitening
+        rivals = {"pca": components, "truncation": np.eye(d), "shared": x_map, "tica": tica}
+        for name, shared in rivals.items():
             # With the two sides interleaved, one Cholesky factor holds every leading determinant.
             both = np.zeros((2 * d, 2 * d))
             both[::2, :d] = both[1::2, d:] = shared
@@ -157,7 +211,7 @@ def frontiers(d: int) -> Contest:
         return curves
 
     def compared(curves: dict[str, Array]) -> list[Array]:
-        return [curves[name] for name in ("ppa", "truncation", "shared")]
+        return [curves[name] for name in ("ppa", "truncation", "shared", "tica")]
 
     return Contest(
         f"{d}+{d}",

@@ -41,7 +41,9 @@ from ._model.sparse import SparsePairs
 from ._process.autoregressive import ARProcess
 from ._process.equations import lyapunov
 from ._process.examples import oscillators
+from ._process.forecasts import Forecast
 from ._process.information import frontiers, retained_information
+from ._process.transfer import TransferEntropy, transfer_entropy
 from ._saved import load
 
 _runtime.limit_memory_to_the_machine()
@@ -53,6 +55,7 @@ __all__ = [
     "ARProcess",
     "Components",
     "Covariance",
+    "Forecast",
     "HeldOut",
     "Intervals",
     "LaggedCovariance",
@@ -62,6 +65,7 @@ __all__ = [
     "SignalNoise",
     "Significance",
     "SparsePairs",
+    "TransferEntropy",
     "bootstrap",
     "build_info",
     "cross_validate",
@@ -84,6 +88,7 @@ __all__ = [
     "set_threads",
     "signal_noise",
     "significance",
+    "transfer_entropy",
 ]
 
 _saved.publish(__name__)

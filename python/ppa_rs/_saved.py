@@ -12,8 +12,9 @@ from ._fit.streams import Covariance, LaggedCovariance
 from ._model.components import Components
 from ._model.pairs import Pairs
 from ._model.sparse import SparsePairs
+from ._process.autoregressive import ARProcess
 
-_MODELS: tuple[Any, ...] = Pairs, Components, SparsePairs, Covariance, LaggedCovariance
+_MODELS: tuple[Any, ...] = Pairs, Components, SparsePairs, Covariance, LaggedCovariance, ARProcess
 
 
 def load(path: File) -> Any:

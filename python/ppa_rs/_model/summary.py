@@ -48,6 +48,9 @@ def describe(pairs: Decomposition, most_rows: int | None = None) -> Report:
         columns = {"shrunk r": columns.pop("r"), **columns}
         if pairs.held_out_correlations is None and pairs.n_samples is not None:
             notes.append("cross_validate gives the r and bits that hold up on new rows.")
+    if pairs.lag is not None:
+        meaning = "a relaxation time" if pairs.reversible else "how long a pair stays predictable"
+        notes.append(f"A timescale is {meaning}, in rows.")
     title, unbiased = _title(pairs), pairs.unbiased_information
     if unbiased is not None and np.isfinite(unbiased):
         title += f" ({unbiased:.3f} unbiased)"

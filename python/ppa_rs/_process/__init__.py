@@ -1,1 +1,1 @@
-"""Linear processes driven by Gaussian noise, and the information that maps of them keep."""
+"""Linear processes: autoregressions, their forecasts, and the information that they carry."""

@@ -45,8 +45,8 @@ def oscillators(
     Examples
     --------
     >>> import ppa_rs as ppa
-    >>> ppa.oscillators(3, friction=0.1)
-    <ARProcess of 6 states>
+    >>> ppa.oscillators(3, friction=0.1).transition.shape
+    (6, 6)
     """
     n = as_count(n, "n")
     core.check_states(2 * n)

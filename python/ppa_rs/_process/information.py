@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import core
+from .._base.options import as_solver
 from .._data.arrays import Floats, as_floats, as_matrix
 
 
@@ -47,7 +48,7 @@ def _as_map(values: ArrayLike, name: str) -> Floats:
 
 
 def frontiers(matrix: ArrayLike) -> dict[str, Floats]:
-    """The bits that PPA and three rivals keep in k = 1 … p numbers from each side.
+    """The bits that PPA and four rivals keep in k = 1 … p numbers from each side.
 
     Parameters
     ----------
@@ -59,14 +60,14 @@ def frontiers(matrix: ArrayLike) -> dict[str, Floats]:
     dict of arrays of shape (p,)
         ``"ppa"`` uses the two maps of the principal pairs, which no others beat. The rest use one
         map for both sides: ``"pca"`` the principal components of x, ``"truncation"`` the first k
-        variables, and ``"shared"`` the x map of PPA.
+        variables, ``"shared"`` the x map of PPA, and ``"tica"`` the map of a reversible fit.
 
     Examples
     --------
     >>> import ppa_rs as ppa
     >>> curves = ppa.frontiers(ppa.oscillators().lagged_covariance(10))
     >>> {name: round(float(bits[4]), 2) for name, bits in curves.items()}
-    {'ppa': 5.93, 'pca': 1.23, 'truncation': 1.06, 'shared': 1.06}
+    {'ppa': 5.93, 'pca': 1.23, 'truncation': 1.06, 'shared': 1.06, 'tica': 3.34}
     """
     joint, precision = as_matrix(matrix, "matrix")
     p = len(joint) // 2
@@ -77,9 +78,12 @@ def frontiers(matrix: ArrayLike) -> dict[str, Floats]:
         )
     pairs = core.from_covariance(joint, precision, p, None, None, None, False)
     _, components, _ = core.principal_components(joint[:p, :p], precision)
+    reversible = as_solver(None, None, None, None, reversible=True)
+    tica_map = core.from_covariance(joint, precision, p, None, None, reversible, False)["x_map"]
     # Beyond the rank there is nothing left to keep.
-    rank, bits, shared = len(pairs["information"]), np.zeros(p), np.zeros((p, p))
+    rank, bits, (shared, tica) = len(pairs["information"]), np.zeros(p), np.zeros((2, p, p))
     bits[:rank], shared[:rank] = pairs["information"], pairs["x_map"]
-    rivals = {"pca": components, "truncation": np.eye(p), "shared": shared}
+    tica[: len(tica_map)] = tica_map
+    rivals = {"pca": components, "truncation": np.eye(p), "shared": shared, "tica": tica}
     curves = core.retained_frontiers(joint, precision, list(rivals.values()))
     return {"ppa": bits.cumsum()} | dict(zip(rivals, curves, strict=True))

@@ -9,11 +9,13 @@ from ._information import frontier, information
 from ._loadings import correlation_circle, loadings
 from ._map import loadings_map
 from ._scatter import scatter
+from ._series import forecast, response, transfer
 from ._timescales import timescales
 from ._views import pairwise, view_scores
 
 __all__ = [
     "correlation_circle",
+    "forecast",
     "frontier",
     "held_out",
     "information",
@@ -22,8 +24,10 @@ __all__ = [
     "loadings_map",
     "null_distribution",
     "pairwise",
+    "response",
     "scatter",
     "timescales",
+    "transfer",
     "view_scores",
 ]
 

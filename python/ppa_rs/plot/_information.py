@@ -21,6 +21,7 @@ METHOD_NAMES = {
     "pca": "PCA",
     "truncation": "Simple truncation",
     "shared": "Shared map",
+    "tica": "TICA",
 }
 MOST_MARKERS = 40
 _SHRUNK = "Bits in the shrunk covariance"

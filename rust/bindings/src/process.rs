@@ -2,17 +2,20 @@
 
 use ndarray::{Ix2, Ix3};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyArray3};
-use ppa_core::process::{self, Names};
+use numpy::{PyArray1, PyArray2, PyArray3, PyReadwriteArray3};
+use ppa_core::process::{self, Dynamics, Fitted, Names, Sets, Time};
 use ppa_core::solve;
 use ppa_core::solve::fields::FIELDS;
 use ppa_core::solve::fields::Quantity::{Correlations, Information, Map, Mean, Std};
 use ppa_core::whiten::Covariance;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::arrays::{allocate, floats};
 use crate::call::{run, to_python};
+use crate::rows::GivenRows;
 
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
 /// Work on a square matrix is like work on several times as many rows.
@@ -28,23 +31,40 @@ fn check_states(states: usize) -> PyResult<()> {
 
 #[pyfunction]
 fn lyapunov<'py>(
+    a: Bound<'py, PyAny>,
+    q: Bound<'py, PyAny>,
+    precision: f64,
+    continuous: bool,
+) -> PyResult<Matrix<'py>> {
+    let (py, matrix, noise) = (a.py(), floats(&a)?, floats(&q)?);
+    let time = if continuous { Time::Continuous } else { Time::Discrete };
+    let (dynamics, names) =
+        (Dynamics { matrix, time, may_be_marginal: true }, Names { transition: "a", noise: "q" });
+    Ok(run(py, numbers_in(matrix), || dynamics.solution(noise, precision, names))?.into_pyarray(py))
+}
+
+/// As [`lyapunov`], where the noise must be a covariance. Errors call the transition by `name`.
+#[pyfunction]
+fn stationary_covariance<'py>(
     transition: Bound<'py, PyAny>,
     noise: Bound<'py, PyAny>,
     precision: f64,
-    transition_name: &str,
-    noise_name: &str,
+    name: &str,
+    may_be_marginal: bool,
 ) -> PyResult<Matrix<'py>> {
-    let (py, a, q) = (transition.py(), floats(&transition)?, floats(&noise)?);
-    let names = Names { transition: transition_name, noise: noise_name };
-    Ok(run(py, numbers_in(a), || process::lyapunov(a, q, precision, names))?.into_pyarray(py))
+    let (py, matrix, noise) = (transition.py(), floats(&transition)?, floats(&noise)?);
+    let dynamics = Dynamics { matrix, time: Time::Discrete, may_be_marginal };
+    let names = Names { transition: name, noise: "noise" };
+    Ok(run(py, numbers_in(matrix), || dynamics.covariance(noise, precision, names))?
+        .into_pyarray(py))
 }
 
-/// The transition, noise, covariance and mean of the process behind a `Pairs` at lag 1.
+/// The coefficients side by side, the offset and the noise, from the `Pairs` of past and present.
 #[pyfunction]
 fn fitted_process<'py>(
     pairs: Bound<'py, PyAny>,
     y_mixing: Bound<'py, PyAny>,
-) -> PyResult<([Matrix<'py>; 3], Bound<'py, PyArray1<f64>>)> {
+) -> PyResult<(Matrix<'py>, Vector<'py>, Matrix<'py>)> {
     let wanted = [Correlations, Information, Map(0), Mean(0), Mean(1), Std(0), Std(1)];
     let named =
         wanted.iter().flat_map(|&quantity| FIELDS.iter().find(|field| field.quantity == quantity));
@@ -58,8 +78,45 @@ fn fitted_process<'py>(
         means: [floats(&held[3])?, floats(&held[4])?],
         stds: [floats(&held[5])?, floats(&held[6])?],
     };
-    let (matrices, mean) = run(py, numbers_in(step.x_map), || step.process())?;
-    Ok((matrices.map(|matrix| matrix.into_pyarray(py)), mean.into_pyarray(py)))
+    let Fitted { coefficients, offset, noise } = run(py, numbers_in(step.x_map), || step.fitted())?;
+    Ok((coefficients.into_pyarray(py), offset.into_pyarray(py), noise.into_pyarray(py)))
+}
+
+/// The fields of an `Orders`.
+#[pyfunction]
+fn compare_orders(
+    py: Python<'_>,
+    rows: GivenRows<'_>,
+) -> PyResult<(u64, Vec<usize>, Vec<f64>, usize)> {
+    let rows = rows.rows()?;
+    let found =
+        run(py, rows.len().saturating_mul(rows.width()), || process::compare_orders(&rows))?;
+    Ok((found.rows, found.ranks, found.log_determinants, found.targets))
+}
+
+/// The fields of a `Transfer`, by name.
+#[pyfunction]
+fn transfer_entropy<'py>(
+    py: Python<'py>,
+    rows: GivenRows<'py>,
+    members: Vec<Vec<usize>>,
+    lags: usize,
+    means: usize,
+    test: bool,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (rows, sets) = (rows.rows()?, Sets { members, lags, means });
+    let numbers = rows.len().saturating_mul(rows.width());
+    let (found, fields) =
+        (run(py, numbers, || process::transfer_entropy(&rows, &sets, test))?, PyDict::new(py));
+    fields.set_item("bits", found.bits.into_pyarray(py))?;
+    fields.set_item("p_values", found.p_values.map(|p_values| p_values.into_pyarray(py)))?;
+    fields.set_item("source_ranks", found.source_ranks)?;
+    fields.set_item("target_ranks", found.target_ranks)?;
+    fields.set_item("autocorrelations", found.autocorrelations.into_pyarray(py))?;
+    fields.set_item("varies", found.varies)?;
+    fields.set_item("rows", found.rows)?;
+    fields.set_item("freedom", found.freedom)?;
+    Ok(fields)
 }
 
 #[pyfunction]
@@ -101,7 +158,7 @@ fn retained_frontiers<'py>(
     matrix: Bound<'py, PyAny>,
     precision: f64,
     maps: Vec<Bound<'py, PyAny>>,
-) -> PyResult<Vec<Bound<'py, PyArray1<f64>>>> {
+) -> PyResult<Vec<Vector<'py>>> {
     let (py, matrix) = (matrix.py(), floats::<Ix2>(&matrix)?);
     let maps = maps.iter().map(floats).collect::<PyResult<Vec<_>>>()?;
     let given = Covariance { precision, ..Covariance::new(matrix) };
@@ -143,14 +200,58 @@ impl Simulator {
     }
 }
 
+#[pyclass(frozen, module = "ppa_rs._ppa_core")]
+struct Recursion(process::Recursion);
+
+#[pymethods]
+impl Recursion {
+    #[new]
+    fn new(
+        coefficients: Bound<'_, PyAny>,
+        centre: Bound<'_, PyAny>,
+        offset: Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        process::Recursion::new(floats(&coefficients)?, floats(&centre)?, floats(&offset)?)
+            .map(Self)
+            .map_err(to_python)
+    }
+
+    fn fixed_point<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
+        Ok(run(py, usize::MAX, || Ok(self.0.fixed_point()))?.into_pyarray(py))
+    }
+
+    /// In place, in an array of shape (paths, steps, states) that nothing else refers to.
+    fn complete(&self, mut paths: PyReadwriteArray3<'_, f64>) -> PyResult<()> {
+        let (py, steps) = (paths.py(), paths.shape()[1]);
+        let paths = paths.as_slice_mut()?;
+        run(py, paths.len(), || self.0.complete(paths, steps))
+    }
+
+    fn forecast<'py>(
+        &self,
+        recent: Bound<'py, PyAny>,
+        noise: Bound<'py, PyAny>,
+        steps: usize,
+    ) -> PyResult<(Bound<'py, PyArray3<f64>>, Matrix<'py>)> {
+        let (py, recent, noise) = (recent.py(), floats(&recent)?, floats(&noise)?);
+        let numbers = steps.saturating_mul(noise.len());
+        let (means, stds) = run(py, numbers, || self.0.forecast(recent, noise, steps))?;
+        Ok((means.into_pyarray(py), stds.into_pyarray(py)))
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_states, module)?)?;
     module.add_function(wrap_pyfunction!(lyapunov, module)?)?;
+    module.add_function(wrap_pyfunction!(stationary_covariance, module)?)?;
     module.add_function(wrap_pyfunction!(fitted_process, module)?)?;
+    module.add_function(wrap_pyfunction!(compare_orders, module)?)?;
+    module.add_function(wrap_pyfunction!(transfer_entropy, module)?)?;
     module.add_function(wrap_pyfunction!(transition_over, module)?)?;
     module.add_function(wrap_pyfunction!(covariance_root, module)?)?;
     module.add_function(wrap_pyfunction!(lagged_covariance, module)?)?;
     module.add_function(wrap_pyfunction!(retained_information, module)?)?;
     module.add_function(wrap_pyfunction!(retained_frontiers, module)?)?;
+    module.add_class::<Recursion>()?;
     module.add_class::<Simulator>()
 }

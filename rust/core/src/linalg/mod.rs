@@ -15,7 +15,8 @@ pub use eigen::{Eigen, leading_eigen, symmetric_eigen};
 use faer::{MatMut, MatRef};
 use ndarray::{Array1, ArrayRef2, ArrayView1, ArrayView2, ArrayViewMut2};
 pub use nonsymmetric::{
-    Balanced, balance, exponential, schur_vectors, solve_square, spectral_radius,
+    Balanced, balance, exponential, invert_square, largest_entry, schur_vectors, solve_square,
+    spectral_abscissa, spectral_radius,
 };
 pub use product::{
     Shape, gram, multiply_into, product, shaped_product, subtract_product, symmetric_product,

@@ -6,7 +6,7 @@ use faer::linalg::solvers::Solve;
 use nalgebra::{DMatrix, Schur};
 use ndarray::{Array1, Array2, ArrayRef2, Axis};
 
-use super::{product, to_faer, to_faer_mut, unit_scale};
+use super::{product, to_faer, to_faer_mut, transposed, unit_scale};
 use crate::runtime::threads;
 use crate::{Result, invalid};
 
@@ -54,19 +54,37 @@ pub fn solve_square(square: &ArrayRef2<f64>, mut vector: Array1<f64>) -> Array1<
     vector
 }
 
+/// The inverse, and the base-2 logarithm of the determinant's size. Neither is finite if the matrix
+/// is singular.
+pub fn invert_square(square: Array2<f64>) -> Result<(Array2<f64>, f64)> {
+    threads::abandonable(cost(&square) / 20.0, move || {
+        let (factors, mut inverse) =
+            (to_faer(square.view()).partial_piv_lu(), Array2::eye(square.nrows()));
+        factors.solve_in_place(to_faer_mut(inverse.view_mut().reversed_axes()));
+        let pivots = factors.U().diagonal().column_vector().iter();
+        Ok((transposed(&inverse), pivots.map(|pivot| pivot.abs().log2()).sum()))
+    })
+}
+
 /// The largest modulus of an eigenvalue.
 pub fn spectral_radius(square: &ArrayRef2<f64>) -> Result<f64> {
+    largest_of_eigenvalues(square, f64::hypot)
+}
+
+/// The largest real part of an eigenvalue.
+pub fn spectral_abscissa(square: &ArrayRef2<f64>) -> Result<f64> {
+    largest_of_eigenvalues(square, |real, _| real)
+}
+
+fn largest_of_eigenvalues(square: &ArrayRef2<f64>, size: fn(f64, f64) -> f64) -> Result<f64> {
     let mut matrix = balance(square).matrix;
     let scale = unit_scale(largest_entry(&matrix));
     matrix *= scale;
     threads::abandonable(cost(&matrix), move || {
-        Ok(moduli(&matrix).ok_or_else(no_convergence)?.into_iter().fold(0.0, f64::max) / scale)
+        let values = to_faer(matrix.view()).eigenvalues().map_err(|_| no_convergence())?;
+        let sizes = values.iter().map(|value| size(value.re, value.im));
+        Ok(sizes.fold(f64::NEG_INFINITY, f64::max) / scale)
     })
-}
-
-fn moduli(square: &ArrayRef2<f64>) -> Option<Vec<f64>> {
-    let values = to_faer(square.view()).eigenvalues().ok()?;
-    Some(values.iter().map(|value| value.re.hypot(value.im)).collect())
 }
 
 /// Orthonormal rows `U` for which `U · square · Uᵗ` is upper triangular but for 2 × 2 blocks, or
@@ -97,7 +115,7 @@ pub fn exponential(square: &ArrayRef2<f64>) -> Result<Array2<f64>> {
     Ok(result)
 }
 
-fn largest_entry(matrix: &ArrayRef2<f64>) -> f64 {
+pub fn largest_entry(matrix: &ArrayRef2<f64>) -> f64 {
     matrix.fold(0.0, |largest, entry| entry.abs().max(largest))
 }
 

@@ -41,6 +41,17 @@ impl Extended {
         self.plus(&Self { high: -&other.high, low: -&other.low })
     }
 
+    /// Exact for a power of two.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { high: self.high * factor, low: self.low * factor }
+    }
+
+    /// A Newton step, which doubles the digits to which this is the inverse of `matrix`.
+    pub fn closer_to_inverse_of(self, matrix: &Self) -> Result<Self> {
+        let overshoot = self.times(matrix)?.times(&self)?;
+        Ok(self.scaled(2.0).minus(&overshoot))
+    }
+
     /// `self · inner · selfᵗ`.
     pub fn sandwich(&self, inner: &Self) -> Result<Self> {
         self.times(inner)?.times(&self.transposed())

@@ -1,4 +1,4 @@
-//! The linear process `z' = A z + noise`: its covariances and its sample paths.
+//! Vector autoregressions: their covariances, sample paths, forecasts and transfer entropy.
 
 mod decay;
 mod doubling;
@@ -8,15 +8,21 @@ mod lagged;
 mod lyapunov;
 mod narrow;
 mod normals;
+mod order;
+mod recursion;
 mod root;
 mod simulate;
+mod transfer;
 
-pub use fitted::OneStep;
+pub use fitted::{Fitted, OneStep};
 pub use lagged::lagged_covariance;
-pub use lyapunov::{Names, lyapunov};
+pub use lyapunov::{Dynamics, Names, Time, lyapunov};
 use ndarray::{Array2, ArrayView2};
+pub use order::{Orders, compare_orders};
+pub use recursion::Recursion;
 pub use root::covariance_root;
 pub use simulate::Simulator;
+pub use transfer::{Sets, Transfer, transfer_entropy};
 
 use crate::rows::check_finite;
 use crate::runtime::memory;

@@ -87,7 +87,8 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    pub(super) fn joint(&mut self, options: &Options) -> Result<Arc<Joint>> {
+    /// The correlations of all the columns, from one pass.
+    pub fn joint(&mut self, options: &Options) -> Result<Arc<Joint>> {
         self.sum(options)?;
         let joint = match (self.joint.take(), &self.first_pass, &self.given) {
             (Some(joint), ..) => joint,

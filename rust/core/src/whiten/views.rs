@@ -147,7 +147,8 @@ impl WhitenedView {
         Self { map, columns, options, rank, doubted: 0, vectors, variables: None, range }
     }
 
-    pub(super) fn explicit_map(&self) -> Option<ArrayView2<'_, f64>> {
+    /// One row per direction, on the standardised variables; `None` on the wide route.
+    pub fn explicit_map(&self) -> Option<ArrayView2<'_, f64>> {
         if let Map::Explicit(whitening) = &self.map { Some(whitening.map.view()) } else { None }
     }
 
