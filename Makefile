@@ -5,7 +5,7 @@ BIN := $(CURDIR)/.venv/bin
 # The core with overflow checks and debug assertions, on the release build's libraries.
 CHECKED_CARGO := cargo --config .ci/checked.toml
 
-.PHONY: demo test test-unsafe races lint docs fuzz paper bench sweep soak calibrate build dist check-installs check-arm bench-dask
+.PHONY: demo test test-unsafe races lint docs fuzz paper bench sweep soak calibrate bounds build dist check-installs check-arm bench-dask
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -54,6 +54,9 @@ sweep: .venv/.bench build
 calibrate: .venv/.test build
 	$(BIN)/python benches/calibrate.py
 	$(BIN)/python -m benches.calibrate_transfer
+
+bounds: .venv/.test build
+	$(BIN)/python -m benches.bounds
 
 soak: .venv/.demo build
 	$(BIN)/python -m benches.soak

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import costs, memory
-from .contests import fitting, inference, processes, streams, using, views
+from .contests import fitting, inference, nonlinear, processes, streams, using, views
 from .harness import Contest
 
 
@@ -63,6 +63,7 @@ HEADLINES = [
     Race("permutation", lambda: inference.permutation(2000, 20, 20), 200, 4),
     Race("shrinkage-grid", lambda: inference.shrinkage_grid(2000, 50, 50, k=5), 20),
     Race("bootstrap", lambda: inference.bootstrap(2000, 20, 20), None, 10),
+    Race("kernel", lambda: nonlinear.kernel(100_000, 8, 8), 6, 2.5),
 ]
 
 # A target also holds near its case: with unequal sides, odd widths and other layouts.
@@ -91,6 +92,7 @@ NEARBY = [
     Race("rolling-odd", lambda: streams.rolling(100_003, 5, 3, window=237), 40, 25),
     Race("views-odd", lambda: views.fit_views(7, 49_999, 37, k=3), 5, 2),
     Race("sparse-odd", lambda: views.sparse(163, 1777, 251, keep=17, k=2, alpha=(0.25, 0.15)), 40),
+    Race("kernel-odd", lambda: nonlinear.kernel(100_003, 11, 6, features=243), 6, 2.5),
     Race("permutation-odd", lambda: inference.permutation(1987, 23, 17), 200, 4),
 ]
 
@@ -98,6 +100,7 @@ UNTARGETED = [
     # With a light penalty IPLS is far slower, and keeps about 100 variables of x.
     Race("sparse-light", lambda: views.sparse(150, 2000, 200, keep=20, k=2, alpha=(0.02, 0.02))),
     Race("shared-map", lambda: views.shared_map(40, 10_000, 64, k=3)),
+    Race("kernel-given", lambda: nonlinear.kernel(100_000, 8, 8, tuned=False)),
     Race("lagged-trajectories", lambda: processes.lagged(200, 32, lag=10, trajectories=1000)),
     Race("lagged-reversible", lambda: processes.lagged(200_000, 32, lag=10, reversible=True)),
     Race("lyapunov-continuous-20", lambda: processes.continuous_lyapunov(20)),
@@ -169,6 +172,13 @@ COSTS = [
         "few-pairs", "cov-1024 with k = 10, over all pairs", lambda: costs.few_pairs(1024, 10), 1
     ),
     ratio("window", "rolling bits with window 10,000, over 100", costs.longer_window, 1.3),
+    ratio(
+        "bound",
+        "information_bound of 10,000 × (5+5), over scikit-learn's GaussianMixture(32)",
+        lambda: nonlinear.bound_over_mixture(spiral=False),
+        0.5,
+    ),
+    ratio("bound-spiral", "the same on a spiral", lambda: nonlinear.bound_over_mixture(True), 0.5),
     Cost(
         "import",
         "import ppa_rs, after NumPy and threadpoolctl",

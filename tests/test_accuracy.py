@@ -49,7 +49,8 @@ def test_the_promise_with_every_difficulty_at_once(data, seed):
         mean = 10 ** data.draw(st.floats(-1, 8 - lost)) * rng.standard_normal(d)
         units = 10 ** (data.draw(st.sampled_from([0, 3, 140])) * rng.uniform(-1, 1, d))
         sides.append((white @ oracle.mixing(rng, d, d, 10**lost) + mean) * units)
-    weights = rng.uniform(0.5, 2, n) if data.draw(st.booleans()) else None
+    # Unequal weights leave fewer effective rows, which the shortest tables cannot spare.
+    weights = rng.uniform(0.5, 2, n) if n > p + q + 1 and data.draw(st.booleans()) else None
     # A lone faint direction with no signal in it would be taken for rounding error.
     pairs, answer = assert_promise_kept(*sides, weights, epsilon=0)
     assert_close(pairs.information, answer.information, 1e-2)

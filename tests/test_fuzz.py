@@ -461,7 +461,9 @@ def continuous_equations(draw):
     found = call(ppa.lyapunov, a, q, continuous=True, answerable=draw.fair)
     assert np.isfinite(found).all()
     if draw.fair:
-        assert_near(exact @ found + found @ exact.T, -q_exact, 1e3 * draw.precision * abs(found).max())
+        assert_near(
+            exact @ found + found @ exact.T, -q_exact, 1e3 * draw.precision * abs(found).max()
+        )
 
 
 @case

@@ -110,6 +110,7 @@ def one_of_every_public_class():
         *(ppa.significance(X, Y), ppa.bootstrap(X, Y), ppa.cross_validate(X, Y)),
         *(ppa.fit_views([X, Y]), ppa.pairwise([X, Y]), ppa.fit_sparse(X, Y, keep=1)),
         *(ppa.ARProcess.fit(X).forecast(X, 2), ppa.transfer_entropy(X)),
+        *(ppa.fit_nonlinear(X, Y), ppa.information_bound(X, Y)),
         *(ppa.ARProcess.fit(X), PPA().fit(X, Y), PPA().partial_fit(X, Y)),
     ]
 

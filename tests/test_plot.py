@@ -29,7 +29,8 @@ def test_frontier_draws_each_rival_from_the_origin(ax):
     assert plot.frontier(curves, ax=ax) is ax
     for line, curve in zip(ax.lines, curves.values(), strict=True):
         np.testing.assert_array_equal(line.get_xydata(), np.c_[0:21, [0, *curve]])
-    assert texts(ax.get_legend().get_texts()) == ["PPA", "PCA", "Simple truncation", "Shared map"]
+    rivals = ["PCA", "Simple truncation", "Shared map", "TICA"]
+    assert texts(ax.get_legend().get_texts()) == ["PPA", *rivals]
 
 
 @pytest.mark.parametrize("draw", [plot.frontier, plot.information])

@@ -191,7 +191,8 @@ def test_the_table_of_fields_agrees_with_the_annotations():
         return entry | None if getattr(ppa.Pairs, name, ...) is None else entry
 
     expected = {name: annotation(name, field) for name, field in FIELDS.items()}
-    assert typing.get_type_hints(ppa.Pairs) == expected
+    hints = typing.get_type_hints(ppa.Pairs)
+    assert {name: hint for name, hint in hints.items() if name[0] != "_"} == expected
 
 
 @pytest.mark.parametrize(

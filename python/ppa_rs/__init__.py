@@ -38,6 +38,9 @@ from ._model.components import Components
 from ._model.pairs import Pairs
 from ._model.pairwise import Pairwise
 from ._model.sparse import SparsePairs
+from ._nonlinear.bound import InformationBound, information_bound
+from ._nonlinear.fit import fit_nonlinear
+from ._nonlinear.pairs import NonlinearPairs
 from ._process.autoregressive import ARProcess
 from ._process.equations import lyapunov
 from ._process.examples import oscillators
@@ -57,8 +60,10 @@ __all__ = [
     "Covariance",
     "Forecast",
     "HeldOut",
+    "InformationBound",
     "Intervals",
     "LaggedCovariance",
+    "NonlinearPairs",
     "Pairs",
     "Pairwise",
     "PrincipalComponents",
@@ -71,11 +76,13 @@ __all__ = [
     "cross_validate",
     "fit",
     "fit_lagged",
+    "fit_nonlinear",
     "fit_sparse",
     "fit_views",
     "from_covariance",
     "frontiers",
     "gaussianize",
+    "information_bound",
     "load",
     "lyapunov",
     "mutual_information",

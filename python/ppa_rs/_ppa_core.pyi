@@ -185,6 +185,29 @@ def rolling_covariance(
     tables: Sequence[Table], drop_missing: bool, spacing: tuple[int, int, int | None]
 ) -> Floats: ...
 
+# Beyond Gaussian data
+def fit_nonlinear(
+    rows: Rows,
+    folds: Sequence[NDArray[np.intp]],
+    *,
+    additive: bool,
+    features: int,
+    k: int,
+    bandwidth: tuple[float, float] | None,
+    shrinkage: tuple[float, float] | None,
+    lagged: bool,
+    reversible: bool,
+    independent_rows: float,
+    seed: int,
+) -> dict[str, Any]: ...
+def nonlinear_scores(
+    rows: Rows, points: Floats, bandwidths: Floats | None, coefficients: Floats, offset: Floats
+) -> Floats: ...
+def normal_scores(rows: Rows, picked: NDArray[np.intp], most: int) -> list[Floats]: ...
+def information_bound(
+    rows: Rows, folds: Sequence[NDArray[np.intp]], units: NDArray[np.intp], seed: int
+) -> tuple[float, float, float, float, bool]: ...
+
 # Runtime
 def set_threads(count: int | None) -> None: ...
 def set_memory_limit(bytes: int) -> None: ...

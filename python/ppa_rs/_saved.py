@@ -12,9 +12,18 @@ from ._fit.streams import Covariance, LaggedCovariance
 from ._model.components import Components
 from ._model.pairs import Pairs
 from ._model.sparse import SparsePairs
+from ._nonlinear.pairs import NonlinearPairs
 from ._process.autoregressive import ARProcess
 
-_MODELS: tuple[Any, ...] = Pairs, Components, SparsePairs, Covariance, LaggedCovariance, ARProcess
+_MODELS: tuple[Any, ...] = (
+    Pairs,
+    Components,
+    SparsePairs,
+    NonlinearPairs,
+    Covariance,
+    LaggedCovariance,
+    ARProcess,
+)
 
 
 def load(path: File) -> Any:

@@ -24,6 +24,8 @@ class Decomposition(Model):
 
     rank: tuple[int, int]
     shrinkage: tuple[float, float] = (0.0, 0.0)
+    doubted_directions: tuple[int, int] = (0, 0)
+    pca_sides: tuple[bool, bool] = (False, False)
     x_map: Floats
     y_map: Floats
     x_loadings: Floats

@@ -122,6 +122,9 @@ class NewViews:
     For a lagged fit, x beside a y of None is a series, to be paired with its own future.
     """
 
+    arguments_of = staticmethod(fitted_arguments)
+    in_memory = False
+
     def __init__(
         self,
         pairs: Model,
@@ -132,7 +135,7 @@ class NewViews:
         dim: Hashable | None = None,
         labelled: bool = False,
     ) -> None:
-        self.pairs, self.fitted = pairs, fitted_arguments(pairs)
+        self.pairs, self.fitted = pairs, self.arguments_of(pairs)
         self.given, self.labelled = sides, as_flag(labelled, "labelled")
         if confounds is None and "confounds" in self.fitted:
             raise ValueError("this fit removed confounds; pass confounds= for these rows too")
@@ -161,6 +164,7 @@ class NewViews:
             dim=dim,
             fitted={name: fitted.schema for name, fitted in self.fitted.items()},
             lag=None if pairs.backward else pairs.lag,
+            in_memory=self.in_memory,
         )
 
     def encode(self, side: str) -> Any:

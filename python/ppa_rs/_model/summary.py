@@ -134,7 +134,7 @@ def reading_notes(pairs: Model) -> Iterator[str]:
     for view in views(pairs):
         if (shares := filled_shares(pairs, view.label)).any():
             note = f"Filled {100 * shares[~np.isnan(view.mean)].mean():.2g}% of {view.label}"
-            mostly = _listed(view, np.flatnonzero(shares > 0.5))
+            mostly = listed(view, np.flatnonzero(shares > 0.5))
             yield f"{note} (over half in columns: {mostly})." if mostly else f"{note}."
     if pairs.rows_dropped:
         yield f"Dropped {counted(pairs.rows_dropped, 'incomplete row')}."

@@ -4,6 +4,7 @@ They need Matplotlib: ``pip install "ppa-rs[plot]"``.
 """
 
 from .. import _saved
+from ._curves import curves
 from ._inference import held_out, loading_intervals, null_distribution
 from ._information import frontier, information
 from ._loadings import correlation_circle, loadings
@@ -15,6 +16,7 @@ from ._views import pairwise, view_scores
 
 __all__ = [
     "correlation_circle",
+    "curves",
     "forecast",
     "frontier",
     "held_out",

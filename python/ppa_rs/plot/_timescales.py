@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._model.pairs import Pairs
+from .._nonlinear.pairs import NonlinearPairs
 from ._style import COLOURS, GREY, MARKERS, axes, count_along_x, legend_above, single
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def timescales(fits: Iterable[Pairs], *, ax: Axes | None = None) -> Axes:
+def timescales(fits: Iterable[Pairs | NonlinearPairs], *, ax: Axes | None = None) -> Axes:
     """Plot the implied timescales of lagged fits against their lag.
 
     A mode is resolved where its curve is level. The shaded region holds timescales shorter than
@@ -23,7 +24,7 @@ def timescales(fits: Iterable[Pairs], *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    fits : iterable of Pairs
+    fits : iterable of Pairs or NonlinearPairs
         Lagged fits of one series. The pairs that all of them have are drawn.
 
     Examples
@@ -35,7 +36,7 @@ def timescales(fits: Iterable[Pairs], *, ax: Axes | None = None) -> Axes:
     array([99.5, 99.5, 99.5])
     """
     curves = []
-    for fit in map(single, fits):
+    for fit in (fit if isinstance(fit, NonlinearPairs) else single(fit) for fit in fits):
         if fit.lag is None:
             raise ValueError("fits holds pairs with no lag; make them with fit_lagged")
         curves.append((fit.lag, np.asarray(fit.timescales)))

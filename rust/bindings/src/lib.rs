@@ -8,6 +8,7 @@ mod fitting;
 mod impute;
 mod inference;
 mod moments;
+mod nonlinear;
 mod process;
 mod remote;
 mod results;
@@ -27,6 +28,7 @@ fn _ppa_core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     fitting::register(module)?;
     impute::register(module)?;
     inference::register(module)?;
+    nonlinear::register(module)?;
     remote::register(module)?;
     process::register(module)?;
     rows::register(module)?;

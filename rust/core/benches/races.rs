@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, concatenate, s};
 use ppa_core::linalg::{gram, scatter, spectral_radius};
+use ppa_core::nonlinear;
 use ppa_core::process::{Names, Simulator, lyapunov};
 use ppa_core::rows::{Affine, Layout, Missing, Panel, Part, Rows, Table, Transform};
 use ppa_core::runtime::shortcut::Shortcut;
@@ -111,6 +112,26 @@ fn delayed(n: usize, d: usize, lags: isize) -> Call {
     })
 }
 
+fn kernel_fit(n: usize, p: usize) -> Call {
+    let (x, y) = (random(n, p, 1), random(n, p, 2));
+    let folds: Vec<Vec<usize>> = (0..5).map(|i| (i * n / 5..(i + 1) * n / 5).collect()).collect();
+    let settings = nonlinear::Settings {
+        kind: nonlinear::Kind::Kernel,
+        features: 256,
+        k: 3,
+        bandwidth: None,
+        shrinkage: None,
+        lagged: false,
+        reversible: false,
+        independent_rows: n as f64,
+        seed: 0,
+    };
+    call(format!("kernel fit, {n} × ({p}+{p})"), move || {
+        let rows = Rows::new(vec![Table::new("x", x.view()), Table::new("y", y.view())]).unwrap();
+        nonlinear::fit_nonlinear(&rows, None, &folds, &settings).unwrap()
+    })
+}
+
 fn stream(chunk: usize) -> Call {
     let (x, y) = (random(64 * chunk, 16, 1), random(64 * chunk, 16, 2));
     call(format!("640 updates of {chunk} × (16+16)"), move || {
@@ -172,6 +193,7 @@ fn calls(shortcut: Shortcut) -> Vec<Call> {
         Shortcut::Substitution => {
             vec![ill_conditioned_fit(500_000, 16), ill_conditioned_fit(50_000, 128)]
         }
+        Shortcut::Exponential => vec![kernel_fit(100_000, 8), kernel_fit(100_000, 2)],
         Shortcut::GatheredColumns => vec![frame(1_000_000, 16)],
         Shortcut::EncodeInPlace => vec![encode(500_000, 64, 8, false), encode(10, 16, 8, false)],
         Shortcut::EncodeByColumns => {

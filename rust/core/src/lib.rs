@@ -24,4 +24,6 @@ pub mod inference;
 pub mod process;
 pub mod stream;
 
+pub mod nonlinear;
+
 pub use runtime::error::{Error, Result};

@@ -104,7 +104,7 @@ impl Encoder<'_> {
 
 /// A correlation, or 0 if a variance is nothing but rounding error. Latent numbers had a variance of
 /// about 1 where they were fitted.
-pub(super) fn correlation(covariance: f64, x_variance: f64, y_variance: f64) -> f64 {
+pub(crate) fn correlation(covariance: f64, x_variance: f64, y_variance: f64) -> f64 {
     let correlation = covariance / (x_variance.sqrt() * y_variance.sqrt());
     let defined = x_variance.min(y_variance) > 1e-14 && correlation.is_finite();
     if defined { correlation.clamp(-1.0, 1.0) } else { 0.0 }

@@ -19,6 +19,7 @@ mod wilks;
 pub use bootstrap::{Plan, bootstrap};
 pub use cross_validate::{Trial, cross_validate};
 pub use gaussianize::gaussianize_rows;
+pub(crate) use held_out::correlation;
 pub use intervals::Intervals;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;

@@ -1,5 +1,6 @@
 //! Vectorised kernels, written once and compiled for AVX-512, AVX2, NEON and plain scalars.
 
+mod exponential;
 pub mod jacobi;
 pub mod lanes;
 mod lookahead;
@@ -13,6 +14,7 @@ pub mod vectors;
 
 use std::sync::OnceLock;
 
+pub use exponential::exponentiate;
 pub use lookahead::Lookahead;
 pub use padded::{LINE, Padded};
 pub use product::{add_product, set_product};

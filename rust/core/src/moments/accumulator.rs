@@ -49,6 +49,30 @@ pub fn sum_run(rows: &Rows, run: Range<usize>, preconditioner: &Preconditioner) 
     Ok(moments)
 }
 
+/// The moments of `len` rows of bounded values, which `fill` makes, with any weights, a block at a time.
+pub fn sum_blocks(
+    width: usize,
+    len: usize,
+    mut fill: impl FnMut(Range<usize>, &mut Block) -> Result<()>,
+) -> Result<Moments> {
+    let (mut accumulator, mut moments) = (Accumulator::new(width), Moments::empty(width));
+    let Accumulator { block, shift, products, .. } = &mut accumulator;
+    for range in chunks(0..len, block.values.rows()) {
+        block.len = range.len();
+        block.weights.clear();
+        fill(range.clone(), block)?;
+        if range.start == 0 {
+            shift.centre = medians(&block.values, block.len);
+        }
+        block.shift_and_weigh(shift);
+        moments.count(block.len, &block.weights);
+        add_block_products(products, block.view(), &block.values, true, &mut Lookahead::default());
+        threads::check_interrupt()?;
+    }
+    accumulator.finish(&mut moments);
+    Ok(moments)
+}
+
 /// The longest run to sum in one go: long enough to make merging free, short enough to keep
 /// rounding small and threads evenly loaded.
 pub fn run_length(width: usize) -> usize {

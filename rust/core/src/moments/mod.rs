@@ -11,7 +11,7 @@ mod source;
 mod sparse;
 
 pub(crate) use accumulator::FARTHEST_SQUARED_OFFSET;
-pub use accumulator::{run_length, sum_run};
+pub use accumulator::{run_length, sum_blocks, sum_run};
 pub use columnwise::column_correlations;
 pub use combinations::combination_products;
 use ndarray::{Array1, Array2};

@@ -4,6 +4,7 @@ mod affine;
 mod block;
 mod copy;
 mod csr;
+pub mod features;
 mod layout;
 mod precision;
 mod split;

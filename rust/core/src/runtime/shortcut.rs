@@ -22,6 +22,7 @@ shortcuts![
     LayeredSvd,
     SmallProduct,
     Substitution,
+    Exponential,
     GatheredColumns,
     EncodeInPlace,
     EncodeByColumns,

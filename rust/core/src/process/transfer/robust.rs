@@ -246,7 +246,7 @@ impl Sums {
                     squares
                         .iter_mut()
                         .zip(&inflation)
-                        .for_each(|(u, inflation)| *u *= *u * inflation);
+                        .for_each(|(u, inflation)| *u = u.powi(2) * inflation);
                     for ((term, square), length) in terms.iter_mut().zip(&*squares).zip(&lengths) {
                         *term = square * length;
                     }

@@ -1,0 +1,1 @@
+"""Beyond Gaussian data: nonlinear pairs, and a bound on the bits of any distribution."""
