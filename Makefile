@@ -52,7 +52,7 @@ sweep: .venv/.bench build
 	$(FAIR_PYTHON) -m benches.sweep $(if $(SEED),--seed $(SEED))
 
 calibrate: .venv/.test build
-	$(BIN)/python benches/calibrate.py
+	$(BIN)/python -m benches.calibrate
 	$(BIN)/python -m benches.calibrate_transfer
 
 bounds: .venv/.test build

@@ -60,6 +60,11 @@ HEADLINES = [
     Race("views", lambda: views.fit_views(5, 50_000, 48, k=5), 5, 2),
     Race("pairwise", lambda: views.pairwise(8, 10_000, 256), 20, 1.7),
     Race("sparse", lambda: views.sparse(150, 2000, 200, keep=20, k=2, alpha=(0.25, 0.15)), 40),
+    Race("test-default", lambda: inference.permutation(2000, 20, 20, method="auto"), 400, 6),
+    Race("test-groups", lambda: inference.permutation(2000, 20, 20, 1000, "auto", 200), 300, 4),
+    Race("test-tall", lambda: inference.tall("significance", MILLION, 16, 16), None, 1),
+    Race("bootstrap-tall", lambda: inference.tall("bootstrap", MILLION, 16, 16), None, 1),
+    Race("vamp-cv", lambda: inference.vamp_cv(20, 10_000, 32, k=3), 25),
     Race("permutation", lambda: inference.permutation(2000, 20, 20), 200, 4),
     Race("shrinkage-grid", lambda: inference.shrinkage_grid(2000, 50, 50, k=5), 20),
     Race("bootstrap", lambda: inference.bootstrap(2000, 20, 20), None, 10),
@@ -93,6 +98,8 @@ NEARBY = [
     Race("views-odd", lambda: views.fit_views(7, 49_999, 37, k=3), 5, 2),
     Race("sparse-odd", lambda: views.sparse(163, 1777, 251, keep=17, k=2, alpha=(0.25, 0.15)), 40),
     Race("kernel-odd", lambda: nonlinear.kernel(100_003, 11, 6, features=243), 6, 2.5),
+    Race("test-default-odd", lambda: inference.permutation(1987, 23, 17, method="auto"), 400, 6),
+    Race("bootstrap-tall-odd", lambda: inference.tall("bootstrap", 999_983, 17, 13), None, 1),
     Race("permutation-odd", lambda: inference.permutation(1987, 23, 17), 200, 4),
 ]
 
@@ -194,6 +201,8 @@ COSTS = [
     peak_memory("var", "var", MILLION, 20, 1),
     peak_memory("transfer", "transfer", MILLION, 20, 1),
     peak_memory("stream", "stream", MILLION, 16, 16),
+    peak_memory("test", "test", 10 * MILLION, 16, 16),
+    peak_memory("bootstrap", "bootstrap", 10 * MILLION, 16, 16),
     peak_memory("wide", "wide", 200, 20_000, 5000),
     peak_memory("shared-map", "shared map", 5000, 100 * 32, 32),
 ]

@@ -35,6 +35,8 @@ def growth(job: str, n: int, p: int, q: int) -> float:
         "transfer": lambda: ppa.transfer_entropy(x, order=8).p_values,
         "stream": partial(feed_stream, x, y),
         "shared map": lambda: ppa.fit_views(np.hsplit(x, p // q), k=3, shared_map=True),
+        "test": lambda: ppa.significance(x, y),
+        "bootstrap": lambda: ppa.bootstrap(x, y),
         "wide": lambda: ppa.fit(x, y, k=10, shrinkage=0.5),
     }.get(job, lambda: ppa.fit(x, y))
     before = peak()

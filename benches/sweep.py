@@ -165,7 +165,8 @@ KINDS: dict[str, Callable[[Draw], Contest]] = {
     "rolling-bits": lambda d: rolling(d, bits=True),
     "rolling-cov": lambda d: rolling(d, bits=False),
     "permutation": lambda d: inference.permutation(*resampled(d)),
-    "shift": lambda d: inference.permutation(*resampled(d), shift=True),
+    "shift": lambda d: inference.permutation(*resampled(d), method="shift"),
+    "test": lambda d: inference.permutation(*resampled(d), method="auto"),
     "wilks": wilks,
     "bootstrap": lambda d: inference.bootstrap(*resampled(d)),
     "cross-validate": lambda d: inference.shrinkage_grid(

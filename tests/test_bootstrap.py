@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import ppa_rs as ppa
 import ridge
@@ -17,11 +18,12 @@ def test_with_many_rows_the_interval_is_fishers(rng, level):
     x, noise = rng.normal(size=(2, 4000))
     z = np.arctanh(np.corrcoef(x, x + noise)[0, 1])
     margin = {0.8: 1.2816, 0.95: 1.96}[level] / np.sqrt(4000 - 3)
-    found = ppa.bootstrap(x, x + noise, level=level, seed=0)
+    found = ppa.bootstrap(x, x + noise, level=level, block=1, seed=0)
     expected = np.tanh([z - margin, z + margin])
-    assert_allclose(found.correlations[0], expected, atol=0.002)
-    assert_allclose(found.mutual_information, -0.5 * np.log2(1 - expected**2), atol=0.005)
-    assert found.block == 1
+    assert_allclose(found.correlations[0], expected, atol=0.15 * width(expected) / 2)
+    assert_allclose(found.mutual_information, -0.5 * np.log2(1 - expected**2), atol=0.006)
+    chosen = ppa.bootstrap(x, x + noise, level=level, seed=0)
+    assert 0.85 < width(chosen.correlations) / width(expected) < 1.3
 
 
 def test_signs_are_aligned_when_the_largest_loading_is_a_toss_up(rng):
@@ -70,14 +72,32 @@ def test_units_dropped_rows_and_redundant_columns_change_nothing(rng):
 
 
 @pytest.mark.parametrize("options", [{}, {"shrinkage": 0.3}, {"pca": 3}, {"confounds": 2}])
-def test_the_single_precision_short_cut_matches_full_refits(rng, options):
+def test_refits_from_sums_match_refits_from_rows(rng, options):
     x, y = ridge.views(rng, 300, 5, 4)
     if "confounds" in options:
         options = {"confounds": rng.normal(size=(300, 2)) + x[:, :2], "shrinkage": 0.3}
     quick = ppa.bootstrap(x, y, seed=0, resamples=60, **options)
-    full = ppa.bootstrap(x * 1e140, y, seed=0, resamples=60, **options)  # Too large for it.
+    full = ppa.bootstrap(x * 1e160, y, seed=0, resamples=60, **options)  # Too large to square.
     for name in ("correlations", "mutual_information", "x_loadings", "y_loadings"):
         assert_allclose(getattr(quick, name), getattr(full, name), atol=1e-4, err_msg=name)
+
+
+def test_a_column_with_no_value_has_no_interval(rng):
+    x, y = ridge.views(rng, 200, 3, 2)
+    x[:, 1] = np.nan
+    found = ppa.bootstrap(x, y, missing="drop", seed=0, resamples=50)
+    assert np.isnan(found.x_loadings[:, 1]).all()
+    assert np.isfinite(found.x_loadings[:, ::2]).all()
+    assert "nan" not in repr(found)
+
+
+@pytest.mark.parametrize("reversible", [False, True])
+def test_timescales_of_trajectories_are_covered(rng, reversible):
+    runs = [lfilter([1], [1, -0.9], rng.normal(size=(3000, 1)), axis=0) for _ in range(10)]
+    found = ppa.bootstrap(runs, lag=3, reversible=reversible, seed=0, resamples=200)
+    (low, high), truth = found.timescales[0], -1 / np.log(0.9)
+    assert 0.8 * truth < low < truth < high < 1.25 * truth
+    assert "at most" in found.to_frame()
 
 
 def test_an_exact_pair_is_exact_in_every_resample(rng):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import ppa_rs as ppa
 import ridge
@@ -106,14 +107,77 @@ def test_auto_means_the_same_in_every_call(rng):
     assert ppa.bootstrap(x, y, resamples=20, **options).pairs.shrinkage == pairs.shrinkage
 
 
-def test_auto_for_lagged_rows_is_that_of_the_pairs_they_make(rng):
+def test_lagged_rows_are_checked_as_the_pairs_they_make(rng):
     runs = [ridge.autoregressive(rng, n, 2, 0.9) @ rng.normal(size=(2, 15)) for n in (40, 1, 30)]
     runs = [run + rng.normal(size=run.shape) for run in runs]
     x, y = np.vstack([run[:-2] for run in runs]), np.vstack([run[2:] for run in runs])
-    expected = ppa.fit(x, y, shrinkage="auto").shrinkage
-    assert expected[0] > 0
-    assert ppa.fit_lagged(runs, lag=2, shrinkage="auto").shrinkage == expected
-    assert ppa.fit_lagged(runs, lag=2, shrinkage="auto", reversible=True).shrinkage == expected
+    found = ppa.cross_validate(runs, lag=2, k=2)
+    assert (np.diff(found.folds) >= 0).all()
+    assert_allclose(found.fold_correlations, by_hand(x, y, found.folds, found.shrinkage), atol=1e-8)
+    assert ppa.fit_lagged(runs, lag=2, k=2, shrinkage="auto").shrinkage[0] == found.shrinkage > 0
+
+
+def test_delayed_copies_are_checked_as_if_built(rng):
+    x, y = ridge.views(rng, 200, 3, 2)
+    found = ppa.cross_validate(x, y, k=2, x_lags=[0, 2], y_lags=[-1], shrinkage=0.1)
+    copies = np.hstack([x[2:-1], x[:-3]])
+    assert_allclose(found.fold_correlations, by_hand(copies, y[3:], found.folds, 0.1), atol=1e-8)
+
+
+@pytest.mark.parametrize("length", [60, 3000])
+def test_vamp_scores_are_those_of_held_out_trajectories(rng, length):
+    mixing = rng.normal(size=(4, 4))
+    runs = [ridge.autoregressive(rng, length, 4, 0.8) @ mixing for _ in range(10)]
+    found = ppa.cross_validate(runs, lag=3, k=2, shrinkage=0)
+    owners = found.folds.reshape(10, -1)
+    assert (owners == owners[:, :1]).all()
+
+    def split(chosen):
+        kept = [run for run, own in zip(runs, chosen, strict=True) if own]
+        return kept, np.vstack([z[:-3] for z in kept]), np.vstack([z[3:] for z in kept])
+
+    for fold, score in enumerate(found.fold_vamp_scores):
+        (training, *seen), (test, x, y) = split(owners[:, 0] != fold), split(owners[:, 0] == fold)
+        _, x_map, y_map = ridge.solve(*seen)
+        expected = 1 + np.sum(ridge.solve(x @ x_map[:2].T, y @ y_map[:2].T)[0] ** 2)
+        assert score == pytest.approx(expected)
+        assert ppa.fit_lagged(training, lag=3, k=2).vamp_score(test) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="fit_lagged"):
+        ppa.fit(x, y).vamp_score(x)
+
+
+@pytest.mark.parametrize("rows", [120, 20_000])
+def test_given_folds_are_used_as_they_are(rng, rows):
+    x, y = ridge.views(rng, rows, 4, 3)
+    sites = rng.choice(list("abc"), rows)
+    found = ppa.cross_validate(x, y, k=2, folds=sites, shrinkage=0.1)
+    assert len(set(zip(sites, found.folds, strict=True))) == 3
+    assert_allclose(found.fold_correlations, by_hand(x, y, found.folds, 0.1), atol=1e-9)
+
+
+def test_a_seed_deals_other_folds_and_no_shuffle_of_the_users_undoes_the_fixed_ones(rng):
+    x, y = rng.normal(size=(2, 200, 2))
+    fixed, first, again = (ppa.cross_validate(x, y, seed=s).folds for s in (None, 1, 1))
+    assert (first == again).all() and (first != fixed).any()
+    places = np.random.default_rng(0).permutation(200)
+    assert abs(np.corrcoef(fixed, places)[0, 1]) < 0.25
+
+
+def test_a_list_for_pca_is_a_grid(rng):
+    x, y = ridge.views(rng, 80, 30, 20)
+    found = ppa.cross_validate(x, y, k=2, pca=[2, 5, 15], shrinkage=0)
+    expected = [by_hand(x, y, found.folds, 0.0, cut).mean(axis=0) for cut in (2, 5, 15)]
+    assert_allclose(found.pca_curve, expected, atol=1e-8)
+    assert found.pca == (2, 5, 15)[np.argmax(-np.log(1 - np.square(expected)).sum(axis=1))]
+    assert ppa.cross_validate(x, y, k=2, pca="auto").pca <= 26
+
+
+def test_unrelated_oscillations_are_said_to_support_no_check(rng):
+    poles = [1, -1.99 * np.cos(np.pi / 6), 0.995**2]
+    x, y = lfilter([1], poles, rng.normal(size=(2, 1200, 8)), axis=1)[:, 1000:]
+    found = ppa.cross_validate(x, y, k=1)
+    assert found.innovations and abs(found.correlations[0]) < 0.3
+    assert "too little independent information" in repr(found)
 
 
 def test_auto_ignores_rows_of_no_weight(rng):

@@ -196,3 +196,25 @@ def test_a_worker_dies_midway(tmp_path, rng):
     doomed = da.from_array(x, chunks=(100, -1)).map_blocks(die_once, meta=x[:0])
     assert_same_pairs(ppa.fit(doomed, da.from_array(y, chunks=(300, -1))), ppa.fit(x, y))
     assert witness.exists()
+
+
+def test_inference_reads_a_tall_array_once_and_agrees_with_memory(rng):
+    x, y = rng.normal(size=(2, 40_000, 3))
+    y[:, 0] += 0.1 * x[:, 1]
+    calls = {
+        lambda *sides: ppa.significance(*sides, seed=0): "p_values",
+        lambda *sides: ppa.bootstrap(*sides, seed=0, resamples=100): "correlations",
+        ppa.cross_validate: "curve",
+    }
+    for call, name in calls.items():
+        joint, reads = counted(np.hstack([x, y]), 7000)
+        found = call(joint[:, :3], joint[:, 3:])
+        assert sum(reads) == 40_000
+        assert_allclose(getattr(found, name), getattr(call(x, y), name), atol=1e-6)
+
+
+@pytest.mark.parametrize("reversible", [False, True])
+def test_a_vamp_score_agrees_with_memory(rng, reversible):
+    z = rng.normal(size=(500, 3)).cumsum(axis=0)
+    pairs = ppa.fit_lagged(z[:200], lag=2, k=2, reversible=reversible)
+    assert pairs.vamp_score(da.from_array(z, chunks=(90, -1))) == pytest.approx(pairs.vamp_score(z))

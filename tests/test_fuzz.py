@@ -502,6 +502,7 @@ def inference(draw):
         options |= {"resamples": draw.option(1, 9), "seed": draw.option(0)}
         options |= {"method": draw.option("auto", "wilks", "permutation", "shift")}
         options |= {"within": draw.labels(len(rows))} if draw.chance(0.2) else {}
+        expected = None if "within" in options else expected  # The labels' means are removed.
         result = call(
             ppa.significance, x, y, answerable=draw.fair and expected is not None, **options
         )

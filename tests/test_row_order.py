@@ -30,8 +30,8 @@ def test_related_series_in_groups_are_found_and_kept_in_runs(rng):
     x, noise = (ridge.autoregressive(rng, 600, 3, 0.97) for _ in range(2))
     y = x + 0.3 * noise
     test = ppa.significance(x, y, groups=MONTHS, resamples=99, seed=0)
-    assert (test.method, test.count()) == ("shift", 3)
-    assert ppa.bootstrap(x, y, groups=MONTHS, resamples=50, seed=0).block > 30
+    assert (test.serial, test.count()) == (True, 3)
+    assert ppa.bootstrap(x, y, groups=MONTHS, resamples=50, seed=0).block > 1
     assert ppa.cross_validate(x, y, groups=MONTHS).folds.tolist() == [i // 120 for i in range(600)]
 
 
@@ -39,17 +39,21 @@ def test_independent_groups_move_whole_even_if_sorted_or_each_a_series(rng):
     trials = rng.normal(size=(2, 20, 30, 3)).cumsum(axis=2).reshape(2, 600, 3)
     subjects = np.repeat(sorted_table(rng, 60), 10, axis=1) + rng.normal(size=(2, 600, 3))
     for sides, groups in ((trials, MONTHS), (subjects, np.arange(600) // 10)):
-        assert ppa.significance(*sides, groups=groups, resamples=20).method == "permutation"
-        assert ppa.bootstrap(*sides, groups=groups, resamples=20, seed=0).grouped
+        assert not ppa.significance(*sides, groups=groups, resamples=20).serial
+        found = ppa.bootstrap(*sides, groups=groups, resamples=20, seed=0)
+        assert found.grouped and found.block == 1
         assert not ppa.cross_validate(*sides, groups=groups).serial
 
 
-@pytest.mark.parametrize("rows", [150, 6000])
+@pytest.mark.parametrize("rows", [150, 6000, 60_000])
 def test_a_sorted_table_gives_what_a_shuffled_one_does(rng, rows):
     x, y = sorted_table(rng, rows)
     # The levels add a variance of 3 to the noise's 1.
     assert_allclose(ppa.cross_validate(x, y, k=1).correlations, 0.75, atol=0.08)
-    assert ppa.bootstrap(x, y, resamples=50, seed=0).block == 1
+    order = rng.permutation(rows)
+    given, shuffled = (ppa.bootstrap(x[o], y[o], resamples=200, seed=0) for o in (..., order))
+    assert given.block == 1
+    assert_allclose(np.diff(given.mutual_information), np.diff(shuffled.mutual_information), 0.4)
 
 
 def test_drifts_and_unshared_steps_stay_series_and_say_so(rng):

@@ -1,15 +1,17 @@
-"""The step-down tests: their arithmetic, their choice of method and their refusals."""
+"""The step-down tests: their arithmetic, their designs and their refusals."""
 
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import fft, stats
+from sklearn.datasets import load_iris, load_linnerud
 
 import ppa_rs as ppa
 import ridge
-from ppa_rs._inference import surrogates
+from ppa_rs._inference.designs import cosine_coefficients
 
 
 def bits(x, y, shrinkage=0.0):
@@ -27,6 +29,18 @@ def test_wilks_matches_the_published_table(data_dir, expected):
         assert test.p_values[i] == pytest.approx(line["p"], rel=1e-5, abs=0)
 
 
+def test_the_classical_report_of_linnerud_also_comes_from_its_covariance():
+    x, y = load_linnerud(return_X_y=True)
+    given = ppa.from_covariance(np.cov(x.T, y.T), split=3, n_samples=20)
+    for test in (ppa.significance(x, y, method="wilks"), ppa.significance(given)):
+        # As SAS prints them. The second p-value is above the third.
+        assert_allclose(test.p_values, [0.0635, 0.9491, 0.7748], atol=5e-5)
+        values = [test.overall[name].value for name in ("pillai", "hotelling", "roy")]
+        assert_allclose(values, [0.678482, 1.771941, 1.724739], atol=1e-6)
+        assert test.overall["pillai"].p == pytest.approx(0.155108, abs=1e-6)
+        assert (test.count(), test.count(0.8)) == (0, 1)
+
+
 def test_wilks_with_one_y_is_the_partial_f_test(rng):
     x, y = ridge.views(rng, 60, 4, 1, strength=0.3)
     z = rng.normal(size=(60, 7))
@@ -39,32 +53,51 @@ def test_wilks_with_one_y_is_the_partial_f_test(rng):
 def test_wilks_tails_hold_at_large_degrees_of_freedom(rng):
     test = ppa.significance(*rng.normal(size=(2, 4000, 250)), method="wilks")
     tails = stats.f.sf(test.f_values, *test.degrees_of_freedom.T)
-    assert_allclose(test.p_values, np.maximum.accumulate(tails), rtol=1e-6)
+    assert_allclose(test.p_values, tails, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("p", "shrinkage"), [(2, 0.0), (2, (0.3, 0.0)), (9, 0.5)])
 def test_resampled_bits_are_those_of_refitting_shuffled_rows(rng, p, shrinkage):
     x, y = ridge.views(rng, 5, p, 1)
     possible = np.array([bits(x, y[list(i)], shrinkage) for i in itertools.permutations(range(5))])
-    test = ppa.significance(x, y, method="permutation", shrinkage=shrinkage, resamples=5000, seed=0)
+    options = {"method": "permutation", "statistic": "bits", "shrinkage": shrinkage}
+    test = ppa.significance(x, y, resamples=5000, seed=0, **options)
     assert np.abs(test.null[0][:, None] - possible).min(axis=1).max() < 1e-8
     assert test.p_values[0] == pytest.approx(np.mean(possible >= possible[0] - 1e-9), abs=0.025)
 
 
 @pytest.mark.parametrize("noise", [1e-4, 1.0])
-def test_single_precision_never_decides_a_tie(rng, noise):
-    """Only two rows can trade places, so every resample is the original or one other."""
+def test_given_permutations_are_used_and_single_precision_never_decides_a_tie(rng, noise):
     x, y = rng.normal(size=(2, 300, 3))
-    y, order = 0.2 * x + noise * y, [1, 0, *range(2, 300)]
+    y, order = 0.2 * x + noise * y, np.r_[1, 2, 0, 3:300]
     if bits(x, y[order]) > bits(x, y):
-        y = y[order]
-    test = ppa.significance(
-        x, y, within=np.maximum(np.arange(300), 1), method="permutation", seed=0
-    )
-    unmoved = np.isclose(test.null[0], bits(x, y), rtol=1e-7)
-    assert 400 < unmoved.sum() < 600
-    assert_allclose(test.null[0][~unmoved], bits(x, y[order]), rtol=1e-5)
-    assert test.p_values[0] == (1 + unmoved.sum()) / 1001
+        y, order = y[order], np.argsort(order)
+    moved = rng.random(200) < 0.5
+    orders = np.where(moved[:, None], order, np.arange(300))
+    test = ppa.significance(x, y, permutations=orders, statistic="bits")
+    assert_allclose(test.null[0], np.where(moved, bits(x, y[order]), bits(x, y)), rtol=1e-5)
+    assert test.p_values[0] == (1 + np.sum(~moved)) / 201
+
+
+def test_the_largest_statistic_is_the_first_pair_of_each_refit(rng):
+    x, y = ridge.views(rng, 50, 4, 6)
+    orders = np.array([rng.permutation(50) for _ in range(30)])
+    test = ppa.significance(x, y, permutations=orders, statistic="largest")
+    largest = np.array([ridge.solve(x, y[order])[0][0] for order in orders])
+    assert_allclose(test.null[0], -0.5 * np.log2(1 - largest**2), rtol=0.01)
+
+
+def test_flips_of_few_groups_are_the_exact_sign_test(rng):
+    """Both sides sum to 0 in each group, so a flip leaves nothing to centre again."""
+    x, y = rng.normal(size=(2, 8, 40))
+    x, y = (side - side.mean(axis=1, keepdims=True) for side in (x, y + 0.1 * x))
+    signs = np.array(list(itertools.product([1, -1], repeat=8)))
+    r = signs @ np.sum(x * y, axis=1) / np.linalg.norm(x) / np.linalg.norm(y)
+    test = ppa.significance(x.ravel(), y.ravel(), groups=np.arange(320) // 40)
+    assert test.resamples == 127
+    ratios = np.sort(test.null[0]) / np.sort(-0.5 * np.log2(1 - r[1:128] ** 2))
+    assert_allclose(ratios, max(ratios[-1], 1), rtol=1e-6)  # A floor may widen the null.
+    assert test.p_values[0] >= np.mean(np.abs(r) >= abs(r[0]) - 1e-12)
 
 
 def test_permuted_bits_follow_wilks_for_every_pair(rng):
@@ -78,7 +111,7 @@ def test_permuted_bits_follow_wilks_for_every_pair(rng):
         assert null.mean() == pytest.approx(-0.5 * np.log2(draws).sum(axis=1).mean(), rel=0.03)
 
 
-@pytest.mark.parametrize("method", ["wilks", "permutation", "shift"])
+@pytest.mark.parametrize("method", ["auto", "permutation", "shift"])
 @pytest.mark.parametrize("noise", [0.0, 1e-9, 1.0])
 def test_p_values_are_positive_and_never_fall(rng, method, noise):
     x = rng.normal(size=(300, 4))
@@ -89,21 +122,77 @@ def test_p_values_are_positive_and_never_fall(rng, method, noise):
     assert "2 of 4 pairs" in repr(test)
 
 
-def test_auto_shifts_only_when_both_sides_are_series(rng):
+def test_the_default_states_its_hypothesis_and_filters_only_two_series(rng):
     slow, other = (ridge.autoregressive(rng, 400, 3, 0.8) for _ in range(2))
-    fast = rng.normal(size=(400, 3))
-    seasons = np.tile(rng.normal(size=(2, 12, 3)), (1, 34, 1))[:, :400] + [fast, fast[::-1]]
-    sites = np.repeat(np.arange(8), 50)
-    by_site = rng.normal(size=(2, 8, 3))[:, sites] + rng.normal(size=(2, 400, 3))
+    series = ppa.significance(slow, slow + other, seed=0)
+    assert (series.method, series.serial, series.count()) == ("sign-flip", True, 3)
+    assert "x and y are uncorrelated" in repr(series)
+    fast, noise = rng.normal(size=(2, 400, 3))
+    assert not ppa.significance(fast, fast + noise, seed=0).serial
 
-    def method(x, y, **options):
-        return ppa.significance(x, y, resamples=20, seed=0, **options).method
 
-    assert method(slow, other) == method(*seasons) == method(*by_site) == "shift"
-    assert method(slow, other, within=sites) == "shift"
-    assert method(slow, fast) == method(fast, slow) == "permutation"
-    assert method(*by_site, within=sites) == method(*by_site, groups=sites) == "permutation"
-    assert method(*by_site, confounds=np.eye(8)[sites]) == "permutation"
+def test_shifts_never_report_less_than_the_default(rng):
+    for _ in range(10):
+        x, y = rng.normal(size=(2, 100, 2)).cumsum(axis=1)
+        default, shift = (ppa.significance(x, y, method=m, seed=0) for m in ("auto", "shift"))
+        assert (shift.p_values >= default.p_values).all()
+
+
+def test_iris_sorted_by_species_has_both_pairs():
+    x, species = load_iris(return_X_y=True)
+    assert (ppa.significance(x, np.eye(3)[species], seed=0).p_values < 0.005).all()
+
+
+@pytest.mark.parametrize("call", [ppa.significance, ppa.bootstrap])
+def test_the_row_or_block_that_carries_a_pair_is_named(rng, call):
+    for rows, name in ((300, "row 123 alone"), (30_000, "the block from row 0 to row 124 alone")):
+        x, y = rng.normal(size=(2, rows, 2))
+        assert not call(x, y + x, seed=0, resamples=50).carriers
+        x[123, 0] = y[123, 1] = 1e4
+        assert name in repr(call(x, y, seed=0, resamples=50))
+
+
+def test_one_artefact_carries_the_first_pair_of_the_eeg(data_dir):
+    table = pd.read_csv(data_dir / "timeseries" / "eeg_eye_state.csv").to_numpy()
+    left, right = table[:, :7], table[:, 7:14]
+    worst = np.abs(left - np.median(left, axis=0)).max(axis=1).argmax()
+    assert ppa.significance(left, right, seed=0).carriers[0] == f"row {worst}"
+
+
+def test_a_shared_evoked_response_is_evidence_unless_it_is_removed(rng):
+    x, y = 2 * np.sin(np.arange(40) / 3)[:, None] + rng.normal(size=(2, 20, 40, 2))
+    x[3, 7, 0] = np.nan
+    pooled, residual = (
+        ppa.significance(x, y, trials=trials, missing="drop", seed=0)
+        for trials in ("pool", "residual")
+    )
+    assert (pooled.count(), residual.count()) == (1, 0)
+    assert (
+        ppa.significance(x, y, trials="pool", missing="drop", method="permutation", seed=0).count()
+        == 0
+    )
+
+
+def test_two_series_with_filled_gaps_are_refused(rng):
+    x, y = rng.normal(size=(2, 300, 3)).cumsum(axis=1)
+    gaps = rng.random(x.shape) < 0.05
+    x[gaps] = np.nan
+    assert ppa.significance(x, y, missing="impute", seed=0).count() == 0
+    y[gaps] = np.nan
+    for call in (ppa.significance, ppa.bootstrap):
+        with pytest.raises(ValueError, match='use missing="drop"'):
+            call(x, y, missing="impute", resamples=20)
+    assert ppa.significance(x, y, missing="drop", seed=0).count() == 0
+
+
+def test_lags_find_a_delayed_relation(rng):
+    x, y = rng.normal(size=(2, 500, 2))
+    y[3:, 0] += 0.5 * x[:-3, 1]
+    assert ppa.significance(x, y, x_lags=range(2), seed=0).count() == 0
+    assert ppa.significance(x, y, x_lags=range(5), seed=0).count() == 1
+    z = np.hstack([x, y])
+    assert ppa.significance(z, lag=1, delays=2, seed=0).count() >= 1
+    assert ppa.significance(z, lag=3, k=1, seed=0).p_values.tolist() == [1 / 1001]
 
 
 def test_within_discounts_what_sites_share(rng):
@@ -135,7 +224,7 @@ def test_repeating_rows_within_groups_adds_no_evidence(rng):
     subjects = rng.permutation(np.repeat(np.arange(30), 5))
     once = ppa.significance(x, y, seed=0, resamples=5000)
     repeated = ppa.significance(x[subjects], y[subjects], groups=subjects, seed=0, resamples=5000)
-    assert_allclose(repeated.p_values, once.p_values, atol=0.03)
+    assert_allclose(repeated.p_values, once.p_values, atol=0.04)
 
 
 def test_dropped_rows_take_their_labels_with_them(rng):
@@ -161,21 +250,10 @@ def test_a_constant_side_has_nothing_to_test(rng):
         assert "0 of 0" in repr(test)
 
 
-def test_untying_is_a_rotation_that_makes_a_residual_walk_independent(rng):
-    n = 50
-    cosines = surrogates.cosine_coefficients(np.eye(n), [n])[1:]
-    removed = surrogates.orthonormal(cosines @ rng.normal(size=(n, 2)).cumsum(axis=0))
-    turn = surrogates.decorrelated(cosines, removed, surrogates.roughness([n])[1:], 1.0)
-    assert_allclose(turn @ turn.T, np.eye(n - 1), atol=1e-12)
-    walk = ridge.residuals(np.tri(n), cosines.T @ removed)
-    covariance = turn @ walk @ walk.T @ turn.T
-    assert_allclose(covariance, np.diag(np.diag(covariance)), atol=1e-9)
-
-
-def test_the_cosine_transform_is_scipys(rng):
-    table = rng.normal(size=(24, 3))
-    expected = [fft.dct(run, axis=0, norm="ortho") for run in np.split(table, [1, 8])]
-    assert_allclose(surrogates.cosine_coefficients(table, [1, 7, 16]), np.vstack(expected))
+@pytest.mark.parametrize("rows", [1, 7, 16])
+def test_the_cosine_transform_is_scipys(rng, rows):
+    table = rng.normal(size=(rows, 3))
+    assert_allclose(cosine_coefficients(table), fft.dct(table, axis=0, norm="ortho"))
 
 
 @pytest.mark.parametrize(
@@ -188,8 +266,16 @@ def test_the_cosine_transform_is_scipys(rng):
         ({"groups": np.zeros(20)}, "only one label"),
         ({"groups": np.arange(19)}, "one label for each of 20 rows"),
         ({"groups": [None, *range(19)]}, "no label at row 0"),
-        ({"within": np.arange(20)}, "nothing to shuffle"),
-        ({"groups": np.arange(20) // 2, "within": np.arange(20) % 2}, "several within labels"),
+        ({"groups": np.arange(20) % 5}, "give them as within= or confounds="),
+        ({"within": np.arange(20)}, "within leaves only 0 rows"),
+        ({"within": np.arange(20) % 2, "missing": "impute"}, "give the labels as confounds"),
+        (
+            {"groups": np.arange(20) // 2, "within": np.arange(20) % 2, "method": "permutation"},
+            "several within labels",
+        ),
+        ({"statistic": "trace"}, "statistic is 'trace'"),
+        ({"permutations": np.zeros((3, 20), int)}, "row 0 of permutations"),
+        ({"permutations": np.arange(20)}, "permutations has shape"),
         ({"confounds": np.eye(20)[:, :16]}, "rows left after the confounds"),
     ],
 )
@@ -200,4 +286,4 @@ def test_refusals(rng, options, message):
 
 def test_too_many_resamples_to_hold_are_refused(rng):
     with pytest.raises(MemoryError, match="resamples"):
-        ppa.significance(*rng.normal(size=(2, 20, 2)), resamples=10**15)
+        ppa.significance(*rng.normal(size=(2, 20, 2)), method="permutation", resamples=10**15)

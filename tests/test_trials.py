@@ -91,8 +91,9 @@ def test_each_trial_is_a_group(trials):
     x, y = trials
     by_hand = ppa.fit(pooled(x), pooled(y), groups=np.repeat(range(12), 20), shrinkage="auto")
     assert ppa.fit(x, y, trials="pool", shrinkage="auto").shrinkage == by_hand.shrinkage
-    with refused("groups"):
-        ppa.fit(x[:1], y[:1], trials="pool", shrinkage="auto")
+    assert ppa.significance(x, y, trials="pool", resamples=20).groups == 12
+    few = ppa.cross_validate(x[:2], y[:2], trials="pool", folds=4)  # So few are cut into runs.
+    assert np.bincount(few.folds).tolist() == [10] * 4
 
 
 def test_results_come_in_the_form_of_their_trajectories(trials):

@@ -18,9 +18,17 @@ def rejects(result: Any) -> bool:
     return bool(result.p_values[0] < 0.05)
 
 
-def permutation(n: int, p: int, q: int, resamples: int = 1000, shift: bool = False) -> Contest:
+def permutation(
+    n: int, p: int, q: int, resamples: int = 1000, method: Any = "permutation", groups: int = 0
+) -> Contest:
+    """The rivals shuffle single rows, whatever our `method` and `groups`."""
     x, y = data.two_views(n, p, q)
-    method = "shift" if shift else "auto"
+    shift, options = method == "shift", {"method": method, "resamples": resamples, "seed": 0}
+    work = f"{resamples:,} {dict(shift='shifts', auto='resamples').get(method, 'shuffles')}"
+    work += f" of {data.describe(n, p, q)}"
+    if groups:
+        options["groups"] = np.sort(np.random.default_rng(0).integers(groups, size=n))
+        work += f" in {groups} unequal groups"
 
     def first_pair_only() -> float:
         rng = np.random.default_rng(0)
@@ -45,14 +53,53 @@ def permutation(n: int, p: int, q: int, resamples: int = 1000, shift: bool = Fal
         return [Entry("cca-zoo", lambda: test(model, [x, y], sample, 0), rejects, share)]
 
     return Contest(
-        f"{resamples:,} {'shifts' if shift else 'shuffles'} of {data.describe(n, p, q)}",
-        Entry(
-            "ppa-rs",
-            lambda: ppa.significance(x, y, method=method, resamples=resamples, seed=0),
-            rejects,
-        ),
+        work,
+        Entry("ppa-rs", lambda: ppa.significance(x, y, **options), rejects),
         Entry("NumPy", first_pair_only, lambda p_value: p_value < 0.05),
         tuple if shift else published,
+    )
+
+
+def tall(call: str, n: int, p: int, q: int) -> Contest:
+    """A thousand resamples against a single fit. The answer is the first correlation."""
+    x, y = data.two_views(n, p, q)
+    return Contest(
+        f"{call} of {data.describe(n, p, q)}, against one fit",
+        Entry(
+            "ppa-rs", lambda: getattr(ppa, call)(x, y, seed=0), lambda r: r.pairs.correlations[0]
+        ),
+        Entry("NumPy", lambda: by_hand.fit(x, y), lambda fitted: fitted[0][0]),
+    )
+
+
+def vamp_cv(trajectories: int, n: int, d: int, k: int, lag: int = 10, folds: int = 5) -> Contest:
+    """The answer is the mean held-out VAMP-2 score, on the same folds."""
+    rng = np.random.default_rng(0)
+    memories, mixing = np.linspace(0.99, 0.5, d), data.mixing(rng, d)
+    process = ppa.ARProcess(np.diag(memories), np.diag(1 - memories**2))
+    runs = [process.simulate(n, seed=seed) @ mixing for seed in range(trajectories)]
+
+    def ours() -> Any:
+        return ppa.cross_validate(runs, lag=lag, k=k, folds=folds, shrinkage=0)
+
+    def published() -> list[Entry]:
+        from deeptime.decomposition import VAMP
+
+        owners = ours().folds[:: n - lag]
+
+        def score(fold: int) -> float:
+            training, test = (
+                VAMP(lagtime=lag, dim=k).fit_fetch([runs[i] for i in np.flatnonzero(chosen)])
+                for chosen in (owners != fold, owners == fold)
+            )
+            return float(training.score(2, test_model=test, dim=k))
+
+        return [Entry("deeptime", lambda: np.mean([score(fold) for fold in range(folds)]))]
+
+    return Contest(
+        f"{folds} folds of {trajectories} trajectories of {n:,} × {d}, k = {k}",
+        Entry("ppa-rs", ours, lambda check: check.vamp_score),
+        published=published,
     )
 
 

@@ -29,11 +29,9 @@ from ._fit.decompositions import (
 )
 from ._fit.rolling import rolling_covariance, rolling_information
 from ._fit.streams import Covariance, LaggedCovariance
+from ._inference.calls import bootstrap, cross_validate, significance
 from ._inference.copula import gaussianize
-from ._inference.folds import cross_validate
-from ._inference.intervals import bootstrap
 from ._inference.results import HeldOut, Intervals, Significance
-from ._inference.step_down import significance
 from ._model.components import Components
 from ._model.pairs import Pairs
 from ._model.pairwise import Pairwise

@@ -132,7 +132,7 @@ def _fit_sides(
     """The fields or the bits. `reading` has a value for each of `_READING`."""
     options, auto = dict(zip(_READING, reading)), is_auto(solving[2])  # noqa: B905
     if stack is False or not as_flag(stack, "stack"):
-        rows = read_pair(x, y, in_memory=auto, advice=POOL_TRIALS if auto else _SEVERAL, **options)
+        rows = read_pair(x, y, advice=POOL_TRIALS if auto else _SEVERAL, **options)
         return _fit_read(rows, solving, False, bits_only)
     if auto:
         raise ValueError(
@@ -146,7 +146,9 @@ def _fit_read(rows: Rows, solving: Solving, reversible: bool, bits_only: bool) -
     k, epsilon, shrinkage, pca = solving
     held_out = None
     if is_auto(shrinkage):
-        shrinkage, held_out = chosen_shrinkage(rows, k=k, epsilon=epsilon, pca=pca)
+        shrinkage, held_out = chosen_shrinkage(
+            rows, k=k, epsilon=epsilon, pca=pca, reversible=reversible
+        )
     found = fit_rows(rows, as_solver(k, epsilon, shrinkage, pca, reversible), bits_only)
     return found if bits_only else with_held_out(found, held_out)
 
@@ -217,7 +219,6 @@ def fit_lagged(
         missing=missing,
         trials=trials,
         dim=dim,
-        in_memory=is_auto(shrinkage),
     )
     return Pairs(_fit_read(rows, (k, epsilon, shrinkage, pca), reversible, bits_only=False))
 

@@ -76,6 +76,7 @@ def publish(package: str) -> None:
 def accept_format_1_pickles(exports: dict[str, Any]) -> None:
     """The migration of format 1, whose pickles name these private modules and `_restore`."""
     moved = "_decompositions _fit _frontiers _load _pairs _process _rolling _runtime _streams"
+    moved += " _inference.folds _inference.intervals _inference.step_down"
     for path in (f"ppa_rs.{module}" for module in moved.split()):
         vars(sys.modules.setdefault(path, ModuleType(path))).update(exports)
     for kind in _MODELS:

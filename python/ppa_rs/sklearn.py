@@ -135,7 +135,7 @@ class PPA(
         X, y = self._training_rows(X, y, reset=True, least=2)
         options, weights = self._options(), _unlabelled(sample_weight, "sample_weight")
         auto = is_auto(shrinkage := options.pop("shrinkage"))
-        reading = {"weights": weights, "weight_kind": self.weight_kind, "in_memory": auto}
+        reading = {"weights": weights, "weight_kind": self.weight_kind}
         rows = read_pair(X, y, advice="", **reading)
         held_out = None
         if auto:

@@ -176,12 +176,14 @@ class Rows(NamedTuple):
         """The pooled rows in memory that are complete and have weight."""
         return core.complete_rows(self)
 
-    def labels(self, name: str, usable: Indices | None = None) -> Indices | None:
+    def labels(
+        self, name: str, usable: Indices | None = None, given: Data = None
+    ) -> Indices | None:
         """The "groups" or "within" of these pooled rows, or of all, numbered as they first appear.
 
-        Unless groups are given, each trial is one.
+        Unless groups are given, each trial is one. Labels of any other name must be `given`.
         """
-        given = {"groups": self.groups, "within": self.within}[name]
+        given = {"groups": self.groups, "within": self.within}.get(name, given)
         if given is None and (name != "groups" or self.trials is None):
             return None
         if self.place is not None and given is not None:

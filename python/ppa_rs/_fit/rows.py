@@ -14,14 +14,14 @@ from .._data.schema import Schema
 from .._model.fields import Fields, named
 
 
-def fit_rows(rows: Rows, solver: Solver, bits_only: bool = False) -> Any:
-    """The fields of a `Pairs`, or the bits."""
+def fit_rows(rows: Rows, solver: Solver, bits_only: bool = False, source: Any = None) -> Any:
+    """The fields of a `Pairs`, or the bits. A `source` stands in for that of remote rows."""
     solver, residual = suited(solver, rows), rows.trials == "residual"
     try:
         if rows.place is None:
             found = core.fit(rows, solver, bits_only and not residual)
         else:
-            found = core.fit_remote(rows.source(), solver, bits_only)
+            found = core.fit_remote(source or rows.source(), solver, bits_only)
     except ValueError as error:
         advise_on_gaps(rows, error)
         raise

@@ -1,23 +1,23 @@
 """What tests, intervals and held-out checks return, and the tables they print as."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from types import SimpleNamespace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._base.options import as_count, as_real
-from .._base.report import Report, cells
+from .._base.options import Pca, as_count, as_real
+from .._base.report import Report, Tabulated, cells, frame
 from .._data.arrays import Floats
 from .._data.labels import Indices
 from .._model.decomposition import views
 from .._model.pairs import Pairs
 from .._model.summary import fit_notes
 
-_ROWS_IN_REPR = 10
+_CRITERIA = {"pillai": "Pillai's trace", "hotelling": "Hotelling–Lawley trace", "roy": "Roy's root"}
 
 
 def bits(correlations: Floats) -> Floats:
@@ -25,31 +25,39 @@ def bits(correlations: Floats) -> Floats:
         return np.asarray(np.log1p(-(correlations**2)) / (-2 * np.log(2)))
 
 
-class _Tabulated(ABC):
+def _carrier_notes(carriers: dict[int, str] | None) -> list[str]:
+    return [
+        f"Over half of pair {pair + 1} comes from {name} alone; check it, or fit without it."
+        for pair, name in (carriers or {}).items()
+    ]
+
+
+class _Tabulated(Tabulated):
     """A result that prints as a table with a line for each pair."""
 
     @abstractmethod
     def _describe(self) -> Report:
         """The whole table, with no column for the pairs' numbers."""
 
-    def summary(self) -> str:
-        """The table, with every pair.
+    @abstractmethod
+    def _numbers(self) -> dict[str, Floats]:
+        """The same as numbers."""
+
+    def to_frame(self, *, backend: str = "pandas") -> Any:
+        """The numbers for each pair, as a "pandas", "polars" or "pyarrow" data frame.
 
         Examples
         --------
-        >>> import numpy as np, ppa_rs as ppa
-        >>> x, noise = np.random.default_rng(0).normal(size=(2, 200, 2))
-        >>> y = x * [2, 0] + noise
-        >>> print(ppa.significance(x, y, seed=0).summary())
-        Permutation test, 1,000 resamples: ...
+        >>> import ppa_rs as ppa
+        >>> list(ppa.significance([1, 2, 3, 4, 5], [1, 3, 2, 5, 4], method="wilks").to_frame())
+        ['pair', 'r', 'lambda', 'F', 'df1', 'df2', 'p']
         """
-        return self._describe().by_pair(None).text()
+        numbers = self._numbers()
+        count = len(next(iter(numbers.values())))
+        return frame({"pair": np.arange(1, count + 1), **numbers}, backend)
 
-    def __repr__(self) -> str:
-        return self._describe().by_pair(_ROWS_IN_REPR).text()
-
-    def _repr_html_(self) -> str:
-        return self._describe().by_pair(_ROWS_IN_REPR).html()
+    def _report(self, most_rows: int | None) -> Report:
+        return self._describe().by_pair(most_rows)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -59,21 +67,31 @@ class Significance(_Tabulated):
     Attributes
     ----------
     p_values : array of shape (k,)
-        For "there is nothing from this pair on". They are never 0, and never fall from one pair to
-        the next. With shrinkage, testing may stop once a p-value has passed 0.25, and the rest
-        are then 1.
-    method : {"permutation", "shift", "wilks"}
+        For "x and y are uncorrelated from this pair on". They are never 0. Except in Wilks's test,
+        they never fall from one pair to the next; and with over 32 pairs, testing stops once one
+        has passed 0.25, and the rest are 1.
+    method : {"sign-flip", "permutation", "shift", "wilks"}
         The test that was used.
     pairs : Pairs
         The fit that was tested.
     resamples : int
         How many were made; 0 for Wilks's test.
     null : tuple of arrays
-        For each pair that was resampled, the null distribution of `statistic`.
+        For each pair that was resampled, the null distribution of `statistic`. A p-value can be
+        larger than this alone suggests, since a pair may have further checks to pass.
     f_values, degrees_of_freedom : arrays of shape (k,) and (k, 2), or None
         Rao's F, for Wilks's test.
+    overall : dict or None
+        For Wilks's test, the tests of all the pairs together: "wilks", "pillai", "hotelling" and
+        "roy", each with `value`, `f`, `degrees_of_freedom` and `p`. Roy's p is a lower bound.
     labelled : bool
         Whether `groups` or `within` was given.
+    groups : int or None
+        How many groups, trials or trajectories were kept whole.
+    serial : bool
+        Whether the rows were also tested as a series.
+    carriers : dict
+        For each pair (from 0) of which one row or block holds over half, the name of that.
 
     Examples
     --------
@@ -82,6 +100,7 @@ class Significance(_Tabulated):
     Wilks's test (Rao's F): 0 of 1 pairs at the 5% level
     pair       r  lambda     F  df1  df2      p
        1  0.8000    0.36  5.33    1    3  0.104
+    ...
     """
 
     p_values: Floats
@@ -92,19 +111,29 @@ class Significance(_Tabulated):
     f_values: Floats | None = None
     degrees_of_freedom: Floats | None = None
     labelled: bool = False
+    observed: Floats | None = None
+    statistic_name: str | None = None
+    overall: dict[str, SimpleNamespace] | None = None
+    groups: int | None = None
+    serial: bool = False
+    carriers: dict[int, str] | None = None
 
     @property
     def statistic(self) -> Floats:
-        """Shape (k,): the bits from each pair on."""
-        return np.cumsum(self.pairs.information[::-1])[::-1]
+        """Shape (k,): the bits from each pair on; with ``statistic="largest"``, the pair's own."""
+        return self._bits_onward() if self.observed is None else self.observed
 
     @property
     def wilks_lambda(self) -> Floats:
         """Shape (k,): the product of ``1 - r**2`` from each pair on."""
-        return np.exp2(-2 * self.statistic)
+        onward = self._bits_onward() if self.statistic_name == "largest" else self.statistic
+        return np.exp2(-2 * onward)
+
+    def _bits_onward(self) -> Floats:
+        return np.cumsum(self.pairs.information[::-1])[::-1]
 
     def count(self, level: float = 0.05) -> int:
-        """How many pairs are significant at this level. It needs no further correction.
+        """How many pairs are significant before the first that is not. It needs no correction.
 
         Examples
         --------
@@ -116,34 +145,52 @@ class Significance(_Tabulated):
         """
         if not 0 < as_real(level, "level") < 1:
             raise ValueError(f"level is {level}; give a number in (0, 1), such as 0.05")
-        return int(np.count_nonzero(self.p_values <= level))
+        return int(np.argmin(np.append(self.p_values <= level, False)))
+
+    def _numbers(self) -> dict[str, Floats]:
+        numbers = {"r": self.pairs.correlations}
+        if self.f_values is not None and self.degrees_of_freedom is not None:
+            above, below = self.degrees_of_freedom.T
+            numbers |= {"lambda": self.wilks_lambda, "F": self.f_values, "df1": above, "df2": below}
+        else:
+            chance = np.full(len(self.p_values), np.nan)
+            chance[: len(self.null)] = list(map(np.median, self.null))
+            name = "bits" if self.statistic_name == "largest" else "bits from here on"
+            numbers |= {name: self.statistic, "by chance": chance}
+        return numbers | {"p": self.p_values}
 
     def _describe(self) -> Report:
-        columns: dict[str, Sequence[str]] = {"r": cells(self.pairs.correlations, ".4f")}
-        notes = list(fit_notes(self.pairs))
-        if self.f_values is not None and self.degrees_of_freedom is not None:
-            name = "Wilks's test (Rao's F)"
-            columns["lambda"] = cells(self.wilks_lambda, ".4g")
-            columns["F"] = cells(self.f_values, ".2f")
-            columns["df1"], columns["df2"] = (cells(df, ".6g") for df in self.degrees_of_freedom.T)
-        else:
-            name = f"{self.method.capitalize()} test, {self.resamples:,} resamples"
-            chance = cells(map(np.median, self.null), ".3f")
-            columns["bits from here on"] = cells(self.statistic, ".3f")
-            columns["by chance"] = chance + ["-"] * (len(self.p_values) - len(chance))
-        if self.method == "shift" and self.labelled:
-            notes.append(
-                "Rows were taken as a series, even given their labels. If they are also sorted by "
-                'something else, add that to the labels, or use method="permutation".'
-            )
-        elif self.method == "shift":
-            notes.append(
-                "Rows were taken as a series. If they are only sorted by a label, pass that as "
-                'within= or confounds=, or use method="permutation".'
-            )
-        columns["p"] = cells(self.p_values, ".3g")
+        styles = {"r": ".4f", "lambda": ".4g", "F": ".2f", "df1": ".6g", "df2": ".6g", "p": ".3g"}
+        columns: dict[str, Sequence[str]] = {
+            name: cells(values, styles.get(name, ".3f")) for name, values in self._numbers().items()
+        }
+        name = f"{self.method.capitalize()} test, {self.resamples:,} resamples"
+        name = "Wilks's test (Rao's F)" if self.method == "wilks" else name
         title = f"{name}: {self.count()} of {len(self.p_values)} pairs at the 5% level"
+        notes = [self._hypothesis(), *fit_notes(self.pairs), *_carrier_notes(self.carriers)]
+        if self.serial:
+            notes.append(
+                "Rows depend on their neighbours, so each pair was also tested on filtered rows. "
+                'If they are independent and only sorted, use method="permutation".'
+            )
+        notes += [
+            f"{_CRITERIA[name]} {test.value:.6g}: F = {test.f:.2f}, "
+            f"p {'≥' if name == 'roy' else '='} {test.p:.3g}."
+            for name, test in (self.overall or {}).items()
+            if name in _CRITERIA
+        ]
         return Report(title, columns, notes)
+
+    def _hypothesis(self) -> str:
+        units = "groups" if self.groups else "rows"
+        if self.method == "permutation":
+            return (
+                f"Null hypothesis: from that pair on, x and y are independent, as the {units} are."
+            )
+        stated = "Null hypothesis: from that pair on, x and y are uncorrelated."
+        if self.method == "wilks":
+            return f"{stated} Rows are taken to be independent and Gaussian."
+        return stated + f" The {self.groups} groups are kept whole." * bool(self.groups)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -153,8 +200,9 @@ class Intervals(_Tabulated):
     Attributes
     ----------
     correlations : array of shape (k, 2)
-        The lower end is 0 for a pair that the rows left out of each resample do not confirm. The
-        loadings of such a pair, or of pairs whose intervals overlap much, mean little.
+        The lower end is 0 for a pair that the default test, or the rows left out of each resample,
+        do not confirm. The loadings of such a pair, or of pairs whose intervals overlap much, mean
+        little.
     mutual_information : array of shape (2,)
     x_loadings, y_loadings : arrays of shape (k, p, 2) and (k, q, 2)
     block : int
@@ -163,6 +211,10 @@ class Intervals(_Tabulated):
     resamples : int
     pairs : Pairs
         The fit that the intervals belong to.
+    serial : bool
+        Whether the rows were found to be a series.
+    carriers : dict
+        For each pair (from 0) of which one row or block holds over half, the name of that.
 
     Examples
     --------
@@ -182,6 +234,26 @@ class Intervals(_Tabulated):
     resamples: int
     grouped: bool
     pairs: Pairs
+    carriers: dict[int, str] | None = None
+    serial: bool = False
+
+    @property
+    def confirmed(self) -> NDArray[np.bool_]:
+        """Shape (k,): whether each pair's interval leaves out 0."""
+        return np.asarray(np.abs(self.correlations).min(axis=1) > 0)
+
+    @property
+    def timescales(self) -> Floats | None:
+        """Shape (k, 2): the intervals of `Pairs.timescales`, or None without a lag.
+
+        With shrinkage, the ends of `correlations` are first scaled up to the real scores' size.
+        """
+        if self.pairs.lag is None:
+            return None
+        shrunk, real = np.abs(self.pairs.correlations), np.abs(self.pairs.fitted_correlations)
+        ends = np.sort(np.abs(self.correlations)) * (real / np.maximum(shrunk, 1e-300))[:, None]
+        with np.errstate(divide="ignore"):
+            return np.asarray(self.pairs.lag / np.abs(np.log(np.minimum(ends, 1))))
 
     def largest_loadings(
         self, *, pair: int = 0, side: Literal["x", "y"] = "x", top: int = 10
@@ -207,6 +279,18 @@ class Intervals(_Tabulated):
         names = [view.names[j] if view.names else f"{side}[{j}]" for j in order]
         return list(zip(names, *(a[order].tolist() for a in (loadings, low, high)), strict=True))
 
+    def _numbers(self) -> dict[str, Floats]:
+        low, high = self.correlations.T
+        numbers = {"r": self.pairs.correlations, "from": low, "to": high}
+        if self.timescales is not None and self.pairs.timescales is not None:
+            shortest, longest = self.timescales.T
+            numbers |= {
+                "timescale": self.pairs.timescales,
+                "at least": shortest,
+                "at most": longest,
+            }
+        return numbers
+
     def _describe(self) -> Report:
         drawn = "groups" if self.grouped else "rows"
         drawn = f"blocks of {self.block} {drawn}" if self.block > 1 else drawn
@@ -215,19 +299,21 @@ class Intervals(_Tabulated):
             f"{100 * self.level:g}% intervals, {self.resamples:,} resamples of {drawn}: "
             f"{low:.3f} to {high:.3f} bits"
         )
-        columns: dict[str, Sequence[str]] = {"r": cells(self.pairs.correlations, ".4f")}
-        columns["from"], columns["to"] = (cells(ends, ".4f") for ends in self.correlations.T)
+        columns: dict[str, Sequence[str]] = {
+            name: cells(values, ".4f" if name in ("r", "from", "to") else ".4g")
+            for name, values in self._numbers().items()
+        }
         for side in ("x", "y"):
             strongest = [
-                self.largest_loadings(pair=pair, side=side, top=1)[0] if low > 0 else None
-                for pair, low in enumerate(self.correlations[:, 0])
+                self.largest_loadings(pair=pair, side=side, top=1)[0] if confirmed else None
+                for pair, confirmed in enumerate(self.confirmed)
             ]
             columns[f"strongest {side}"] = [
                 "{} {:.2f} ({:.2f} to {:.2f})".format(*entry) if entry else "-"
                 for entry in strongest
             ]
-        notes = list(fit_notes(self.pairs))
-        if self.block > 1 and not self.grouped:
+        notes = [*fit_notes(self.pairs), *_carrier_notes(self.carriers)]
+        if self.serial:
             notes.append("Rows were taken as a series. If they are only sorted, pass block=1.")
         return Report(title, columns, notes)
 
@@ -243,8 +329,11 @@ class HeldOut(_Tabulated):
         grid they are slightly flattering; `significance` is the test.
     shrinkage : float or (float, float)
         The value chosen, at which the other attributes are given.
-    folds : array of shape (n,)
-        The fold of each row, from 0; −1 if it was dropped.
+    pca : int, float, a pair of them, or None
+        Likewise.
+    folds : array of shape (n,), or None
+        The fold of each row that has all its delayed copies, from 0; −1 if it was dropped. None for
+        a tall table that is not in memory.
     fold_correlations : array of shape (folds, k)
     training_correlations : array of shape (k,)
         The same average on the rows that were fitted.
@@ -252,8 +341,16 @@ class HeldOut(_Tabulated):
         The shrinkages tried, for x and for y.
     curve : array of shape (g, k)
         The held-out correlations at each.
+    pca_grid : tuple
+    pca_curve : array of shape (len(pca_grid), k)
+        The same for `pca`, each at its best shrinkage; 0 for a pair that it leaves out.
     serial : bool
-        Whether the rows were found to be a series, and so were held out in runs.
+        Whether the rows are a series, and so were held out in runs.
+    innovations : bool
+        Whether that series was too short for its memory to support a check. The correlations are
+        then those of what is new in each row, given the rows before it.
+    fold_vamp_scores : array of shape (folds,), or None
+        With a lag, each fold's `vamp_score`.
 
     Examples
     --------
@@ -265,38 +362,71 @@ class HeldOut(_Tabulated):
 
     correlations: Floats
     shrinkage: float | tuple[float, float]
-    folds: Indices
+    folds: Indices | None
     fold_correlations: Floats
     training_correlations: Floats
     grid: Floats
     curve: Floats
     serial: bool = False
+    innovations: bool = False
+    pca: Pca = None
+    pca_grid: tuple[Pca, ...] = ()
+    pca_curve: Floats | None = None
+    fold_vamp_scores: Floats | None = None
 
     @property
     def information(self) -> Floats:
-        """Shape (k,): the bits in each held-out correlation; 0 where that is negative."""
-        return bits(np.maximum(self.correlations, 0.0))
+        """Shape (k,): the bits in each held-out correlation; 0 where that has the wrong sign."""
+        signs = np.where(self.training_correlations < 0, -1, 1)
+        return bits(np.maximum(self.correlations * signs, 0.0))
+
+    @property
+    def vamp_score(self) -> float | None:
+        """With a lag, the held-out VAMP-2 score of the k pairs, averaged over the folds.
+
+        As in deeptime, it is the sum of the squared correlations between the held-out latent
+        numbers' spans, plus 1 for the constant function.
+        """
+        return None if self.fold_vamp_scores is None else float(self.fold_vamp_scores.mean())
 
     @property
     def mutual_information(self) -> float:
         """Their sum."""
         return float(self.information.sum())
 
+    def _numbers(self) -> dict[str, Floats]:
+        return {
+            "fitted r": self.training_correlations,
+            "held-out r": self.correlations,
+            "worst fold": self.fold_correlations.min(axis=0),
+            "best fold": self.fold_correlations.max(axis=0),
+            "bits": self.information,
+        }
+
     def _describe(self) -> Report:
-        title = f"Held out in {len(self.fold_correlations)} folds, with shrinkage {self.shrinkage}"
-        if len(self.grid) > 1:
-            title += f" (chosen from {len(self.grid)})"
+        def chosen(name: str, value: object, count: int) -> str:
+            return f"{name} {value}" + f" (chosen from {count})" * (count > 1)
+
+        title = f"Held out in {len(self.fold_correlations)} folds, with "
+        title += chosen("shrinkage", self.shrinkage, len(self.grid))
+        if self.pca is not None:
+            title += " and " + chosen("pca", self.pca, len(self.pca_grid))
+        if self.vamp_score is not None:
+            title += f": VAMP-2 score {self.vamp_score:.4f}"
         columns: dict[str, Sequence[str]] = {
-            "fitted r": cells(self.training_correlations, ".4f"),
-            "held-out r": cells(self.correlations, ".4f"),
-            "worst fold": cells(self.fold_correlations.min(axis=0), ".4f"),
-            "best fold": cells(self.fold_correlations.max(axis=0), ".4f"),
-            "bits": cells(self.information, ".3f"),
+            name: cells(values, ".3f" if name == "bits" else ".4f")
+            for name, values in self._numbers().items()
         }
         note = "These are correlations of the latent numbers, not those of the shrunk covariance."
         notes = [note] if np.any(self.shrinkage) else []
+        if self.innovations:
+            notes.append(
+                "The rows hold too little independent information to support a held-out check: a "
+                "chance relation would last from fold to fold. So these are the correlations of "
+                "the innovations, which are what is new in each row given those before it."
+            )
         if self.serial:
             notes.append(
-                "Rows were taken as a series. If they are only sorted, shuffle them first."
+                "Rows were taken as a series. If they are only sorted, give your own folds."
             )
         return Report(title, columns, notes)

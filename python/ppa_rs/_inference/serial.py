@@ -1,8 +1,8 @@
-"""Whether rows are to be taken as a series."""
+"""How rows depend on earlier ones, and the filter that leaves only what is new in each."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,85 +11,205 @@ from .._base.options import as_solver
 from .._data.arrays import Floats
 from .._data.labels import Indices
 from .._data.rows import Rows
-from . import surrogates
-from .shuffles import Scheme
-from .steps import shared_steps
+from .designs import fixed_columns, less_levels, residuals, unit_columns
+from .scores import Maps, Scores, summed
+from .sums import copied
 
-SERIAL_THRESHOLD = 2.2
-"""Standard deviations of evidence needed on each side. Treating independent rows as a series is
-still valid, and the reverse is not, so this is low."""
-MOST_SAMPLED = 1000
-"""Rows enough to show any order that lasts."""
-REFERENCE_GROUPS = 32
-"""How many other groups each is compared with, to learn how far apart unrelated groups lie."""
-
-
-class Scores(NamedTuple):
-    """Whitened sides, and orthonormal columns for what was removed from both."""
-
-    x: Floats
-    y: Floats
-    removed: Floats
-
-    def taking(self, rows: Indices) -> Scores:
-        return Scores(*(table[rows] for table in self))
-
-    def from_pair(self, pair: int) -> Scores:
-        """With the pairs before this one counted as removed."""
-        earlier = self.x[:, :pair] + self.y[:, :pair]
-        removed = surrogates.orthonormal(np.hstack([self.removed, earlier]))
-        return Scores(self.x[:, pair:], self.y[:, pair:], removed)
+HIGHEST_ORDER = 32
+LEADING_PAIRS = 8
+"""Chance relations between slow series are strong, so they are among the first pairs."""
+FEWEST_ROWS = 12
+MOST_SEARCHED = 256
+"""The most columns of a side in which to look for a design."""
+SMOOTHED_ROWS = 50
+"""Smoothing leaves at least about this many independent rows, unless it is slight anyway."""
+SLIGHT_SMOOTHING = 0.4
+VOLATILITY_ROWS = 7
+ROOT_BIAS = 7
+"""A root near 1 is underestimated by about this much, over the number of rows."""
 
 
-def sampled_scores(study: Rows, usable: Indices) -> tuple[Scores, int]:
-    """The scores of evenly spaced rows, shrunk so that any shape will do; and their spacing."""
-    stride = -(-len(usable) // MOST_SAMPLED)
-    sample = study if stride == 1 else study.taking(usable[::stride])
-    return Scores(*core.scores(sample, as_solver(None, None, 0.5, None))), stride
+class Memory(NamedTuple):
+    """An autoregression for the less predictable side, on which a test's validity can rest."""
+
+    side: int
+    filter: Floats
+    """A row's innovation is the sum of these times that row and the rows before it."""
+    autocorrelation: float
+    """At a lag of one row."""
+    independent_rows: float
+    """About how many the series is worth, for a correlation between the sides (Bartlett)."""
+    is_whitened: bool
+    """False if even the innovations repeat a pattern, as the lines of a flattened image do."""
 
 
-def are_serial(scores: Scores, scheme: Scheme) -> bool:
-    """Whether, on both sides, rows that could trade places depend on their neighbours."""
-    *sides, removed = scores
-    if len(scheme.classes) > 1:
-        removed = surrogates.orthonormal(scheme.centred(removed))
-        sides = [scheme.centred(side) - removed @ (removed.T @ side) for side in sides]
-    return all(core.serial_evidence(s, removed, scheme.lengths) > SERIAL_THRESHOLD for s in sides)
+class Order(NamedTuple):
+    """What the order of the rows holds."""
+
+    memory: Memory | None = None
+    """None unless both sides depend on their past, within blocks or from each to the next."""
+    is_sorted: bool = False
+    """Whether a design, or levels that the sides share, is all that makes neighbours alike."""
 
 
-def groups_are_serial(scores: Scores, series: Scheme, groups: Indices) -> bool:
-    """Whether, on both sides, each group depends on the one that first appears before it.
+class Series(NamedTuple):
+    """A table in order of time, as unbroken stretches of usable rows."""
 
-    `groups` labels the rows of `scores`, and `series` is their scheme from `in_series`.
-    """
-    starts = np.flatnonzero(np.diff(groups[series.order], prepend=-1))
-    if len(starts) < 4:
-        return False
-    sizes = np.diff(starts, append=len(groups))
-    counts = np.diff(np.searchsorted(starts, np.cumsum([0, *series.lengths])))
-    of_means = Scheme(np.arange(len(starts)), [(int(count), 1, False) for count in counts])
-    tables = [series.centred(table) for table in scores.taking(series.order)]
-    *means, removed = (
-        of_means.centred(np.add.reduceat(table, starts) / np.sqrt(sizes)[:, None])
-        for table in tables
-    )
-    removed = surrogates.orthonormal(removed)
-    for table, mean in zip(tables, means, strict=False):
-        free = mean - removed @ (removed.T @ mean)
-        evidence = core.serial_evidence(free, removed, of_means.lengths)
-        if max(evidence, _continuity(table[starts + sizes - 1], table[starts])) <= SERIAL_THRESHOLD:
-            return False
-    return not shared_steps(*means)
+    rows: Rows
+    usable: Indices
+    lengths: list[int]
+
+    @classmethod
+    def of(cls, rows: Rows, usable: Indices, starts: Any) -> Series:
+        """Where breaks leave no stretch long enough to filter, they are closed up."""
+        starts = starts if 4 * len(starts) < len(usable) else []
+        return cls(rows, usable, np.diff([0, *starts, len(usable)]).tolist())
+
+    @property
+    def ages(self) -> Indices:
+        """How many rows of its stretch come before each row."""
+        return np.concatenate([np.arange(length) for length in self.lengths])
+
+    def filtered(self, table: Floats, weights: Floats) -> Floats:
+        """Of the rows that have enough of their stretch before them."""
+        kept = np.flatnonzero(self.ages >= len(weights) - 1)
+        return np.asarray(sum(weight * table[kept - lag] for lag, weight in enumerate(weights)))
+
+    def order(self, blocks: Indices, groups: Indices | None, may_be_sorted: bool) -> Order:
+        length = sum(self.lengths)
+        order = min(HIGHEST_ORDER, length // max(6, 2 * len(self.lengths)))
+        if length < FEWEST_ROWS or (found := self._variates(order)) is None:
+            return Order()
+        sides, confounds, gains = found
+
+        def is_slow(side: Floats) -> bool:
+            means = summed(side, blocks) / np.sqrt(np.bincount(blocks))[:, None]
+            return core.autoregression(means, [len(means)], 1)[0][-1] < 0
+
+        def fitted(side: Floats) -> tuple[Floats, float]:
+            weights, share = core.autoregression(side, self.lengths, order)
+            return np.array(weights), share
+
+        if any(gain <= 0 and not is_slow(side) for gain, side in zip(gains, sides, strict=True)):
+            return Order()
+        # An experiment's design, or the order of a sorted table, is no chance drift. What matters
+        # then is whether the other side's residuals are a series.
+        edges, squares = np.cumsum([0, *self.rows.view_widths]), [np.sum(s**2) for s in sides]
+        for view in (0, 1):
+            if edges[view + 1] - edges[view] <= MOST_SEARCHED:
+                design = fixed_columns(core.copied_rows(self.rows, *edges[view : view + 2]))
+                sides[1 - view] = residuals(sides[1 - view], np.hstack([confounds, design]))
+        if may_be_sorted:
+            sides = [less_levels(*sides), less_levels(*sides[::-1])]
+        patterned = any(np.sum(s**2) < 0.95 * own for s, own in zip(sides, squares, strict=True))
+        fits, slow = list(map(fitted, sides)), list(map(is_slow, sides))
+        if any(len(fit[0]) == 1 and not own for fit, own in zip(fits, slow, strict=True)):
+            return Order(None, patterned)
+        side = int(fits[1][1] > fits[0][1])
+        (weights, share), own = fits[side], sides[side]
+        # Slow confounds take up some of a slow series by chance, but not once both are filtered.
+        for _ in range(2 if confounds.size else 0):
+            causes, effects = (self.filtered(table, weights) for table in (confounds, own))
+            rest = own - confounds @ np.linalg.lstsq(causes, effects, rcond=None)[0]
+            weights, share = fitted(rest - rest.mean(axis=0))
+        if len(weights) > 1:
+            # A short series always seems to forget sooner than it does, so the roots move outward.
+            radius = np.abs(np.roots(weights)).max()
+            weights = weights * min(1 + ROOT_BIAS / length, 1 / radius) ** np.arange(len(weights))
+        innovations = self.filtered(own, weights)
+        if groups is not None and not all(slow):
+            # Groups are independent if one's last rows do not help to predict the next one's first.
+            kept = self.ages >= len(weights) - 1
+            first = np.diff(groups, prepend=groups[0])[kept] != 0
+            if np.sum(innovations[first] ** 2) >= (1 + share) / 2 * np.sum(own[kept][first] ** 2):
+                return Order()
+        x, y, left = (_autocorrelations(t, length // 3, pooled=True) for t in (*sides, innovations))
+        # A pattern that repeats scores of times is no chance either.
+        repeats = left[max(1, length // 40) :].max(initial=0) > max(0.3, 4 / np.sqrt(length))
+        independent = length / max(1 + 2 * float(x @ y), 1)
+        memory = Memory(side, weights, float((x, y)[side][0]), independent, not repeats)
+        return Order(memory, patterned and independent > 0.8 * length)
+
+    def _variates(self, order: int) -> tuple[list[Floats], Floats, list[float]] | None:
+        """Both sides' leading scores, weighted by how much they matter; the confounds; and for
+        each side, the evidence that it is not white, which is positive if it counts.
+        """
+        rows, length, widths = self.rows, sum(self.lengths), self.rows.view_widths
+        shrinkage = min(0.5, sum(widths) / (4 * length))
+        try:
+            if 2 * sum(widths) > length:
+                scores = Scores.of_rows(rows, as_solver(None, None, shrinkage, None))
+                r = np.sum(scores.x[:, : scores.pairs] * scores.y[:, : scores.pairs], axis=0)
+            else:
+                solver = as_solver(min(LEADING_PAIRS, *widths), None, shrinkage, None)
+                fields = core.fit(rows, solver, False)
+                scores = Maps.of_fit(fields).of_rows(rows, self.usable, np.ones(length))
+                r = fields["correlations"]
+        except ValueError:  # The call's own fit says what is wrong with these rows.
+            return None
+        if not np.any(r > 0):
+            return None
+        x, y = (np.ascontiguousarray(side[:, : len(r)].T) for side in scores[:2])
+        x, y = (s / np.maximum(np.linalg.norm(s, axis=1, keepdims=True), 1e-150) for s in (x, y))
+        own = [_autocorrelations(side.T, order) for side in (x, y)]
+        inflation = np.maximum(1 + 2 * np.sum(own[0] * own[1], axis=0), 1)
+        shares = np.abs(r) / np.sqrt(1 - r**2) * inflation
+        shares /= shares.sum()
+        # For a side that is nearly white, this is the gain by which its order would be chosen.
+        count = length / np.sum(shares**2)
+        gains = [np.cumsum(count * (lags @ shares) ** 2 - np.log(count)).max() for lags in own]
+        confounds = np.zeros((length, 0))
+        if rows.confounds is not None:
+            confounds = unit_columns(_centred(core.copied_rows(rows, sum(widths), 2**62)))
+        return [side.T * np.sqrt(shares) for side in (x, y)], confounds, gains
+
+    def innovations(self, memory: Memory) -> list[Floats]:
+        """Each view and then the confounds, filtered."""
+        return [self.filtered(_centred(table), memory.filter) for table in copied(self.rows)]
+
+    def for_testing(self, memory: Memory) -> list[Floats]:
+        """The same, made ready for `cosine_coefficients` and random signs.
+
+        One side is white and of even volatility, so its coefficients are exchangeable whatever the
+        other holds. The other is smoothed, or the filter would also remove any relation between
+        rows that are a few steps apart.
+        """
+        *sides, confounds = map(_centred, copied(self.rows))
+        other = residuals(sides[1 - memory.side], confounds)
+        white, other, confounds = (
+            _centred(self.filtered(table, memory.filter))
+            for table in (sides[memory.side], other, confounds)
+        )
+        ratio = len(white) / SMOOTHED_ROWS
+        most = max(SLIGHT_SMOOTHING, np.sqrt(max(ratio - 1, 0) / (ratio + 1)))
+        decay = np.clip(memory.autocorrelation, -most, most)
+        kernel = decay ** np.abs(np.arange(1 - len(white), len(white)))
+        other = _smoothed(other, kernel / np.linalg.norm(kernel))
+        sizes = np.linalg.norm(unit_columns(white), axis=1, keepdims=True)
+        window = np.ones(VOLATILITY_ROWS)
+        volatility = _smoothed(sizes, window) / _smoothed(np.ones_like(sizes), window)
+        steady = 1 / (volatility / max(sizes.mean(), 1e-150) + 0.05)
+        sides = [other, white * steady] if memory.side else [white * steady, other]
+        return [*sides, confounds * steady]
 
 
-def _continuity(lasts: Floats, firsts: Floats) -> float:
-    """The evidence, in standard deviations, that each group starts where the one before it ended.
+def _centred(table: Floats) -> Floats:
+    """Measured from one row, a constant column becomes exactly 0."""
+    table = table - table[:1]
+    return np.asarray(table - table.mean(axis=0))
 
-    This finds a series cut into so few groups that their means say little.
-    """
-    count = len(lasts)
-    offsets = np.unique(np.linspace(1, count - 1, REFERENCE_GROUPS).astype(int))
-    gaps = np.array([np.sum((np.roll(firsts, -by, axis=0) - lasts) ** 2, axis=1) for by in offsets])
-    gaps = np.log(gaps + 1e-3 * gaps.mean() + np.finfo(float).tiny)
-    neighbours, others = gaps[0, :-1], gaps[1:]
-    return float((others.mean() - neighbours.mean()) * np.sqrt(count - 1) / (gaps.std() + 1e-9))
+
+def _smoothed(table: Floats, kernel: Floats) -> Floats:
+    """Each column convolved with a centred kernel."""
+    size = 1 << (len(table) + len(kernel)).bit_length()
+    spectrum = np.fft.rfft(table, size, axis=0) * np.fft.rfft(kernel, size)[:, None]
+    return np.fft.irfft(spectrum, size, axis=0)[len(kernel) // 2 :][: len(table)]
+
+
+def _autocorrelations(table: Floats, lags: int, pooled: bool = False) -> Floats:
+    """From a lag of 1 on: of each column, or of all together."""
+    size = 1 << (len(table) + lags - 1).bit_length()
+    spectrum = np.fft.rfft(table.T, size)
+    power = spectrum.real**2 + spectrum.imag**2
+    sums = np.fft.irfft(power.sum(axis=0) if pooled else power, size).T
+    return np.asarray(sums[1 : lags + 1] / np.maximum(sums[0], 1e-300))

@@ -1,82 +1,96 @@
-"""Which rows may take each other's places."""
+"""Tests that move rows: permutations and circular shifts."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
 import numpy as np
 
+from .._base import core
 from .._data.arrays import Data, Floats
-from .._data.labels import Indices, as_labels
+from .._data.labels import Indices
+from .p_values import Outcome, Plan, Steps, step_down
+from .scores import Scores
+from .structure import Structure
 
-Units = tuple[int, int, bool]
-"""Consecutive interchangeable units: how many, the rows in each, and whether their signs flip."""
-
-
-class Scheme(NamedTuple):
-    """A permutation scheme: an order of the rows in which interchangeable units stand together."""
-
-    order: Indices
-    classes: list[Units]
-    groups: Indices | None = None
-    strata: Indices | None = None
-    """Like `groups`, the label of each row in this order."""
-
-    @property
-    def lengths(self) -> list[int]:
-        return [units * size for units, size, _ in self.classes]
-
-    @property
-    def flips(self) -> bool:
-        return self.classes[0][2]
-
-    def centred(self, table: Floats) -> Floats:
-        """A table in this order, less the mean of each class."""
-        lengths = np.array(self.lengths)
-        means = np.add.reduceat(table, np.cumsum(lengths) - lengths) / lengths[:, None]
-        return np.asarray(table - np.repeat(means, lengths, axis=0))
+Classes = list[tuple[int, int]]
+"""For each class of consecutive interchangeable units: how many, and the rows in each."""
 
 
-def arrange(groups: Data | None, within: Data | None, rows: int, usable: Indices) -> Scheme:
-    """Units, which are groups or else rows, trade places if alike in size and `within` label."""
-    count = len(usable)
-    if groups is None and within is None:
-        return Scheme(np.arange(count), [(count, 1, False)])
-    units = np.arange(count) if groups is None else as_labels(groups, "groups", rows, usable)
-    strata = np.zeros_like(units) if within is None else as_labels(within, "within", rows, usable)
-    sizes = np.bincount(units)
-    if len(sizes) < 2:
-        raise ValueError(
-            "groups has only one label, and a group is kept whole, so nothing can be shuffled; "
-            "give a label per independent subject or trial, or leave groups out"
-        )
-    stratum_of = np.empty_like(sizes)
-    stratum_of[units] = strata
-    if (mixed := np.flatnonzero(stratum_of[units] != strata)).size:
-        raise ValueError(
-            f"the group of row {usable[mixed[0]]} has several within labels, but groups move "
-            "whole; give each group one within label, or use only one of the two options"
-        )
-    kinds, members = np.unique(np.column_stack([stratum_of, sizes]), axis=0, return_counts=True)
-    # Groups of odd sizes have few others to trade with, but any group can change sign. That would
-    # also undo what whole strata share, which `within` is there to keep.
-    flip = len(kinds) > 1 and not strata.any()
-    if members.max() < 2 and not flip:
-        raise ValueError(
-            "within leaves nothing to shuffle: no label is shared by two rows, or by two groups of "
-            "one size; use coarser labels, or pass them as confounds"
-        )
-    classes = [(int(n), int(size), flip) for n, (_, size) in zip(members, kinds, strict=True)]
-    order = np.lexsort((units, sizes[units], strata))
-    return Scheme(
-        order,
-        classes,
-        groups=None if groups is None else units[order],
-        strata=strata[order] if strata.any() else None,
+def move_rows(
+    scores: Scores, moves: tuple[Classes, bool] | Indices, count: int, shrunk: bool, plan: Plan
+) -> Outcome:
+    """`moves` are classes and whether to shift them, or else the orders of y's rows."""
+    if isinstance(moves, np.ndarray):
+        # The core moves the narrower side, and x by the inverse order is the same pairing.
+        moves = np.argsort(moves, axis=1) if scores.x.shape[1] <= scores.y.shape[1] else moves
+        moves = moves.astype(np.uintp)
+
+    def resample(narrow: Floats, wide: Floats, steps: Steps) -> Floats:
+        return core.permuted_null(narrow, wide, moves, plan.draws, steps, plan.progress)
+
+    # No order of the rows moves the constant.
+    return step_down(
+        scores._replace(removed=scores.removed[:, 1:]), count, shrunk, resample, plan, 4
     )
 
 
-def in_series(groups: Indices, strata: Indices | None = None) -> Scheme:
-    """Single rows, with each stratum's groups end to end in order of first appearance."""
-    strata = np.zeros_like(groups) if strata is None else strata
-    order = np.lexsort((groups, strata))
-    classes = [(int(rows), 1, False) for rows in np.bincount(strata)]
-    return Scheme(order, classes, strata=strata[order] if strata.any() else None)
+def arranged(
+    structure: Structure, scores: Scores, strata: Indices | None, shift: bool
+) -> tuple[Scores, tuple[Classes, bool]]:
+    """The scores in an order in which interchangeable units stand together, and their classes.
+
+    Units, which are groups or else rows, trade places if they have one `within` label and the same
+    rows. A group that lacks a row keeps to others that lack that row: times then stay aligned, and
+    what every group does at one time stays out of the evidence.
+    """
+    groups = structure.runs if structure.groups is None else structure.groups
+    units = np.arange(len(scores.x)) if shift or groups is None else groups
+    strata = np.zeros_like(units) if strata is None else strata
+    sizes, kinds = np.bincount(units), np.empty(units.max() + 1, np.intp)
+    kinds[units] = strata
+    if (mixed := np.flatnonzero(kinds[units] != strata)).size:
+        raise ValueError(
+            f"the group of row {structure.usable[mixed[0]]} has several within labels, but a "
+            'permutation moves groups whole; give each group one within label, or use method="auto"'
+        )
+    if units is groups:
+        gaps = np.diff(structure.usable, prepend=-1, append=structure.rows.length)
+        each = np.split(np.argsort(units, kind="stable"), np.cumsum(sizes)[:-1])
+        keys = zip(kinds, (gaps[[*rows, rows[-1] + 1]].tobytes() for rows in each), strict=True)
+        seen: dict[tuple[int, bytes], int] = {}
+        kinds = np.array([seen.setdefault(key, len(seen)) for key in keys])
+    members = np.bincount(kinds)
+    if members.max() < 2:
+        raise ValueError(
+            "nothing can be shuffled: no two rows, or groups of the same rows, share a within "
+            'label; use method="auto", which takes any groups'
+        )
+    order = np.lexsort((units, kinds[units]))
+    lengths = sizes[np.unique(kinds, return_index=True)[1]]
+    classes = list(zip(members.tolist(), lengths.tolist(), strict=True))
+    return Scores(*(table[order] for table in scores[:3])), (classes, shift)
+
+
+def as_orders(permutations: Data, structure: Structure) -> Indices:
+    """The user's orders of all the rows, as orders of the usable ones."""
+    orders, length = np.asarray(permutations), structure.rows.length
+    if (
+        orders.dtype.kind not in "iu"
+        or orders.ndim != 2
+        or orders.shape[1] != length
+        or not len(orders)
+    ):
+        raise ValueError(
+            f"permutations has shape {orders.shape} and type {orders.dtype}; give whole numbers of "
+            f"shape (resamples, {length}), each row an order of the rows"
+        )
+    if (wrong := np.flatnonzero((np.sort(orders) != np.arange(length)).any(axis=1))).size:
+        raise ValueError(
+            f"row {wrong[0]} of permutations is no order of the rows; it must hold each of 0 to "
+            f"{length - 1} once"
+        )
+    places = structure.of_rows(np.arange(len(structure.usable)))
+    found = orders[:, structure.usable]
+    # A row whose partner was dropped takes the partner's partner.
+    while (lost := np.nonzero(places[found] < 0))[0].size:
+        found[lost] = orders[lost[0], found[lost]]
+    return np.asarray(places[found])

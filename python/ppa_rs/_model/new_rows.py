@@ -22,6 +22,7 @@ from .._data.schema import Schema
 from .dead_columns import Guard, check_all, limit_for
 from .decomposition import Decomposition, View, views
 from .model import Model
+from .scoring import vamp_score
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
@@ -187,7 +188,7 @@ class NewViews:
             apart = {
                 side: np.kron(at, own) for at, (side, own) in zip(places, maps.items(), strict=True)
             }
-            found = _remote_covariance(self.rows, self._linear(self._adjusted(apart)))
+            found, _ = _remote_moments(self.rows, self._linear(self._adjusted(apart)))
             return np.asarray(np.einsum("ikjk->kij", found.reshape(count, k, count, k)))
         scores = np.stack([self._latent(side, own).T for side, own in maps.items()], axis=1)
         scores = scores[..., ~np.isnan(scores[0]).any(axis=0)]
@@ -258,17 +259,34 @@ class NewRows(NewViews):
     def score(self) -> Floats:
         rows, x_map, y_map = self.rows, self.pairs.x_map, self.pairs.y_map
         if rows.place is not None:
-            both = {
-                "x": np.vstack([x_map, np.zeros_like(x_map)]),
-                "y": np.vstack([np.zeros_like(y_map), y_map]),
-            }
-            return _remote_correlations(rows, self._linear(self._adjusted(both)))
+            return _remote_correlations(rows, self._side_by_side())
         u, v = self._latent("x", x_map), self._latent("y", y_map)
         if (rows.drop_missing or rows.reach != (0, 0)) and len(x_map):
             complete = ~np.isnan(u[:, 0] + v[:, 0])
             u, v = u[complete], v[complete]
         _check_enough(len(u))
         return core.column_correlations(u, v)
+
+    def vamp_score(self) -> float:
+        if not len(self.pairs):
+            return 1.0
+        if self.rows.place is not None:
+            covariance, means = _remote_moments(self.rows, self._side_by_side())
+        else:
+            latent = self._side_by_side().apply(self.rows)
+            latent = latent[~np.isnan(latent[:, 0])]
+            _check_enough(len(latent))
+            covariance, means = np.cov(latent.T, bias=True), latent.mean(axis=0)
+        return vamp_score(covariance, means, self.pairs.reversible)
+
+    def _side_by_side(self) -> LinearMap:
+        """To the latent numbers of x and then of y."""
+        x_map, y_map = self.pairs.x_map, self.pairs.y_map
+        both = {
+            "x": np.vstack([x_map, np.zeros_like(x_map)]),
+            "y": np.vstack([np.zeros_like(y_map), y_map]),
+        }
+        return self._linear(self._adjusted(both))
 
     def _at_predicted_times(self, means: Floats) -> Floats:
         """The mean over trials that the fit took from y; NaN beyond a trial's ends."""
@@ -301,21 +319,21 @@ def _check_enough(rows: int) -> None:
         raise ValueError(f"x and y have {rows} usable rows; a correlation needs at least 2")
 
 
-def _remote_covariance(rows: Rows, linear: LinearMap) -> Floats:
-    """Of the map's outputs."""
+def _remote_moments(rows: Rows, linear: LinearMap) -> tuple[Floats, Floats]:
+    """The covariance and the means of the map's outputs."""
     latent, width = rows.source().images(linear), len(linear.matrix)
     both = read_rows({"x": latent}, missing="drop", fitted={"x": Schema(width)})
-    count, *_, products = both.source().moments()
+    count, *_, origin, offset, products = both.source().moments()
     _check_enough(count)
     lower = np.tril(products.reshape(width, width))
-    return np.asarray(lower + np.tril(lower, -1).T)
+    return lower + np.tril(lower, -1).T, origin + offset
 
 
 def _remote_correlations(rows: Rows, linear: LinearMap) -> Floats:
     """Of each of the map's first outputs with its partner among the last."""
     if (k := len(linear.matrix) // 2) == 0:
         return np.zeros(0)
-    products = _remote_covariance(rows, linear)
+    products = _remote_moments(rows, linear)[0]
     std = np.sqrt(np.maximum(products.diagonal(), 0))
     size = std[:k] * std[k:]
     return np.asarray(np.clip(products.diagonal(-k) / np.where(size > 0, size, np.inf), -1, 1))

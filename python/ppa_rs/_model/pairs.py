@@ -264,6 +264,32 @@ class Pairs(Decomposition):
             return core.column_correlations(self.encode_x(rows[0]), self.encode_y(rows[1]))
         return self._read({"x": x, "y": y}, confounds, missing, trials, dim).score()
 
+    def vamp_score(
+        self,
+        z: Data,
+        *,
+        confounds: Data | None = None,
+        missing: Missing = None,
+        trials: Trials = None,
+        dim: Hashable | None = None,
+    ) -> float:
+        """The VAMP-2 score of lagged pairs on this series or these trajectories, as in deeptime.
+
+        It is the sum of the squared correlations between the spans of the latent numbers now and
+        `lag` rows later, plus 1 for the constant function.
+
+        Examples
+        --------
+        >>> import ppa_rs as ppa
+        >>> process = ppa.ARProcess([[0.5]], [[1.0]])
+        >>> z, new = (process.simulate(1_000_000, seed=seed) for seed in (0, 1))
+        >>> round(ppa.fit_lagged(z, lag=1).vamp_score(new), 2)
+        1.25
+        """
+        if self.lag is None:
+            raise ValueError("a VAMP score is for the pairs of fit_lagged; use score(x, y)")
+        return self._read({"x": z, "y": None}, confounds, missing, trials, dim).vamp_score()
+
     def signal(
         self,
         x: Data,

@@ -56,7 +56,7 @@ def choose_folds(rows: Rows, fewest_folds: int, fewest_units: int) -> Folds:
         order, held_out = _ungrouped(sides, len(usable), rows.listed or any(rows.reach))
         chance = _chance_in_series(sides) if held_out == "runs" else 0.0
     else:
-        order, held_out = _in_fold_order(rows, usable, groups)[0], "groups"
+        order, held_out = _in_fold_order(rows, usable, groups), "groups"
         chance = _chance_in_groups(sides, groups[sampled])
     total = int(order.max()) + 1
     count = min(FOLDS, total // fewest_units)
@@ -66,11 +66,14 @@ def choose_folds(rows: Rows, fewest_folds: int, fewest_units: int) -> Folds:
     return Folds([usable[folds == fold] for fold in range(count)], units, held_out, chance)
 
 
-def _in_fold_order(rows: Rows, usable: Indices, groups: Indices | None) -> tuple[Indices, bool]:
-    """As `cross_validate` has them: units, numbered so that folds are ranges; and if a series."""
-    from .._inference.folds import _in_fold_order
+def _in_fold_order(rows: Rows, usable: Indices, groups: Indices) -> Indices:
+    """The groups, numbered so that the folds of `cross_validate` are ranges of them."""
+    from .._inference.structure import Structure
 
-    return _in_fold_order(rows, usable, groups)
+    structure = Structure(rows)
+    if structure.groups is None:  # A few trials.
+        return groups
+    return structure.of_rows(structure.fold_order(FOLDS))[usable]
 
 
 def _ungrouped(sides: list[Floats], length: int, is_series: bool) -> tuple[Indices, str]:
@@ -119,9 +122,11 @@ def _dealt(units: Indices) -> Indices:
 
 
 def _is_series(sides: list[Floats]) -> bool:
+    from .._inference.structure import Structure
+
     if not all(side.size and np.ptp(side, axis=0).any() for side in sides):
         return False
-    return _in_fold_order(read_pair(*sides), np.arange(len(sides[0])), None)[1]
+    return Structure(read_pair(*sides)).is_in_runs
 
 
 def _has_sorted_column(side: Floats) -> bool:

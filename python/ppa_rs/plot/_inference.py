@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from .._base.options import per_side
+from .._data.arrays import Floats
 from .._inference.results import HeldOut, Intervals, Significance
 from . import _style
 
@@ -19,7 +21,7 @@ def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = No
     Parameters
     ----------
     test : Significance
-        The result of a permutation or shift test.
+        The result of a test that makes resamples.
     pair : int
         Which pair, counted from 0.
 
@@ -42,7 +44,8 @@ def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = No
         ax.axvline(observed, color=_style.VERMILION, label=label)
     else:
         ax.plot([], [], color=_style.VERMILION, label=f"{label}, at infinity")
-    ax.set(xlabel=f"bits from pair {pair + 1} on", ylabel="resamples")
+    name = "bits of pair {}" if test.statistic_name == "largest" else "bits from pair {} on"
+    ax.set(xlabel=name.format(pair + 1), ylabel="resamples")
     ax.margins(y=0.25)
     ax.legend(loc="upper center", framealpha=1, edgecolor="none")
     return ax
@@ -57,6 +60,8 @@ def loading_intervals(
     ax: Axes | None = None,
 ) -> Axes:
     """One pair's largest loadings with their intervals, in grey where these include zero.
+
+    All are grey if the pair itself is not confirmed.
 
     Parameters
     ----------
@@ -80,7 +85,7 @@ def loading_intervals(
     largest = intervals.largest_loadings(pair=pair, side=side, top=top)
     ax = _style.axes(ax)
     for place, (_, loading, low, high) in enumerate(largest):
-        colour = _style.GREY if low <= 0 <= high else _style.BLUE
+        colour = _style.BLUE if intervals.confirmed[pair] and not low <= 0 <= high else _style.GREY
         ax.plot([low, high], [place, place], color=colour)
         ax.plot(loading, place, "o", color=colour)
     ax.axvline(0, color=_style.GREY, linewidth=0.5)
@@ -91,7 +96,9 @@ def loading_intervals(
 
 
 def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
-    """The leading held-out correlations across the shrinkage grid; without a grid, every pair's.
+    """The leading held-out correlations across the grid; without a grid, every pair's.
+
+    A grid for `pca` is drawn in preference to one for the shrinkage.
 
     Parameters
     ----------
@@ -106,16 +113,14 @@ def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
     'shrinkage'
     """
     ax = _style.axes(ax)
-    if len(check.grid) > 1:
-        grid = check.grid[:, 0]
-        order = np.argsort(grid)
-        for pair, (curve, colour) in enumerate(
-            zip(check.curve.T[:4], _style.COLOURS, strict=False)
-        ):
+    name, values, curves, best = _searched(check)
+    if len(values) > 1:
+        order = np.argsort(values, kind="stable")
+        for pair, (curve, colour) in enumerate(zip(curves.T[:4], _style.COLOURS, strict=False)):
             marker, label = _style.MARKERS[pair], f"pair {pair + 1}"
-            ax.plot(grid[order], curve[order], marker=marker, ms=4, color=colour, label=label)
-        ax.axvline(np.ravel(check.shrinkage)[0], color=_style.GREY, linestyle=":", label="best")
-        ax.set(xlabel="shrinkage", ylabel="held-out correlation")
+            ax.plot(values[order], curve[order], marker=marker, ms=4, color=colour, label=label)
+        ax.axvline(best, color=_style.GREY, linestyle=":", label="best")
+        ax.set(xlabel=name, ylabel="held-out correlation")
     else:
         pairs = np.arange(1, len(check.correlations) + 1)
         ax.plot(pairs, check.training_correlations, "s--", color=_style.GREY, label="fitted rows")
@@ -126,3 +131,12 @@ def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
     ax.axhline(0, color=_style.GREY, linewidth=0.5)
     ax.legend(ncols=2, framealpha=1, edgecolor="none")
     return ax
+
+
+def _searched(check: HeldOut) -> tuple[str, Floats, Floats, float]:
+    """An option's name, its values for the first side, the correlations at each, and the best."""
+    if len(check.pca_grid) > 1 and check.pca_curve is not None:
+        cuts = (per_side(cut, "pca") for cut in (*check.pca_grid, check.pca))
+        *values, best = (next((c for c in cut if c is not None), np.nan) for cut in cuts)
+        return "pca", np.array(values), check.pca_curve, best
+    return "shrinkage", check.grid[:, 0], check.curve, np.ravel(check.shrinkage)[0]

@@ -3,9 +3,9 @@
 
 use ndarray::Array1;
 use numpy::{PyArray1, ToPyArray};
-use ppa_core::moments::{Moments, Preconditioner, Source, run_length, sum_run};
+use ppa_core::moments::{Moments, Preconditioner, Source};
 use ppa_core::rows::Layout;
-use ppa_core::runtime::{chunks, memory, threads};
+use ppa_core::runtime::{memory, threads};
 use ppa_core::whiten::Input;
 use pyo3::prelude::*;
 
@@ -15,7 +15,7 @@ use crate::moments::{
     Object, moments_from_python, moments_to_python, preconditioner_from_python,
     preconditioner_to_python, vector,
 };
-use crate::rows::{GivenPart, GivenRows, layout_of};
+use crate::rows::{GivenRows, layout_of_rows};
 
 /// A Python `RemoteRows`.
 pub struct RemoteRows {
@@ -27,11 +27,7 @@ impl<'py> FromPyObject<'_, 'py> for RemoteRows {
     type Error = PyErr;
 
     fn extract(source: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let rows = source.getattr("rows")?;
-        let views: Vec<GivenPart> = rows.getattr("views")?.extract()?;
-        let confounds: Option<GivenPart> = rows.getattr("confounds")?.extract()?;
-        let widths: Vec<usize> = rows.getattr("widths")?.extract()?;
-        let layout = layout_of(&views, confounds.as_ref(), &widths);
+        let layout = layout_of_rows(&source.getattr("rows")?)?;
         Ok(Self { rows: source.to_owned().unbind(), layout })
     }
 }
@@ -81,21 +77,12 @@ fn block_moments<'py>(
 ) -> PyResult<(Vec<Object<'py>>, Bound<'py, PyArray1<f64>>)> {
     let (py, preconditioner) = (preconditioner.py(), preconditioner_from_python(&preconditioner)?);
     let rows = rows.rows()?;
-    let width = rows.width();
-    let sum = |ranges: &Vec<(usize, usize)>| {
-        let mut total = Moments::empty(width);
-        for &(start, end) in ranges {
-            for run in chunks(start..end.min(rows.len()), run_length(width)) {
-                total.absorb(sum_run(&rows, run, &preconditioner)?);
-                threads::check_interrupt()?;
-            }
-        }
-        Ok(total)
+    let ranges = |block: Vec<(usize, usize)>| {
+        block.into_iter().map(|(start, end)| start..end.min(rows.len())).collect()
     };
-    let found: Vec<Moments> = run(py, usize::MAX, || {
-        memory::check_square(width, 2 + 2 * blocks.len())?;
-        threads::alone(|| blocks.iter().map(sum).collect())
-    })?;
+    let blocks: Vec<_> = blocks.into_iter().map(ranges).collect();
+    let sum = || ppa_core::moments::block_moments(&rows, &blocks, &preconditioner);
+    let found = run(py, usize::MAX, || threads::alone(sum))?;
     let found = found.iter().map(|moments| moments_to_python(py, moments));
     Ok((found.collect::<PyResult<_>>()?, rows.precision().to_pyarray(py)))
 }

@@ -33,6 +33,14 @@ pub fn layout_of(views: &[GivenPart], confounds: Option<&GivenPart>, widths: &[u
     Layout::of_parts(views.iter().map(part).collect(), confounds.map(part))
 }
 
+/// The layout of a Python `Rows`, wherever they lie.
+pub fn layout_of_rows(rows: &Bound<'_, PyAny>) -> PyResult<Layout> {
+    let views: Vec<GivenPart> = rows.getattr("views")?.extract()?;
+    let confounds: Option<GivenPart> = rows.getattr("confounds")?.extract()?;
+    let widths: Vec<usize> = rows.getattr("widths")?.extract()?;
+    Ok(layout_of(&views, confounds.as_ref(), &widths))
+}
+
 /// A Python `Rows` in memory, which describes these fields.
 #[derive(FromPyObject)]
 pub struct GivenRows<'py> {

@@ -1,5 +1,6 @@
 //! The solvers other than that of ordinary pairs: many views, and sparse pairs.
 
+use ppa_core::inference::{Kind, Refit};
 use ppa_core::moments::Source;
 use ppa_core::solve::fields::{FIELDS, Field, Value};
 use ppa_core::solve::{self, Components, Pairwise, SparsePairs};
@@ -66,6 +67,16 @@ impl Task {
 }
 
 impl Found {
+    pub fn into_refit(self, task: Task) -> ppa_core::Result<Refit> {
+        let (pairs, kind) = match (self, task) {
+            (Self::Components(found), Task::SharedMap) => (found.pairs, Kind::SharedMap),
+            (Self::Components(found), _) => (found.pairs, Kind::Views(found.shares)),
+            (Self::Sparse(found), _) => (found.pairs, Kind::Sparse),
+            (Self::Pairwise(_), _) => return Err(ppa_core::invalid!("pairwise has no maps")),
+        };
+        Ok(Refit { pairs, kind })
+    }
+
     /// Those of the Python class. Each view has the fields of x, as `view0_map` and so on.
     pub fn into_fields(self, py: Python<'_>, options: Options) -> PyResult<Bound<'_, PyDict>> {
         let fields = PyDict::new(py);

@@ -1,8 +1,7 @@
 //! Fitted maps applied to rows that the fit did not see.
 
-use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, concatenate, s};
+use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, s};
 
-use super::intervals::Tally;
 use crate::Result;
 use crate::linalg::{Shape, gram, multiply_into, product};
 use crate::moments::Moments;
@@ -110,54 +109,135 @@ pub(crate) fn correlation(covariance: f64, x_variance: f64, y_variance: f64) -> 
     if defined { correlation.clamp(-1.0, 1.0) } else { 0.0 }
 }
 
+/// Running sums of some quantities and of their squares.
+pub(super) struct Tally {
+    pub count: usize,
+    sums: Array1<f64>,
+    squares: Array1<f64>,
+}
+
+impl Tally {
+    pub fn new(quantities: usize) -> Self {
+        Self { count: 0, sums: Array1::zeros(quantities), squares: Array1::zeros(quantities) }
+    }
+
+    pub fn add(&mut self, values: &Array1<f64>) {
+        self.count += 1;
+        self.sums += values;
+        self.squares.zip_mut_with(values, |square, value| *square += value * value);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.sums += &other.sums;
+        self.squares += &other.squares;
+    }
+
+    /// A row of means, and a row of mean squared deviations.
+    pub fn moments(&self) -> Array2<f64> {
+        let (means, squares) = (&self.sums / self.count as f64, &self.squares / self.count as f64);
+        let variances = (squares - means.pow2()).clamp(0.0, f64::INFINITY);
+        ndarray::stack![Axis(0), means, variances]
+    }
+}
+
 /// Rows that a fit did not see, or only their moments.
 pub(super) enum Unseen<'a> {
     Rows(&'a Rows<'a>),
     Moments(&'a Moments),
 }
 
-/// Each pair's correlation in the shrunk covariance of rows that it was not fitted on.
-pub(super) fn shrunk_correlations(
-    unseen: Unseen,
-    pairs: &Pairs,
-    options: &Options,
-) -> Result<Array1<f64>> {
-    let none = Array2::zeros((0, 0));
-    let coefficients = pairs.confounds.as_ref().map_or(&none, |found| &found.coefficients).view();
-    let encoder =
-        Encoder { maps: [pairs.views[0].map.view(), pairs.views[1].map.view()], coefficients };
+/// A fit of any solver, and what its correlations are of.
+#[derive(Clone)]
+pub struct Refit {
+    pub pairs: Pairs,
+    pub kind: Kind,
+}
 
-    // The ridge follows these rows' own variances, which are taken relative to the fitted ones.
-    let std = concatenate![Axis(0), pairs.views[0].std, pairs.views[1].std];
-    let inverse = std.mapv(|std| if std > 0.0 { 1.0 / std } else { 0.0 });
-    let (found, variances) = match unseen {
-        Unseen::Moments(moments) => {
-            let adjusted = encoder
-                .adjusted(encoder.adjusted(moments.clone().into_covariance()).reversed_axes());
-            (encoder.on_moments(moments), &adjusted.diag() * &inverse * &inverse)
-        }
-        Unseen::Rows(rows) => {
-            let mut columns = Tally::new(std.len());
-            let found = encoder.on_rows(rows, |sides| {
-                sides.outer_iter().for_each(|row| columns.add(&(&row * &inverse)));
-            })?;
-            // Per row, and not per degree of freedom, as the latent covariance is.
-            let share = 1.0 - 1.0 / columns.count as f64;
-            let variance = |column| share * columns.mean_and_variance(column).1;
-            (found, (0..std.len()).map(variance).collect())
-        }
-    };
-    let sides = [(0, &pairs.views[0], &found.x), (1, &pairs.views[1], &found.y)];
-    let [x, y] = sides.map(|(i, side, covariance)| {
-        let first = i * pairs.views[0].std.len();
-        let ridge = match options.view(i).pca {
-            _ if options.view(i).shrinkage == 0.0 => return covariance.diag().to_owned(),
-            Some(_) => covariance.diag().to_owned(),
-            None => (&side.map * &side.std)
-                .pow2()
-                .dot(&variances.slice(s![first..first + side.std.len()])),
+#[derive(Clone)]
+pub enum Kind {
+    Pairs,
+    /// The scores' own correlations, whatever the shrinkage of the search.
+    Sparse,
+    /// Many views' correlations, weighted by their shares of each component.
+    Views(Array2<f64>),
+    SharedMap,
+}
+
+impl Refit {
+    /// Each pair's correlation in the shrunk covariance of rows that it was not fitted on.
+    pub(super) fn correlations(&self, unseen: Unseen, options: &Options) -> Result<Array1<f64>> {
+        let (views, count) = (self.pairs.views.len(), self.pairs.correlations.len());
+        let joint = self.shrunk_covariance(unseen, options)?;
+        let of_pair = |pair: usize| {
+            let own = joint.slice(s![pair..;count, pair..;count]);
+            let others = own.indexed_iter().filter(|((i, j), _)| j < i);
+            let r = |(i, j): (usize, usize)| correlation(own[[i, j]], own[[i, i]], own[[j, j]]);
+            let scale = 2.0 / (views - 1) as f64;
+            match &self.kind {
+                Kind::Pairs | Kind::Sparse => r((1, 0)),
+                Kind::Views(shares) => {
+                    let weight = |(i, j)| (shares[[pair, i]] * shares[[pair, j]]).sqrt();
+                    scale * others.map(|(at, _)| r(at) * weight(at)).sum::<f64>()
+                }
+                Kind::SharedMap => {
+                    let (between, within) = (others.map(|(_, c)| c).sum::<f64>(), own.diag().sum());
+                    correlation(scale * between, within, within)
+                }
+            }
         };
-        ridge * (options.view(i).shrinkage / (1.0 - options.view(i).shrinkage)) + covariance.diag()
-    });
-    Ok(Array1::from_shape_fn(x.len(), |i| correlation(found.cross[[i, i]], x[i], y[i])))
+        Ok(Array1::from_shape_fn(count, of_pair))
+    }
+
+    /// The lower triangle of that of every view's latent numbers, one view after another.
+    fn shrunk_covariance(&self, unseen: Unseen, options: &Options) -> Result<Array2<f64>> {
+        let (Pairs { views, confounds, .. }, none) = (&self.pairs, Array2::zeros((0, 0)));
+        let coefficients = confounds.as_ref().map_or(&none, |found| &found.coefficients).view();
+        let std: Array1<f64> = views.iter().flat_map(|view| view.std.iter().copied()).collect();
+        let (count, p) = views[0].map.dim();
+        let mut others = Array2::zeros(((views.len() - 1) * count, std.len() - p));
+        let mut first = 0;
+        for (i, view) in views[1..].iter().enumerate() {
+            let end = first + view.std.len();
+            others.slice_mut(s![i * count..(i + 1) * count, first..end]).assign(&view.map);
+            first = end;
+        }
+        let encoder = Encoder { maps: [views[0].map.view(), others.view()], coefficients };
+
+        // The ridge follows these rows' own variances, which are taken relative to the fitted ones.
+        let inverse = std.mapv(|std| if std > 0.0 { 1.0 / std } else { 0.0 });
+        let (found, variances) = match unseen {
+            Unseen::Moments(moments) => {
+                let adjusted = encoder
+                    .adjusted(encoder.adjusted(moments.clone().into_covariance()).reversed_axes());
+                (encoder.on_moments(moments), &adjusted.diag() * &inverse * &inverse)
+            }
+            Unseen::Rows(rows) => {
+                let mut columns = Tally::new(std.len());
+                let found = encoder.on_rows(rows, |sides| {
+                    sides.outer_iter().for_each(|row| columns.add(&(&row * &inverse)));
+                })?;
+                (found, columns.moments().row(1).to_owned())
+            }
+        };
+        let mut joint = Array2::zeros((views.len() * count, views.len() * count));
+        joint.slice_mut(s![..count, ..count]).assign(&found.x);
+        joint.slice_mut(s![count.., ..count]).assign(&found.cross.t());
+        joint.slice_mut(s![count.., count..]).assign(&found.y);
+        let mut first = 0;
+        for (i, view) in views.iter().enumerate() {
+            let variances = variances.slice(s![first..first + view.std.len()]);
+            first += view.std.len();
+            let shrinkage = options.view(i).shrinkage;
+            if shrinkage > 0.0 && !matches!(self.kind, Kind::Sparse) {
+                let mut own = joint.diag_mut().slice_move(s![i * count..(i + 1) * count]);
+                let ridge = match options.view(i).pca {
+                    Some(_) => own.to_owned(),
+                    None => (&view.map * &view.std).pow2().dot(&variances),
+                };
+                own.scaled_add(shrinkage / (1.0 - shrinkage), &ridge);
+            }
+        }
+        Ok(joint)
+    }
 }

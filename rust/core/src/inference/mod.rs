@@ -3,43 +3,35 @@
 //! Resample number `i` depends only on the seed and on `i`, and results are merged in a fixed order,
 //! so a seed gives the same answer on any number of threads.
 
+mod autoregression;
 mod axes;
 mod bootstrap;
 mod cross_validate;
+mod flip;
 mod gaussianize;
 mod held_out;
-mod intervals;
-mod refit;
+mod permute;
+mod resampled;
 mod rough;
-mod serial;
 mod shuffle;
-mod step_down;
-mod wilks;
+mod statistics;
 
-pub use bootstrap::{Plan, bootstrap};
+pub use autoregression::{Autoregression, autoregression};
+pub use axes::{Scores, score_maps};
+pub use bootstrap::{Draws, Plan, Solver, bootstrap};
 pub use cross_validate::{Trial, cross_validate};
+pub use flip::flipped_null;
 pub use gaussianize::gaussianize_rows;
 pub(crate) use held_out::correlation;
-pub use intervals::Intervals;
+pub use held_out::{Kind, Refit};
+pub use permute::permuted_null;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-pub use serial::Autocorrelation;
-pub use shuffle::{Class, Movement, Shuffles};
-pub use step_down::{StepDown, step_down};
-pub use wilks::{Wilks, wilks};
+pub use resampled::{Labelled, Resampled, Summed};
+pub use shuffle::{Class, Shuffles};
+pub use statistics::Steps;
 
-use crate::Result;
-use crate::rows::Rows;
 use crate::runtime::Progress;
-pub use axes::Scores;
-
-/// The indices of the rows that count, once every value has been checked.
-pub fn usable_rows(rows: &Rows) -> Result<Vec<usize>> {
-    crate::runtime::memory::check_room(2.0 * rows.len() as f64, "the list of usable rows")?;
-    let mut usable = Vec::with_capacity(rows.len());
-    rows.usable(|_, kept| usable.extend_from_slice(kept))?;
-    Ok(usable)
-}
 
 /// The random numbers of one resample.
 fn generator(seed: u64, resample: usize) -> Xoshiro256PlusPlus {

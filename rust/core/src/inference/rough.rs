@@ -13,7 +13,7 @@ use crate::kernels::{Padded, arch};
 pub(super) const LARGEST: usize = 1 << 26;
 /// Terms summed in single precision: few enough to stay in cache, and to keep the rounding small.
 const TERMS: usize = 128;
-/// Tiles are six rows by two vectors, or three by three. Four by three would spill a sum on AVX2.
+/// Tiles are five or six rows by two vectors, or three by three. Four by three would spill a sum on AVX2.
 const BAND: usize = 6;
 
 /// A cache line, which is also the widest vector.
@@ -50,13 +50,11 @@ pub(super) fn tile_count(rows: usize, columns: usize) -> usize {
     rows.div_ceil(BAND) * columns.div_ceil(8)
 }
 
-/// `out += factor · Σ left[i]ᵗ right[j]` over the `terms` (i, j), perhaps only in its lower triangle.
+/// `out += Σ left[i]ᵗ right[j]` over the `terms` (i, j).
 pub(super) struct Sum<'a> {
     pub out: &'a mut Padded,
-    pub factor: f64,
     pub tables: [&'a Rough; 2],
     pub terms: &'a [[u32; 2]],
-    pub triangle: bool,
 }
 
 impl Sum<'_> {
@@ -98,7 +96,7 @@ impl Sum<'_> {
         {
             let sums: &[f32] = bytemuck::cast_slice(&sums);
             for (out, &sum) in out[column..].iter_mut().zip(sums) {
-                *out += self.factor * f64::from(sum);
+                *out += f64::from(sum);
             }
         }
     }
@@ -113,10 +111,11 @@ impl WithSimd for Sum<'_> {
         let last = self.terms.iter().fold([0, 0], |[a, b], &[i, j]| [i.max(a), j.max(b)]);
         assert!((last[0] as usize) < left.rows && (last[1] as usize) < right.rows);
         assert!(self.out.rows() <= left.stride && self.out.columns() <= right.stride);
+        let (rows, vectors) = (self.out.rows(), self.out.columns().div_ceil(S::F32_LANES));
+        let band = if vectors == 2 && rows.div_ceil(5) == rows.div_ceil(BAND) { 5 } else { BAND };
         for terms in self.terms.chunks(TERMS) {
-            for row in (0..self.out.rows()).step_by(BAND) {
-                let reach = if self.triangle { row + BAND } else { usize::MAX };
-                let (mut done, vectors) = (0, self.out.columns().min(reach).div_ceil(S::F32_LANES));
+            for row in (0..rows).step_by(band) {
+                let mut done = 0;
                 while done < vectors {
                     // A tile one vector wide waits on its own sums, so four go as two and two.
                     let width = if vectors - done == 4 { 2 } else { (vectors - done).min(3) };
@@ -127,6 +126,7 @@ impl WithSimd for Sum<'_> {
                                 self.tile::<S, 3, 3>(simd, terms, (row, corner.1));
                             }
                         }
+                        2 if band == 5 => self.tile::<S, 5, 2>(simd, terms, corner),
                         2 => self.tile::<S, BAND, 2>(simd, terms, corner),
                         // Short runs of a thin tile overlap, so that its two sums need not wait.
                         _ if self.out.rows() - row <= 2 => {
@@ -159,16 +159,10 @@ mod tests {
                 let (left, right) = (scattered(50, p, 1), scattered(50, q, 2));
                 let (mut out, tables) =
                     (Padded::zeros(p, q), [&Rough::new(&left), &Rough::new(&right)]);
-                arch.dispatch(Sum {
-                    out: &mut out,
-                    factor: -2.0,
-                    tables,
-                    terms: &terms,
-                    triangle: false,
-                });
+                arch.dispatch(Sum { out: &mut out, tables, terms: &terms });
                 let exact =
                     left.select(Axis(0), &rows(0)).t().dot(&right.select(Axis(0), &rows(1)));
-                assert_close(&out.view(), &(exact * -2.0), 1e-4);
+                assert_close(&out.view(), &exact, 1e-4);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The rearrangements of rows that leave a null hypothesis unchanged.
 
-use rand::RngExt;
+use ndarray::ArrayView2;
 
 use super::{below, generator};
 
@@ -9,111 +9,71 @@ use super::{below, generator};
 pub struct Class {
     pub units: usize,
     pub size: usize,
-    /// Whether each unit also gets a random sign.
-    pub flip: bool,
 }
 
-/// How units move within their class.
-#[derive(Clone, Copy, PartialEq, Debug)]
-pub enum Movement {
-    Permute,
-    /// Circularly, by a random distance.
-    Shift,
-    Stay,
+/// A family of rearrangements. Classes cover the rows in order.
+pub enum Shuffles<'a> {
+    /// Units move within their class: anywhere, or with `shift` all by one distance, circularly.
+    Random { classes: Vec<Class>, shift: bool, wanted: usize, seed: u64 },
+    /// A row for each resample.
+    Given(ArrayView2<'a, usize>),
 }
 
-/// A family of rearrangements. The classes cover the rows in order.
-pub struct Shuffles {
-    pub classes: Vec<Class>,
-    pub movement: Movement,
-    pub wanted: usize,
-    pub seed: u64,
-}
-
-/// Row `i` of a rearranged table is `signs[i]` times row `sources[i]` of the original.
-pub(super) struct Arrangement {
-    pub sources: Vec<usize>,
-    pub signs: Vec<f64>,
-    units: Vec<usize>,
-}
-
-impl Arrangement {
-    pub fn identity(rows: usize) -> Self {
-        Self { sources: (0..rows).collect(), signs: vec![1.0; rows], units: Vec::new() }
-    }
-}
-
-impl Shuffles {
-    pub fn rows(&self) -> usize {
-        self.classes.iter().map(|class| class.units * class.size).sum()
-    }
-
-    pub fn flips(&self) -> bool {
-        self.classes.iter().any(|class| class.flip)
+impl Shuffles<'_> {
+    pub(super) fn cover(&self, rows: usize) -> bool {
+        match self {
+            Self::Random { classes, .. } => {
+                classes.iter().map(|class| class.units * class.size).sum::<usize>() == rows
+            }
+            Self::Given(orders) => orders.ncols() == rows && orders.iter().all(|&row| row < rows),
+        }
     }
 
     /// The number of distinct shifts of a single series, if there are no more than were asked for.
     fn every_shift(&self) -> Option<usize> {
-        match self.classes[..] {
-            [Class { units, flip: false, .. }] if self.movement == Movement::Shift => {
-                Some(units.saturating_sub(1)).filter(|&shifts| shifts <= self.wanted)
-            }
-            _ => None,
-        }
+        let Self::Random { classes, shift: true, wanted, .. } = self else { return None };
+        let [series] = classes[..] else { return None };
+        Some(series.units.saturating_sub(1)).filter(|shifts| shifts <= wanted)
     }
 
     /// How many rearrangements are made.
-    pub fn count(&self) -> usize {
-        self.every_shift().unwrap_or(self.wanted)
+    pub(super) fn count(&self) -> usize {
+        match self {
+            Self::Random { wanted, .. } => self.every_shift().unwrap_or(*wanted),
+            Self::Given(orders) => orders.nrows(),
+        }
     }
 
-    /// Writes rearrangement number `index`, which depends on nothing but that and the seed.
-    pub(super) fn draw(&self, index: usize, out: &mut Arrangement) {
-        let mut random = generator(self.seed, index);
+    /// Writes the row that comes to each place in resample `index`. Number 0 moves nothing.
+    pub(super) fn draw(&self, index: usize, order: &mut [usize]) {
+        order.iter_mut().enumerate().for_each(|(row, source)| *source = row);
+        let (classes, shift, mut random) = match self {
+            _ if index == 0 => return,
+            Self::Given(orders) => {
+                return order
+                    .iter_mut()
+                    .zip(orders.row(index - 1))
+                    .for_each(|(to, row)| *to = *row);
+            }
+            Self::Random { classes, shift, seed, .. } => (classes, *shift, generator(*seed, index)),
+        };
         let mut start = 0;
-        for &Class { units, size, flip } in self.classes.iter().filter(|class| class.units > 0) {
-            let rows = start..start + units * size;
-            let sources = &mut out.sources[rows.clone()];
-            let count_from = |sources: &mut [usize], first: usize| {
-                sources.iter_mut().zip(first..).for_each(|(source, row)| *source = row);
-            };
-            match self.movement {
-                Movement::Permute => {
-                    out.units.clear();
-                    out.units.extend((0..units).map(|unit| start + unit * size));
-                    (1..units).for_each(|last| out.units.swap(last, below(&mut random, last + 1)));
-                    match size {
-                        1 => sources.copy_from_slice(&out.units),
-                        _ => sources
-                            .chunks_mut(size)
-                            .zip(&out.units)
-                            .for_each(|(unit, &first)| count_from(unit, first)),
-                    }
-                }
+        for &Class { units, size } in classes {
+            let rows = &mut order[start..start + units * size];
+            start += rows.len();
+            if shift {
                 // Short shifts keep some real association, but leaving them out breaks the level.
-                Movement::Shift => {
-                    let distance =
-                        self.every_shift().map_or_else(|| below(&mut random, units), |_| index + 1);
-                    let (early, late) = sources.split_at_mut((units - distance) * size);
-                    count_from(early, start + distance * size);
-                    count_from(late, start);
-                }
-                Movement::Stay => count_from(sources, start),
-            }
-            if flip {
-                for units in out.signs[rows.clone()].chunks_mut(64 * size) {
-                    let bits: u64 = random.random();
-                    let sign = |unit: usize| f64::from_bits(1_f64.to_bits() | bits >> unit << 63);
-                    match size {
-                        1 => units.iter_mut().enumerate().for_each(|(i, row)| *row = sign(i)),
-                        _ => units
-                            .chunks_mut(size)
-                            .enumerate()
-                            .for_each(|(i, rows)| rows.fill(sign(i))),
-                    }
+                let distance =
+                    self.every_shift().map_or_else(|| below(&mut random, units), |_| index);
+                rows.rotate_left(distance * size);
+            } else if size == 1 {
+                (1..units).for_each(|last| rows.swap(last, below(&mut random, last + 1)));
+            } else {
+                for last in 1..units {
+                    let other = below(&mut random, last + 1);
+                    (0..size).for_each(|row| rows.swap(last * size + row, other * size + row));
                 }
             }
-            start = rows.end;
         }
     }
 }
@@ -124,19 +84,17 @@ mod tests {
 
     #[test]
     fn units_stay_whole_and_inside_their_class() {
-        let classes =
-            vec![Class { units: 5, size: 1, flip: false }, Class { units: 4, size: 3, flip: true }];
-        let shuffles = Shuffles { classes, movement: Movement::Permute, wanted: 20, seed: 1 };
-        let mut drawn = Arrangement::identity(17);
+        let classes = vec![Class { units: 5, size: 1 }, Class { units: 4, size: 3 }];
+        let shuffles = Shuffles::Random { classes, shift: false, wanted: 20, seed: 1 };
+        let mut order = [0; 17];
         for index in 0..20 {
-            shuffles.draw(index, &mut drawn);
-            assert!(drawn.sources[..5].iter().all(|&row| row < 5));
-            assert_eq!(drawn.signs[..5], [1.0; 5]);
-            for (rows, signs) in drawn.sources[5..].chunks(3).zip(drawn.signs[5..].chunks(3)) {
-                assert_eq!(((rows[0] - 5) % 3, rows[2] - rows[0], signs[2]), (0, 2, signs[0]));
+            shuffles.draw(index, &mut order);
+            assert!(order[..5].iter().all(|&row| row < 5));
+            for rows in order[5..].chunks(3) {
+                assert_eq!(((rows[0] - 5) % 3, rows[2] - rows[0]), (0, 2));
             }
-            drawn.sources.sort_unstable();
-            assert!(drawn.sources.iter().copied().eq(0..17));
+            order.sort_unstable();
+            assert!(order.into_iter().eq(0..17));
         }
     }
 }

@@ -26,13 +26,29 @@ pub use svd::{Svd, select_rows, svd};
 pub use transpose::{mirror_lower, transposed};
 pub use triangular::{cholesky, cholesky_skipping, into_cholesky, invert_lower, solve_lower};
 
-use crate::kernels::{vectorised, vectors};
+use crate::kernels::arch;
 
+/// Over the length of the shorter. Left to itself, the compiler keeps such sums in scalar registers.
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    vectorised(
+    struct Dot<'a>(&'a [f64], &'a [f64]);
+
+    impl pulp::WithSimd for Dot<'_> {
+        type Output = f64;
+
         #[inline(always)]
-        || vectors::dot(a, b),
-    )
+        fn with_simd<S: pulp::Simd>(self, simd: S) -> f64 {
+            let (a, b) = (S::as_simd_f64s(self.0).0, S::as_simd_f64s(self.1).0);
+            let (mut sums, mut done) = ([simd.splat_f64s(0.0); 2], 0);
+            for (a, b) in a.as_chunks::<2>().0.iter().zip(b.as_chunks::<2>().0) {
+                sums[0] = simd.mul_add_e_f64s(a[0], b[0], sums[0]);
+                sums[1] = simd.mul_add_e_f64s(a[1], b[1], sums[1]);
+                done += 2 * S::F64_LANES;
+            }
+            let rest: f64 = self.0[done..].iter().zip(&self.1[done..]).map(|(a, b)| a * b).sum();
+            simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1])) + rest
+        }
+    }
+    arch().dispatch(Dot(a, b))
 }
 
 /// The sum of the squared entries.

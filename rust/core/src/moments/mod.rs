@@ -1,6 +1,7 @@
 //! Means and covariances: all that the solver needs to know about the rows.
 
 mod accumulator;
+mod blocks;
 mod columnwise;
 mod combinations;
 mod delayed;
@@ -12,6 +13,7 @@ mod sparse;
 
 pub(crate) use accumulator::FARTHEST_SQUARED_OFFSET;
 pub use accumulator::{run_length, sum_blocks, sum_run};
+pub use blocks::{BlockSums, block_moments};
 pub use columnwise::column_correlations;
 pub use combinations::combination_products;
 use ndarray::{Array1, Array2};

@@ -1,0 +1,90 @@
+"""Patterns along the rows that were chosen, not drawn: an experiment's design, or a sorted table.
+
+Neighbouring rows are then alike, as in a series, but two sides that share the pattern do not do so
+by chance.
+"""
+
+import numpy as np
+
+from .._data.arrays import Floats
+
+LEADING = 4
+"""How many columns of the scores are searched; shared steps are in the first pairs."""
+MOST_STEPS = 24
+MARGIN = 4.0
+"""Steps must explain this many noise variances more than a smooth curve does."""
+
+
+def unit_columns(table: Floats) -> Floats:
+    """Columns of unit length, whatever their units."""
+    table = table / np.maximum(np.abs(table).max(axis=0), np.finfo(float).tiny)
+    return np.asarray(table / np.maximum(np.linalg.norm(table, axis=0), 1))
+
+
+def residuals(table: Floats, regressors: Floats) -> Floats:
+    """Of centred columns, on regressors in any units."""
+    if not regressors.size:
+        return table
+    regressors = unit_columns(regressors - regressors[:1])
+    regressors -= regressors.mean(axis=0)
+    return np.asarray(table - regressors @ np.linalg.lstsq(regressors, table, rcond=1e-10)[0])
+
+
+def fixed_columns(table: Floats) -> Floats:
+    """The columns that hold no noise: indicators, sorted values and pure sinusoids."""
+    at_an_end = (table == table.min(axis=0)) | (table == table.max(axis=0))
+    steps = np.diff(table / np.maximum(np.abs(table).max(axis=0), np.finfo(float).tiny), axis=0)
+    monotone = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    own, around = steps[1:-1], steps[2:] + steps[:-2]
+    lengths = np.sum(own**2, axis=0) * np.sum(around**2, axis=0)
+    sinusoid = np.sum(own * around, axis=0) ** 2 >= (1 - 1e-6) * lengths
+    sinusoid |= np.abs(around).max(axis=0) < 1e-6  # Its period is four rows.
+    return table[:, (at_an_end.mean(axis=0) > 0.9) | monotone | sinusoid]
+
+
+def less_levels(side: Floats, other: Floats) -> Floats:
+    """One side's scores, less the levels between the other's steps if it has those same steps.
+
+    A drift can be cut into steps too, but twice as many slow cosines then fit it better.
+    """
+    steps = _steps(other[:, :LEADING])
+    if not steps.size:
+        return side
+    rest = residuals(side, steps)
+    left = np.sum(rest[:, :LEADING] ** 2)
+    smooth = np.sum(cosine_coefficients(side[:, :LEADING])[2 * steps.shape[1] + 1 :] ** 2)
+    noise = np.mean(rest[:, :LEADING] ** 2, axis=0).max()
+    is_white = np.sum(rest[1:] * rest[:-1]) < 0.3 * np.sum(rest**2)
+    return rest if is_white and left + MARGIN * noise < smooth else side
+
+
+def _steps(table: Floats) -> Floats:
+    """A column for each step that binary segmentation finds, by the Bayesian criterion."""
+    (rows, columns), at = table.shape, np.arange(len(table))
+    sums = np.vstack([np.zeros(columns), np.cumsum(table, axis=0)])
+    edges, left = np.array([0, rows]), float(np.sum(table**2))
+    least_share = -np.expm1(-(columns + 2) * np.log(rows) / table.size)
+    for _ in range(min(MOST_STEPS, rows // 8)):
+        level = np.searchsorted(edges, at, side="right")
+        top, end = edges[level - 1], edges[level]
+        excess = (
+            sums[at] - sums[top] - ((at - top) / (end - top))[:, None] * (sums[end] - sums[top])
+        )
+        gains = np.sum(excess**2, axis=1) * (end - top) / np.maximum((at - top) * (end - at), 1)
+        if gains.max() <= least_share * left + 1e-12:
+            break
+        edges, left = np.union1d(edges, gains.argmax()), left - gains.max()
+    return (at[:, None] >= edges[1:-1]).astype(float)
+
+
+def cosine_coefficients(table: Floats) -> Floats:
+    """The orthonormal cosine transform (DCT-II) of each column, whose first row is its mean.
+
+    Cosines are the principal components of a random walk, and nearly those of stationary series.
+    """
+    n = len(table)
+    spectrum = np.fft.rfft(np.concatenate([table[::2], table[1::2][::-1]]), axis=0)
+    phase = np.sqrt(2 / n) * np.exp(-0.5j * np.pi / n * np.arange(len(spectrum)))
+    phase[0] /= np.sqrt(2)
+    spectrum *= phase[:, None]
+    return np.concatenate([spectrum.real, -spectrum.imag[(n - 1) // 2 : 0 : -1]])

@@ -1,0 +1,122 @@
+"""Which tests a pair must pass, given the structure of the rows."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.options import Solver
+from .._data.labels import Indices
+from .._data.rows import Rows
+from .confirmation import confirm, pairs_fitter
+from .flips import check_groups, check_series, flip_blocks, is_shrunk
+from .p_values import Outcome, Plan
+from .scores import Scores, summed
+from .structure import FEWEST_RUNS, Structure
+from .sums import copied, plain_rows
+
+FEWEST_GROUPS = 6
+"""G groups give no p-value under 2 ** (1 - G)."""
+ROWS_PER_COLUMN = 10
+"""With fewer, shrunk maps are noisy enough for later pairs to need held-out rows."""
+MOST_INDICATORS = 64
+"""Up to this many `within` labels are removed as confounds are."""
+
+
+class Test(NamedTuple):
+    """The rows of a test, and their scores."""
+
+    structure: Structure
+    solver: Solver
+    scores: Scores
+    strata: Indices | None = None
+    """For each pooled row, a label whose mean was removed in a way that the scores do not know."""
+
+    @classmethod
+    def of(cls, structure: Structure, solver: Solver, strata: Indices | None = None) -> Test:
+        rows = structure.rows
+        if strata is None and rows.trials == "residual":
+            strata = np.arange(rows.length) % (rows.length // len(rows.tables[0]))
+        return cls(structure, solver, structure.scores(solver), strata)
+
+    def by_flips(self, count: int, plan: Plan, series: bool = True) -> Outcome:
+        """The default test of the first `count` pairs."""
+        structure, blocks = self.structure, self.structure.blocks()
+        if series:
+            check_gaps(structure)
+        inflation, shrunk = self._inflation(blocks), is_shrunk(self.solver)
+        rest = {"sizes": structure.sizes, "runs": structure.runs}
+        outcome = flip_blocks(self.scores, blocks, count, shrunk, plan, inflation=inflation, **rest)
+        if series and outcome.candidates and (memory := structure.memory) is not None:
+            found = np.ones(count)
+            if memory.is_whitened:
+                inflation = self._inflation(None)
+                wanted = outcome.candidates
+                found = check_series(structure, memory, self.solver, wanted, plan, inflation)
+            outcome = outcome.and_also(found)
+        return self.checked(outcome, plan)
+
+    def checked(self, outcome: Outcome, plan: Plan) -> Outcome:
+        """Adds the checks that any resampling of these rows needs."""
+        structure, groups = self.structure, self.structure.groups
+        confounded = structure.rows.confounds is not None and structure.sums is None
+        if outcome.candidates and confounded and groups is not None and self.strata is None:
+            found = check_groups(structure, groups, self.solver, outcome.candidates, plan)
+            outcome = outcome.and_also(found)
+        few_rows = structure.sizes.sum() < ROWS_PER_COLUMN * sum(structure.rows.view_widths)
+        if outcome.candidates > 1 and few_rows and self.solver and is_shrunk(self.solver):
+            fitter = pairs_fitter(structure.solver((outcome.candidates, *self.solver[1:])))
+            outcome = outcome.and_also(
+                np.append(0, confirm(structure, fitter, outcome.candidates)[1:])
+            )
+        return outcome
+
+    def _inflation(self, blocks: Indices | None) -> float:
+        """Removing a label's mean ties its rows, alike on both sides. Signs cut some ties."""
+        if self.strata is None:
+            return 1.0
+        owners = self.structure.of_rows(self.structure.units if blocks is None else blocks)
+        strata, owners = self.strata[owners >= 0], owners[owners >= 0]
+        sizes = np.bincount(strata)
+        if blocks is None:
+            together = sizes.astype(float)
+        else:
+            cells, counts = np.unique(strata * (owners.max() + 1) + owners, return_counts=True)
+            together = np.bincount(cells // (owners.max() + 1), counts**2.0, len(sizes))
+        sizes, together = sizes[sizes > 1], together[sizes > 1]
+        return float(np.sum(sizes - 1) / max(np.sum(sizes - 2 + together / sizes**2), 1e-300))
+
+
+def check_gaps(structure: Structure) -> None:
+    """A filled value is a jump towards the mean, and gaps that two series share align those."""
+    fillers = [schema.filler for schema in structure.rows.schemas if schema.filler]
+    several = sum(filler["filled"].any() for filler in fillers) > 1
+    if several and structure.memory is not None and not structure.order.is_sorted:
+        raise ValueError(
+            'these rows are a series with gaps on both sides, and missing="impute" fills gaps with '
+            'no regard to time, which invents dependence; use missing="drop", or interpolate'
+        )
+
+
+def within_labels(rows: Rows, usable: Indices, labels: Indices) -> tuple[Rows, Rows]:
+    """Copies of the usable rows: less each label's mean, and as they are to be tested."""
+    weights = None if rows.weights is None else rows.weights[usable]
+    shares = (np.ones(len(labels)) if weights is None else weights)[:, None]
+    tables = copied(rows)
+    for table in tables:
+        first = table[0].copy()
+        table -= first
+        overall = np.sum(shares * table, axis=0) / shares.sum()
+        table -= (summed(shares * table, labels) / summed(shares, labels))[labels]
+        table += first + overall
+    *views, confounds = tables
+    fitted = tested = plain_rows(views, confounds)
+    if labels.max() < MOST_INDICATORS:
+        indicators = labels[:, None] == np.arange(1, labels.max() + 1)
+        tested = plain_rows(views, np.hstack([confounds, indicators]))
+    groups = rows.labels("groups", usable)
+    if rows.groups is None and groups is not None and groups.max() + 1 < FEWEST_RUNS:
+        groups = None
+    tested = tested._replace(weights=weights, weight_kind=rows.weight_kind, groups=groups)
+    return fitted._replace(weights=weights), tested
