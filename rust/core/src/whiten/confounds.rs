@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayRef1, Axis, s};
 use super::columns::Columns;
 use super::joint::Joint;
 use super::options::ViewOptions;
-use super::rank::{Context, Draft};
+use super::rank::{Context, Draft, Witnesses};
 use super::root::Root;
 use super::rules;
 use super::whitening::{Problem, Whitening};
@@ -41,6 +41,7 @@ impl Regressors {
         let context = Context { epsilon: context.epsilon.filter(|&e| e == 0.0), ..*context };
         let draft = Draft::new(root, ViewOptions::default(), &context)?;
         let others = draft.has_doubts().then(others).transpose()?;
+        let others = others.map(|undoubted| Witnesses { undoubted, echoes: None });
         let (Root { columns, .. }, basis, _) = draft.settle(others.as_ref(), &context)?;
         Ok(Self { columns, whitening: basis.whitening, vectors: basis.vectors })
     }

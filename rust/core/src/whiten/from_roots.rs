@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, Axis, concatenate};
 use super::confounds::Confounds;
 use super::input::Input;
 use super::options::Options;
-use super::rank::{Context, Draft};
+use super::rank::{Context, Draft, Witnesses};
 use super::root::Root;
 use super::rules::Resolution;
 use super::variables::Variables;
@@ -134,20 +134,26 @@ fn settle(
                 Stage::Done(done) => Ok(Stage::Done(done)),
             },
         )?;
-    let undoubted = |view: usize| match &drafts[view] {
-        Stage::Open(draft) => Some(draft.undoubted()[1]),
-        Stage::Done(done) => done.vectors.as_ref().map(|rows| rows.view()),
+    let directions = |view: usize, doubted: bool| match &drafts[view] {
+        Stage::Open(draft) => Some(draft.directions(doubted)[1]),
+        Stage::Done(done) => done.vectors.as_ref().filter(|_| !doubted).map(|rows| rows.view()),
     };
-    let others = |view: usize| match (&drafts[view], &reversal) {
-        (Stage::Open(draft), Some(reversal)) if draft.has_doubts() => {
-            let [map, vectors] = draft.undoubted();
-            Some(reversal.apply(Some(map), vectors))
-        }
-        (Stage::Open(draft), None) if draft.has_doubts() => {
-            let others = (0..drafts.len()).filter(|&other| other != view).filter_map(undoubted);
-            concatenate(Axis(0), &Vec::from_iter(others)).ok()
-        }
-        _ => None,
+    let is_lagged = layout.reach() != [0; 2];
+    let others = |view: usize| {
+        let Stage::Open(draft) = &drafts[view] else { return None };
+        let vectors = |doubted: bool| match &reversal {
+            Some(reversal) => {
+                let [map, vectors] = draft.directions(doubted);
+                Some(reversal.apply(Some(map), vectors))
+            }
+            None => {
+                let others = (0..drafts.len()).filter(|&other| other != view);
+                let others = others.filter_map(|other| directions(other, doubted));
+                concatenate(Axis(0), &Vec::from_iter(others)).ok()
+            }
+        };
+        let undoubted = draft.has_doubts().then(|| vectors(false))??;
+        Some(Witnesses { undoubted, echoes: is_lagged.then(|| vectors(true)).flatten() })
     };
     let others: Vec<_> = (0..drafts.len()).map(others).collect();
     let jobs = drafts.into_iter().zip(others).enumerate();

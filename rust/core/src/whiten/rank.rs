@@ -4,7 +4,7 @@
 //! looks like rounding error left by an earlier step, and the other views do not bear it out; or if
 //! `epsilon` or `pca` cuts it off.
 
-use ndarray::{Array2, ArrayRef2, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayRef2, ArrayView2, s};
 
 use super::options::{Cut, ViewOptions};
 use super::root::{Basis, Root};
@@ -20,6 +20,13 @@ pub(super) struct Context {
     pub sample: Sample,
     pub resolution: Resolution,
     pub epsilon: Option<f64>,
+}
+
+/// What a doubted direction is held against: vectors of the other views.
+pub(super) struct Witnesses {
+    pub undoubted: Array2<f64>,
+    /// Where rows are lagged, the doubted ones, which may be the same rounding error at another time.
+    pub echoes: Option<Array2<f64>>,
 }
 
 /// A view whose rank may still depend on the other views.
@@ -51,10 +58,13 @@ impl Draft {
         !self.doubts.is_empty()
     }
 
-    /// The map and the vectors of the directions that are not in doubt.
-    pub fn undoubted(&self) -> [ArrayView2<'_, f64>; 2] {
-        let count = self.doubts.first().map_or(self.basis.vectors.nrows(), |&(first, _)| first);
-        [&self.basis.whitening.map, &self.basis.vectors].map(|rows| rows.slice(s![..count, ..]))
+    /// The map and the vectors of the directions that are in doubt, or of those that are not.
+    pub fn directions(&self, doubted: bool) -> [ArrayView2<'_, f64>; 2] {
+        let rank = self.basis.vectors.nrows();
+        let first = self.doubts.first().map_or(rank, |&(first, _)| first);
+        let range = if doubted { first..rank } else { 0..first };
+        [&self.basis.whitening.map, &self.basis.vectors]
+            .map(|rows| rows.slice(s![range.clone(), ..]))
     }
 
     fn find_doubts(&mut self) -> Result<()> {
@@ -88,14 +98,14 @@ impl Draft {
         Ok(())
     }
 
-    /// The final basis, and how many more directions it would have but for doubts. `others` are the
-    /// other views' undoubted vectors, which only doubts need.
+    /// The final basis, and how many more directions it would have but for doubts, which alone
+    /// need `others`.
     pub fn settle(
         self,
-        others: Option<&Array2<f64>>,
+        others: Option<&Witnesses>,
         context: &Context,
     ) -> Result<(Root, Basis, usize)> {
-        let [_, undoubted] = self.undoubted();
+        let [_, undoubted] = self.directions(false);
         let mut kept: Vec<usize> = (0..undoubted.nrows()).collect();
         let ends = self.doubts.iter().skip(1).map(|&(first, _)| first);
         for (&(first, size), end) in
@@ -151,12 +161,13 @@ fn above_rounding(root: &Root, context: &Context) -> Result<Basis> {
 }
 
 /// Whether the partial correlation of `group` with `others`, given `own`, is far beyond chance.
-/// Rounding error is independent of all else, except that it may correlate with itself at a lag.
+/// Rounding error is independent of all else, but once filtered it correlates with itself at a lag,
+/// and with the rest by more than independent rows allow. With lags, only what exceeds both counts.
 fn is_borne_out(
     group: &ArrayRef2<f64>,
     size: f64,
     own: &ArrayRef2<f64>,
-    others: &Array2<f64>,
+    Witnesses { undoubted: others, echoes }: &Witnesses,
     sample: &Sample,
 ) -> Result<bool> {
     let rows = sample.effective_rows().unwrap_or(0.0) - 1.0 - own.nrows() as f64;
@@ -167,10 +178,14 @@ fn is_borne_out(
     let Svd { values, right, .. } = svd(&residuals, affordable)?;
     // What was computed from these very columns holds their rounding error, and no more than that.
     let count = values.iter().take_while(|&&v| v > (rules::WIDE_GAP * size).min(0.1)).count();
-    let partial =
-        svd(&product(group, &right.slice_axis(Axis(0), (..count).into()).t()), usize::MAX)?;
-    let log_lambda: f64 = partial.values.iter().map(|r| (1.0 - r * r).max(1e-16).ln()).sum();
-    let statistic = -(rows - 0.5 * (group.nrows() + count + 1) as f64) * log_lambda;
+    let log_lambda = |vectors: ArrayView2<f64>| -> Result<f64> {
+        let correlations = svd(&product(group, &vectors.t()), usize::MAX)?.values;
+        Ok(correlations.iter().map(|r| (1.0 - r * r).max(1e-16).ln()).sum())
+    };
+    let echo = echoes.as_ref().map(|echoes| log_lambda(echoes.view())).transpose()?;
+    let echo = echo.map_or(0.0, |echo| echo.min((-rules::SERIAL_CHANCE.powi(2)).ln_1p()));
+    let excess = echo - log_lambda(right.slice(s![..count, ..]))?;
+    let statistic = (rows - 0.5 * (group.nrows() + count + 1) as f64).max(0.0) * excess;
     Ok(count > 0 && rules::is_beyond_chance(statistic, (group.nrows() * count) as f64))
 }
 

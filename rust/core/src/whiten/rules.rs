@@ -72,6 +72,9 @@ pub fn is_in_doubt(size: f64, [known, possible]: [f64; 2], gap: f64, usual_gap: 
 /// Directions this far apart in size have different causes.
 pub const WIDE_GAP: f64 = 100.0;
 
+/// The correlation that chance alone can give series in a narrow band, such as a minute of EEG's.
+pub const SERIAL_CHANCE: f64 = 0.5;
+
 /// Whether a χ² statistic is far beyond chance: p under 1e-4 by Laurent and Massart's bound.
 pub fn is_beyond_chance(statistic: f64, degrees_of_freedom: f64) -> bool {
     const SURPRISE: f64 = 9.2;
@@ -205,13 +208,30 @@ pub fn check_named_rows(
         _ => x + y,
     };
     let noun = if sample.relative_weights { "effective rows" } else { "rows" };
-    let confounds = if sample.confound_rank > 0 { " left after the confounds" } else { "" };
+    let is_enough = |rows: u64| (spent as u64) < rows;
     require!(
-        options.is_shrunk() || x.min(y) == 0 || (spent as u64) < rows,
+        options.is_shrunk() || x.min(y) == 0 || is_enough(rows),
         else TooFewRows,
-        "{first} has rank {x} and {second} has rank {y}, with only {rows} {noun}{confounds}: such data force a \
-         correlation of 1 whatever they hold. Give more than {spent} {noun}, or use shrinkage{}",
+        "{first} has rank {x} and {second} has rank {y}, with only {}. Give more than {spent} {noun}, \
+         or use shrinkage{}",
+        shortage(sample, is_enough),
         if options.regression { "" } else { " (shrinkage=\"auto\" in fit) or pca" }
     );
     Ok(())
+}
+
+/// For a refusal: how few the rows are, and the harm. Rows that are too few only by their weights
+/// force nothing.
+pub fn shortage(sample: &Sample, is_enough: impl Fn(u64) -> bool) -> String {
+    let rows = sample.free_rows().unwrap_or(0);
+    let confounds = if sample.confound_rank > 0 { " left after the confounds" } else { "" };
+    match sample.effective_rows() {
+        Some(effective) if is_enough(rows) => format!(
+            "{effective:.1} effective rows{confounds}, since the weights are uneven: so few inflate \
+             the correlations, whatever the data hold"
+        ),
+        _ => {
+            format!("{rows} rows{confounds}: such data force a correlation of 1 whatever they hold")
+        }
+    }
 }

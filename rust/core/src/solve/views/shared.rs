@@ -118,12 +118,14 @@ fn check(input: &Input, options: &Options) -> Result<()> {
 
 /// Some map makes all the views' scores equal if its weights outnumber their differences.
 fn check_rows(sample: &Sample, views: usize, rank: usize, options: &Options) -> Result<()> {
-    let rows = sample.counted_rows().unwrap_or(u64::MAX);
+    let is_enough =
+        |rows: u64| rank as u64 <= rows.saturating_sub(1).saturating_mul(views as u64 - 1);
     require!(
-        options.is_shrunk() || rank as u64 <= rows.saturating_sub(1).saturating_mul(views as u64 - 1),
+        options.is_shrunk() || sample.counted_rows().is_none_or(is_enough),
         else TooFewRows,
-        "the views have rank {rank}, and {views} views of {rows} rows then force a correlation of 1 \
-         whatever they hold. Give more rows or views, or use shrinkage or pca"
+        "the {views} views have rank {rank}, with only {}. Give more rows or views, or use shrinkage \
+         or pca",
+        rules::shortage(sample, is_enough)
     );
     Ok(())
 }
