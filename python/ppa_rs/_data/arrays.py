@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._base import core
 from .foreign import is_foreign, to_numpy
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -257,6 +259,24 @@ def as_matrix(values: ArrayLike, name: str) -> tuple[Floats, float]:
     if matrix.ndim != 2:
         raise ValueError(f"{name} has shape {matrix.shape}; give a matrix, with two axes")
     return matrix, precision
+
+
+def as_covariance(values: ArrayLike, name: str) -> tuple[Floats, float]:
+    """As `as_matrix`, with the epsilon of any narrower type that it was cast up from."""
+    matrix, precision = as_matrix(values, name)
+    return matrix, shown_precision(matrix, precision)
+
+
+def shown_precision(matrices: Floats, declared: float) -> float:
+    """The machine epsilon that the entries' last bits show, if it is above their type's."""
+    # One entry that no float32 could hold settles it, and spares small calls the rest.
+    if matrices.size < 2 or math.frexp(matrices.item(1))[0] % 2.0**-24:
+        return declared
+    shown = float(core.precision(matrices.reshape(-1, 1))[0])
+    if shown <= declared:
+        return declared
+    with np.errstate(over="ignore"):  # The core looks at a sample only.
+        return shown if np.array_equal(matrices.astype(np.float32), matrices) else declared
 
 
 def precision_of(table: Table) -> Floats:

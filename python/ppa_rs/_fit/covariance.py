@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._base import core
 from .._base.options import Pca, Shrinkage, Solver, as_count, as_real, as_solver
-from .._data.arrays import as_floats, as_matrix, as_vector, names_of
+from .._data.arrays import as_floats, as_matrix, as_vector, names_of, shown_precision
 from .._data.tables import as_table, is_frame
 from .._model.fields import named
 from .._model.pairs import Pairs
@@ -33,8 +33,8 @@ def from_covariance(
     Parameters
     ----------
     matrix : array of shape (..., p + q, p + q)
-        ``[[Cx, B], [B.T, Cy]]``. It is judged at the precision of its dtype. Leading axes make a
-        stack of problems; `mean` and `n_samples` may have them too, or be shared.
+        ``[[Cx, B], [B.T, Cy]]``. Leading axes make a stack of problems; `mean` and `n_samples` may
+        have them too, or be shared.
     split : int
         p: the first `split` columns are x.
     k, epsilon, shrinkage, pca
@@ -75,7 +75,7 @@ def fit_covariance(
         if mean is not None and is_frame(mean):
             mean = np.ravel(as_table(mean, "mean", matrix.shape[1], names))
     matrix, precision = as_floats(matrix, "matrix")
-    split = as_count(split, "split")
+    precision, split = shown_precision(matrix, precision), as_count(split, "split")
     if matrix.ndim > 2:
         return fit_covariance_stack(matrix, precision, split, mean, n_samples, solver, bits_only)
     if matrix.ndim < 2:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import core
-from .._data.arrays import Floats, as_matrix
+from .._data.arrays import Floats, as_covariance, as_matrix
 from .._model.decomposition import views
 from .covariance import from_covariance
 
@@ -87,4 +87,4 @@ def principal_components(matrix: ArrayLike) -> PrincipalComponents:
     >>> ppa.principal_components([[2.0, 1.0], [1.0, 2.0]]).variances
     array([3., 1.])
     """
-    return PrincipalComponents(*core.principal_components(*as_matrix(matrix, "matrix")))
+    return PrincipalComponents(*core.principal_components(*as_covariance(matrix, "matrix")))

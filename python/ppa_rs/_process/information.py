@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._base import core
 from .._base.options import as_solver
-from .._data.arrays import Floats, as_floats, as_matrix
+from .._data.arrays import Floats, as_covariance, as_floats, as_matrix
 
 
 def retained_information(matrix: ArrayLike, x_map: ArrayLike, y_map: ArrayLike) -> float:
@@ -32,7 +32,7 @@ def retained_information(matrix: ArrayLike, x_map: ArrayLike, y_map: ArrayLike) 
     >>> [round(ppa.retained_information(matrix, f, [1]), 4) for f in ([1, 0], [2, -1])]
     [0.2075, 0.2925]
     """
-    joint, precision = as_matrix(matrix, "matrix")
+    joint, precision = as_covariance(matrix, "matrix")
     x_rows, y_rows = _as_map(x_map, "x_map"), _as_map(y_map, "y_map")
     p, q = x_rows.shape[1], y_rows.shape[1]
     if p + q != len(joint):
@@ -69,7 +69,7 @@ def frontiers(matrix: ArrayLike) -> dict[str, Floats]:
     >>> {name: round(float(bits[4]), 2) for name, bits in curves.items()}
     {'ppa': 5.93, 'pca': 1.23, 'truncation': 1.06, 'shared': 1.06, 'tica': 3.34}
     """
-    joint, precision = as_matrix(matrix, "matrix")
+    joint, precision = as_covariance(matrix, "matrix")
     p = len(joint) // 2
     if p == 0 or joint.shape != (2 * p, 2 * p):
         raise ValueError(
