@@ -84,7 +84,7 @@ class PPA(
     x_rotations_, y_rotations_ : arrays of shape (p, k) and (q, k)
         From standardised variables to scores.
     x_loadings_, y_loadings_ : arrays of shape (p, k) and (q, k)
-        From scores back to standardised variables.
+        Each variable's correlation with each pair's scores.
     x_weights_, y_weights_ : arrays of shape (p, k) and (q, k)
         The rotations made orthonormal, one after another.
     coef_, intercept_ : arrays of shape (q, p) and (q,)
@@ -173,8 +173,9 @@ class PPA(
         stream.update(X, y, weights=_unlabelled(sample_weight, "sample_weight"))
         options = self._options()
         regularised = self.pca is not None or np.any(self.shrinkage)
-        # Until two rows differ, there is nothing for even a regularised fit to find.
-        if stream.ready or (regularised and _varies(stream)):
+        # Until two rows differ, there is nothing for even a regularised fit to find. Once fitted it
+        # is solved or refused, since heavy weights can make a stream unready again.
+        if self.__sklearn_is_fitted__() or stream.ready or (regularised and _varies(stream)):
             self.pairs_ = stream.pairs(**options)
         self._stream, self._moments = stream, None
         return self
@@ -243,7 +244,7 @@ class PPA(
         0.25
         """
         check_is_fitted(self)
-        if is_frame(y):
+        if _needs_our_reader(y):
             y = np.asarray(as_table(y, "y", len(self.pairs_.y_mean), self.pairs_.y_names))
         return float(super().score(X, y, sample_weight))
 
@@ -264,12 +265,12 @@ class PPA(
 
     @property
     def x_loadings_(self) -> Floats:
-        """Shape (p, k): the map from scores back to standardised X."""
+        """Shape (p, k): the correlation of each column of X with its scores."""
         return self.pairs_.x_loadings.T
 
     @property
     def y_loadings_(self) -> Floats:
-        """Shape (q, k): the map from scores back to standardised y."""
+        """Shape (q, k): the correlation of each column of y with its scores."""
         return self.pairs_.y_loadings.T
 
     @property
@@ -544,7 +545,7 @@ def _checked(values: Data, name: str, least: int = 1) -> Data:
     """scikit-learn's checks, short of any that would copy or scan what the core reads in place."""
     if core.is_plain(values) and len(values) >= least and values.size:
         return values
-    if is_frame(values) or is_foreign(values) or isinstance(values, np.ma.MaskedArray):
+    if _needs_our_reader(values) or is_foreign(values) or isinstance(values, np.ma.MaskedArray):
         if type(values).__name__ == "LazyFrame":
             raise TypeError(f"{name} is a lazy frame; pass {name}.collect()")
         if name == "X" and len(getattr(values, "shape", ())) != 2:
@@ -559,6 +560,12 @@ def _checked(values: Data, name: str, least: int = 1) -> Data:
         ensure_all_finite=False,
         ensure_min_samples=least,
     )
+
+
+def _needs_our_reader(values: Data) -> bool:
+    """scikit-learn would ignore a frame's names, and take bfloat16 and its kin for text."""
+    is_array = isinstance(values, np.ndarray)
+    return values.dtype.type.__module__ == "ml_dtypes" if is_array else is_frame(values)
 
 
 def _unlabelled(values: Data, name: str) -> Data:
