@@ -78,6 +78,10 @@ def test_a_fit_scores_its_own_rows_at_its_own_correlations_and_loadings(study):
     u = roots * pairs.encode_x(study.x, confounds=study.confounds)
     v = roots * pairs.encode_y(study.y, confounds=study.confounds)
     assert_close(pairs.fitted_correlations, np.diag(cosines(u, v)), 1e-8)
+    if study.weights is None:
+        scored = pairs.score(study.x, study.y, confounds=study.confounds)
+        assert_close(scored, pairs.fitted_correlations, 1e-8)
+        assert pairs.shrinkage[0] or np.allclose(u.var(axis=0, ddof=1), 1)
     assert_close(pairs.x_loadings, cosines(u, x), 1e-8)
     assert_close(pairs.y_loadings, cosines(v, y), 1e-8)
     crossed = cosines(v, x), cosines(u, y)
@@ -135,15 +139,25 @@ def test_irrelevant_changes_change_nothing(study):
         assert_close(changed.x_loadings[:1, : study.x.shape[1]], pairs.x_loadings[:1], 1e-6)
 
 
-@given(studies())
-def test_rounding_new_rows_moves_their_scores_only_as_the_condition_explains(study):
+def with_sums_of_zero(study, dtype, offset):
+    """An average reference of x, which leaves a direction of rounding error."""
+    x = (study.x / study.x.std(axis=0) + offset).astype(dtype)
+    return study._replace(x=np.float64(x - x.mean(axis=1, keepdims=True)))
+
+
+@given(studies(), st.sampled_from([None, ("f8", 1e6), ("f4", 0), ("f4", 30)]))
+def test_rounding_new_rows_moves_their_scores_only_as_the_condition_explains(study, earlier):
+    if earlier and study.x.shape[1] > 1:
+        study = with_sums_of_zero(study, *earlier)
     pairs, (x, _) = study.fit(), study.residuals()
     stds = np.linalg.norm(x, axis=0) / np.sqrt(len(x))
     sizes = np.linalg.svd(x / stds, compute_uv=False) / np.sqrt(len(x))
-    least = sizes[sizes > 1e-9].min()  # The construction leaves nothing between 1e-4 and 1e-12.
-    errors = np.linalg.norm((np.float32(study.x) - study.x) / stds, axis=1, keepdims=True)
+    least = sizes[sizes > 1e-4].min()  # The construction leaves only rounding error below that.
+    least = min(least, np.sqrt(study.options["shrinkage"][0] or 1))  # A ridge keeps that too.
+    new = study.x + 1e-3 * study.x[::-1]
+    errors = np.linalg.norm((np.float32(new) - new) / stds, axis=1, keepdims=True)
     exact, rounded = (
-        pairs.encode_x(rows, confounds=study.confounds) for rows in (study.x, np.float32(study.x))
+        pairs.encode_x(rows, confounds=study.confounds) for rows in (new, np.float32(new))
     )
     assert np.all(np.abs(rounded - exact) <= 2 * errors / min(least, 0.5) + 1e-10)
 

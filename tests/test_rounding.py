@@ -3,11 +3,13 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from scipy import signal
 
 import oracle
 import ppa_rs as ppa
 import routes
 from oracle import assert_close
+from ppa_rs.sklearn import PPA
 
 HALVES = {
     "float16": lambda rows: rows.astype(np.float16),
@@ -77,6 +79,32 @@ def test_a_float32_covariance_of_similar_channels_keeps_its_rank(width, r, rng):
         assert pairs.mutual_information == pytest.approx(bits, rel=0.01)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_float32_covariance_cast_up_gains_no_direction(seed):
+    rng = np.random.default_rng(seed)
+    x, y = oracle.ordinary(rng)
+    single = np.float32(np.cov(np.hstack([x, x @ rng.normal(size=(4, 3)), y]).T))
+    for matrix in single.astype(float), single.tolist(), np.float64([single] * 2):
+        pairs = ppa.from_covariance(matrix, split=7)
+        assert np.all(np.equal(pairs.rank, (4, 3)))
+        assert np.allclose(pairs.correlations, oracle.by_qr(x, y), rtol=0, atol=1e-5)
+
+
+def test_one_precise_entry_keeps_a_covariance_precise(rng):
+    matrix = np.diag(np.float32(rng.uniform(1, 2, 12))).astype(float)
+    matrix[3, 7] = matrix[7, 3] = (1 - 1e-9) * np.sqrt(matrix[3, 3] * matrix[7, 7])
+    bits = ppa.mutual_information(matrix, split=6)
+    assert bits == pytest.approx(oracle.information(1 - 1e-9), rel=1e-6)
+
+
+def test_the_estimator_reads_bfloat16(rng):
+    x, y = (side.astype(ml_dtypes.bfloat16) for side in oracle.ordinary(rng))
+    estimator = PPA().fit(x, y)
+    assert_finds(estimator.pairs_, np.float32(x), np.float32(y), (4, 3))
+    assert_close(np.cov(estimator.transform(x).T), np.eye(3), 1e-10)
+    assert estimator.score(x, y) == pytest.approx(estimator.score(x, np.float64(y)))
+
+
 def referenced(rng, width, offset, dtype):
     x = (rng.normal(size=(800, width)) + offset).astype(dtype)
     x -= x.mean(axis=1, keepdims=True)
@@ -118,6 +146,27 @@ def test_real_eeg_after_an_average_reference(data_dir):
         for fit in routes.ALL.values():
             assert_finds(fit(x, y), x, y, (13, 1), 1e-5)
         assert ppa.fit_lagged(x, lag=5, reversible=True).rank == (13, 13)
+
+
+@routes.each(routes.LAGGED)
+@pytest.mark.parametrize("options", [{"lag": 1}, {"lag": 3}, {"lag": 6, "reversible": True}])
+@pytest.mark.parametrize("band", [[9, 11], [0.5, 1.5]])
+def test_filtered_rounding_is_no_rhythm(fit, options, band, rng):
+    """EEG's usual steps: an average reference in float32, and then a narrow band."""
+    z = np.float32(rng.normal(size=(4000, 10)) + 300)
+    z -= z.mean(axis=1, keepdims=True)
+    z = signal.sosfiltfilt(signal.butter(4, band, "band", fs=128, output="sos"), z, axis=0)
+    pairs = fit(np.float32(z), **options)
+    assert (pairs.rank, pairs.doubted_directions) == ((9, 9), (1, 1))
+    assert_close(pairs.correlations, ppa.fit_lagged(z[:, 1:], **options).correlations, 1e-4)
+
+
+def test_a_faint_series_that_drives_the_others_is_kept(rng):
+    u = rng.normal(size=(1000, 3))
+    u[1:, 1] += u[:-1, 0]
+    u[1:, 0] += u[:-1, 2]
+    z = (u * [1e-8, 1, 1]) @ oracle.orthonormal(rng, 3, 3)
+    assert_close(ppa.fit_lagged(z, lag=1).correlations, oracle.by_qr(u[:-1], u[1:]), 1e-6)
 
 
 @routes.each(routes.LAGGED)

@@ -14,6 +14,13 @@ def lagged(x, y, weights, **options):
     return ppa.fit_lagged(np.stack([x, y], axis=1), lag=1, weights=weights, **options)
 
 
+def in_chunks(x, y, weights, **options):
+    estimator = PPA(**options).fit(x[:50], y[:50], weights[:50])
+    for rows in slice(50, 53), slice(53, None):
+        estimator.partial_fit(x[rows], y[rows], weights[rows])
+    return estimator.pairs_
+
+
 ROUTES = {
     "fit": lambda x, y, w, **o: ppa.fit(x, y, weights=w, **o),
     "stack": lambda x, y, w, **o: ppa.fit(x, y, weights=[w, w[::-1]], stack=True, **o)[0],
@@ -48,6 +55,36 @@ def test_whole_numbers_count_rows_unless_told_otherwise(fit, rng):
     assert fit(x, y, late).weight_kind == "relative"
     with refused("weight_kind", "counts", "relative"):
         fit(x, y, counts, weight_kind="frequency")
+
+
+@pytest.mark.parametrize("kind", [None, "counts"])
+def test_partial_fit_takes_fractional_weights_after_whole_ones(kind, rng):
+    (x, y), weights = ordinary(rng), np.append(rng.integers(1, 4, 50), rng.uniform(0.1, 2, 70))
+    alone = PPA(weight_kind=kind)
+    for top in range(0, 120, 5):
+        alone.partial_fit(*(part[top : top + 5] for part in (x, y, weights)))
+    count = weights.sum() if kind else weights.sum() ** 2 / np.sum(weights**2)
+    for pairs in alone.pairs_, in_chunks(x, y, weights, weight_kind=kind):
+        assert (pairs.weight_kind, pairs.n_samples) == (kind or "relative", pytest.approx(count))
+        assert_close(pairs.correlations, by_qr(x, y, weights=weights), 1e-11)
+
+
+def test_partial_fit_never_keeps_pairs_that_leave_a_chunk_out(rng):
+    x, y = ordinary(rng)
+    estimator = PPA().partial_fit(x[:60], y[:60])
+    with refused("2.0 effective rows"):
+        estimator.partial_fit(x[60:62], y[60:62], [1e5 + 0.5] * 2)
+    assert_close(estimator.partial_fit(x[60:], y[60:]).correlations_, by_qr(x, y), 1e-11)
+
+
+def test_uneven_weights_are_not_said_to_force_a_correlation(rng):
+    x, y, weights = rng.normal(size=(8, 2)), rng.normal(size=(8, 5)), np.tile([0.5, 1.5], 4)
+    with refused("6.4 effective rows", "inflate", "more than 7 effective rows"):
+        ppa.fit(x, y, weights=weights)
+    with refused("only 7 rows", "force a correlation of 1"):
+        ppa.fit(x[:7], y[:7], weights=weights[:7])
+    with refused("6.4 effective rows", "inflate"):
+        ppa.fit_views(list(rng.normal(size=(2, 8, 7))), weights=weights, shared_map=True)
 
 
 def test_the_kind_is_decided_once_for_a_stack_whose_members_have_their_own_scales(rng):
