@@ -112,6 +112,11 @@ GRIDS = {
     "hours over a clock change": pd.date_range("2021-03-20", periods=300, freq="h", tz="CET"),
     "days over a clock change": pd.date_range("2021-01-01", periods=300, tz="CET"),
     "plain dates": pd.Index(pd.date_range("2021-01-01", periods=300).date),
+    "dates as text": pd.date_range("2021-01-01", periods=300).strftime("%Y-%m-%d"),
+    "months as text": pd.period_range("1990-01", periods=300, freq="M").astype(str),
+    "Arrow's": pd.date_range("2021", periods=300, tz="CET").astype("timestamp[s, tz=CET][pyarrow]"),
+    "categories": pd.CategoricalIndex(pd.date_range("2021-01-01", periods=300)),
+    "beside row numbers": pd.MultiIndex.from_arrays([range(300), pd.date_range("2021", None, 300)]),
     "weeks": pd.date_range("2000-01-03", periods=300, freq="W-MON"),
     "month ends": pd.date_range("1990-01-01", periods=300, freq="ME"),
     "last working days": pd.date_range("1990-01-01", periods=300, freq="BME"),
@@ -174,6 +179,8 @@ def test_an_irregular_index_counts_rows_and_only_lags_read_dates(rng):
     stamps = pd.Timestamp("2020") + pd.to_timedelta(np.cumsum(rng.exponential(size=200)), "D")
     frame = pd.DataFrame(series(rng, 200), stamps)
     assert ppa.fit_lagged(frame, lag=2).n_samples == 198
+    events = frame.set_axis(pd.to_datetime(np.arange(200) ** 2, unit="s"))
+    assert ppa.fit_lagged(events, lag=2).n_samples == 198
     assert ppa.fit(frame[0][::-1], frame[1][::-1]).n_samples == 200
 
 

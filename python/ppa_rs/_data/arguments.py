@@ -13,7 +13,7 @@ from .foreign import is_dask, is_remote, is_xarray
 from .grids import Dims, Flat, check_trials, flattened, sample_dims
 from .runs import holds_runs, is_list, refuse_state_vectors, run_by_run, runs_of, shared_out
 from .schema import Schema
-from .tables import axes_error, check_width, is_frame, shape_of
+from .tables import check_width, is_frame, several_error, shape_of
 
 T = TypeVar("T")
 _UNKNOWN = Schema()
@@ -82,7 +82,7 @@ class Arguments:
                 continue
             if trials is None and not trajectories:
                 if holds_runs(values, width=2) or len(shape_of(values)) > 3:
-                    raise _several_error(name, values, advice)
+                    raise several_error(name, values, advice)
             elif holds_runs(values, width):
                 if trials is None and width is None:
                     refuse_state_vectors(values, name)
@@ -152,15 +152,6 @@ class Arguments:
             tables.append(table)
         self.schemas[name] = schema
         return tables
-
-
-def _several_error(name: str, values: Data, advice: str) -> ValueError:
-    if not is_list(values):
-        return ValueError(f"{axes_error(name, values.shape)}{advice}")
-    return ValueError(
-        f"{name} is a list of tables, but rows have two axes. To pool them use "
-        f"np.concatenate({name}){advice}"
-    )
 
 
 def _with_levels(parts: list[Data], labels: list[str], place: Any) -> Schema:

@@ -19,7 +19,7 @@ from .frames import (
 )
 from .grids import Flat
 from .labels import Indices, index_of, is_absent, label_array
-from .tables import as_table, axes_error, is_frame
+from .tables import as_table, is_frame, several_error
 
 Levels: TypeAlias = Sequence[Sequence[str] | None]
 """For each column as given, its levels, or None if it holds numbers."""
@@ -160,7 +160,7 @@ def _split(values: Data, label: str, width: int | None) -> tuple[Names, list[Any
         np.array(values, object) if isinstance(values, list | tuple) else label_array(values, label)
     )
     if array.ndim > 2:
-        raise axes_error(label, array.shape)
+        raise several_error(label, array)
     if array.ndim < 2:
         array = array.reshape((1, -1) if (width or 1) > 1 else (-1, 1))
     return None, list(array.T)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.extras import packages_of, require
 from .arrays import Columns, Table, as_columns, is_sparse
 from .labels import Indices
+from .timelines import Timeline, check_one_series, timeline_of
 
 LONGEST_HOLIDAY = 4
 """In working days."""
@@ -15,69 +15,60 @@ _FEWEST_STAMPS, _RECENT_STAMPS = 8, 64
 """How many stamps a stream needs to recognise a grid, and how many it keeps."""
 _DAYS_IN_MONTHLY_GRID = 6
 """How far the day may vary: months' ends, their middles and their first working days all do."""
+_LEAST_SHARE = 0.1
+"""Of the steps that are the grid's own. Between events, the shortest may be commonest by chance."""
+_DAY = 86_400 * 10**9
 
 
-def is_dated(index: Any) -> bool:
-    """Whether this is an index of dates, periods or durations; xarray's of model calendars too."""
-    if index is None or index.nlevels > 1 or index.dtype.kind in "biuf":
-        return False
-    kinds = ("datetime64", "datetime", "date", "period", "timedelta64")
-    return index.inferred_type in kinds or type(index).__name__ == "CFTimeIndex"
+def steps_between(timelines: Sequence[Timeline]) -> list[Indices] | None:
+    """For each run, the steps of their common grid from each row to the next; 0 to a new series.
 
-
-def steps_between(indexes: Sequence[Any], labels: Sequence[str]) -> list[Indices] | None:
-    """For each run, the steps of their common grid from each row to the next.
-
-    None if no stamp is absent, or if there is no grid, so that lags count rows.
+    None if lags just count rows: each run is one series, with no absent stamp or with no grid.
     """
-    indexes = list(map(_as_stamps, indexes, labels))
-    if len(steps := set(map(_even_step, indexes))) == 1 and None not in steps:
+    steps = None if any(t.stamps is None for t in timelines) else _steps_on_grid(timelines)
+    if steps is None and any(len(t.starts) for t in timelines):
+        steps = [np.ones(max(t.length - 1, 0), np.intp) for t in timelines]
+    for own, timeline in zip(steps or (), timelines, strict=False):
+        own[timeline.starts - 1] = 0
+    return steps
+
+
+def _steps_on_grid(timelines: Sequence[Timeline]) -> list[Indices] | None:
+    """The series of a panel share a calendar: a day on which any has a row is no holiday."""
+    even = {None if len(t.starts) else _even_step(t.stamps) for t in timelines}
+    if len(even) == 1 and None not in even:
         return None
-    for clocks in zip(*map(_clocks, indexes), strict=False):
+    for way, clocks in enumerate(zip(*(_clocks(t.stamps) for t in timelines), strict=False)):
         if any(clock is None for clock in clocks):
             continue
-        gaps = [np.diff(clock) for clock in clocks]
-        lengths, counts = np.unique(np.concatenate(gaps), return_counts=True)
-        if not len(lengths) or lengths[0] <= 0:
+        gaps = [np.diff(clock[t.codes]) for clock, t in zip(clocks, timelines, strict=True)]
+        within = [np.delete(gap, t.starts - 1) for gap, t in zip(gaps, timelines, strict=True)]
+        lengths, counts = np.unique(np.concatenate(within), return_counts=True)
+        if not len(lengths) or lengths[0] <= 0 or (way == 0 and lengths[0] > _DAY):
             continue
-        if counts[0] == counts.max() and not np.any(lengths % lengths[0]):
+        is_usual = counts[0] >= max(counts.max(), _LEAST_SHARE * counts.sum())
+        if is_usual and not np.any(lengths % lengths[0]):
             return [gap // lengths[0] for gap in gaps] if len(lengths) > 1 else None
     return None
 
 
 def check_next_dates(recent: Any, index: Any, label: str) -> Any:
-    """The stamps for a lagged stream to remember, once those of its next rows show no gap.
+    """The labels for a lagged stream to remember, once those of its next rows show no gap.
 
     It cannot wait to see the whole grid, as it would have to in order to skip gaps by itself.
     """
-    if not is_dated(index):
+    if (timeline := timeline_of(both := index, label)) is not None and recent is not None:
+        timeline = timeline_of(both := recent.append(index), label)
+    if timeline is None:
         return None
-    both = index if recent is None else recent.append(index)
-    if steps_between([both], [label]) is not None and len(both) > _FEWEST_STAMPS:
+    check_one_series(timeline, label, "give them one by one, and call end_trajectory() after each")
+    if steps_between([timeline]) is not None and len(both) > _FEWEST_STAMPS:
         raise ValueError(
             f"the dates of {label} have a gap between {both[0]} and {both[-1]}, across which rows "
             "would be paired. Call end_trajectory() at each gap; or give each absent date a row of "
             f'NaN, in a stream with missing="drop"; or pass {label}.to_numpy() to count rows'
         )
     return both[-_RECENT_STAMPS:]
-
-
-def _as_stamps(index: Any, label: str) -> Any:
-    """An index of pandas or xarray that has `asi8`, once it is known to rise."""
-    if len(index) and "cftime" in packages_of(index[0]):
-        index = require("xarray", "xarray", "a model's calendar").CFTimeIndex(index)
-    elif not hasattr(index, "asi8"):
-        import pandas as pd  # type: ignore[import-untyped]
-
-        index = pd.to_datetime(index, utc=getattr(index[0], "tzinfo", None) is not None)
-    if not (index.is_monotonic_increasing and index.is_unique):
-        row = min(int(np.append(index[1:] > index[:-1], False).argmin()) + 1, len(index) - 1)
-        raise ValueError(
-            f"the dates of {label} must rise for lags to count time, but {index[row]} comes after "
-            f"{index[row - 1]}. Sort the rows and give each date once; give separate series as "
-            f"separate trajectories; or pass {label}.to_numpy() to count rows"
-        )
-    return index
 
 
 def _even_step(index: Any) -> Any:
@@ -89,7 +80,7 @@ def _even_step(index: Any) -> Any:
 
 
 def _clocks(index: Any) -> Iterator[Any]:
-    """The ways to count time, in the order in which they are tried; None where one is no use."""
+    """The ways to count time, from working time on, as they are tried; None where one is no use."""
     if not hasattr(index, "month") or hasattr(index, "asfreq"):  # Durations and periods.
         daily = getattr(index, "freqstr", None) == "D" and hasattr(index, "asfreq")
         yield _working_time(index.to_timestamp().to_numpy()) if daily else None
@@ -145,7 +136,7 @@ class Gaps(NamedTuple):
 
 def gaps_of(steps: Indices, stride: int) -> Gaps:
     """`stride` is the most steps from one row that is read to the next."""
-    broken = steps > stride
+    broken = (steps > stride) | (steps == 0)
     filled = np.where(broken, 1, steps)
     if not (filled > 1).any():
         return Gaps(None, (np.flatnonzero(broken) + 1).tolist())

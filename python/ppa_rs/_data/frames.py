@@ -138,7 +138,8 @@ def column_name(label: object) -> str:
 
 
 def column_names(index: Any) -> tuple[str, ...]:
-    return tuple(map(str if index.nlevels == 1 else column_name, index.tolist()))
+    # `tolist` takes longer than a small fit to decide on a type for text.
+    return tuple(map(str if index.nlevels == 1 else column_name, index.to_numpy(object)))
 
 
 def _read_pandas(frame: Any, name: str, width: int | None, wanted: Names) -> Columns:
@@ -169,7 +170,7 @@ def _as_one_array(frame: Any) -> NDArray[Any] | None:
     array: NDArray[Any] = head.to_numpy()
     if array.dtype.kind not in "biuf" or array.dtype == np.uint64:
         return None
-    is_view = np.may_share_memory(array, head.to_numpy())
+    is_view = not array.flags.writeable or np.may_share_memory(array, head.to_numpy())
     if is_view and head is frame:
         return array
     types = set(frame.dtypes.tolist())

@@ -46,7 +46,8 @@ def sample_dims(
     others = [d for d in shared if d != dim]
     if not others or not (trials or any(grids.get(label) for label in arrays)):
         return None, dim
-    return next((d for d in others if d in ("trial", "trials")), others[0]), dim
+    # `Dataset.to_dataarray` puts its columns first, along "variable".
+    return min(others, key=lambda d: (d not in ("trial", "trials"), d == "variable")), dim
 
 
 def _refuse_dataset(array: Any, label: str) -> None:

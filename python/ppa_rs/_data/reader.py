@@ -26,7 +26,7 @@ from .._base.options import (
 from . import weights as weighing
 from .arguments import Arguments, place_of, surveyed
 from .arrays import Data, Table
-from .dates import gaps_of, is_dated, spread, steps_between
+from .dates import gaps_of, spread, steps_between
 from .empty import unobserved
 from .gaps import with_gaps_filled
 from .integers import holds_long_integers, origin_of
@@ -35,6 +35,7 @@ from .rows import Part, Rows
 from .runs import is_list
 from .schema import Schema
 from .tables import check_lengths
+from .timelines import may_tell_time, timeline_of
 from .trials import trial_means
 
 POOL_TRIALS = '; for trials pass trials="pool"'
@@ -330,10 +331,16 @@ def _on_their_dates(rows: Rows, lag: int | None) -> Rows:
     """Absent stamps are missing rows. Where no lag reaches across them, the run just breaks."""
     if rows.place is not None and rows.reach != (0, 0):
         rows.place.measure(rows)
-    dated = (i for i, runs in enumerate(rows.tables) if all(is_dated(index_of(t)) for t in runs))
-    if (first := next(dated, None)) is None:
-        return rows
-    indexes, views, shift = list(map(index_of, rows.tables[first])), rows.views, 0
+    for argument, runs in enumerate(rows.tables):
+        may_tell = all(may_tell_time(index_of(table)) for table in runs)
+        if may_tell and (found := _on_dates_of(argument, rows, lag)) is not None:
+            return found
+    return rows
+
+
+def _on_dates_of(argument: int, rows: Rows, lag: int | None) -> Rows | None:
+    """None if this argument's index tells nothing of time."""
+    indexes, views, shift = list(map(index_of, rows.tables[argument])), rows.views, 0
     if lag is not None and rows.arguments[:2] == ["x", "y"]:
         later = list(map(index_of, rows.tables[1]))
         if all(is_later_by(lag, *both) for both in zip(indexes, later, strict=True)):
@@ -343,13 +350,16 @@ def _on_their_dates(rows: Rows, lag: int | None) -> Rows:
     delays = {delay for view in views for delay in view.delays}
     if delays == {0}:
         return rows
-    label = rows.arguments[first]
-    labels = [f"{label}[{run}]" if rows.listed else label for run in range(len(indexes))]
-    if (steps := steps_between(indexes, labels)) is None:
+    label, timelines = rows.arguments[argument], []
+    for run, index in enumerate(indexes):
+        if (timeline := timeline_of(index, f"{label}[{run}]" if rows.listed else label)) is None:
+            return None
+        timelines.append(timeline)
+    if (steps := steps_between(timelines)) is None:
         return rows
     stride = int(np.diff(sorted(delays | {0})).max())
     gaps = [gaps_of(own, stride) for own in steps]
-    absent = sum(int(own.sum()) - len(own) for own in steps)
+    absent = sum(int(own.sum()) - int(np.count_nonzero(own)) for own in steps)
     places = [gap.places for gap in gaps]
     if shift:
         places = [

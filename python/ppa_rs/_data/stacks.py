@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from .._base.options import WeightKind
 from . import weights as weighing
 from .arguments import Arguments
-from .arrays import Data, Floats, as_numbers, precision_of
+from .arrays import Data, Floats, as_numbers, is_sparse, precision_of
 from .categories import may_hold_text
-from .dates import is_dated, steps_between
+from .dates import steps_between
 from .foreign import is_xarray
 from .frames import column_names
 from .grids import sample_dims
@@ -22,6 +22,7 @@ from .labels import compare_indexes, index_of, label_array
 from .runs import is_list
 from .schema import Schema
 from .tables import is_frame
+from .timelines import check_one_series, timeline_of
 
 
 class Layers(NamedTuple):
@@ -43,8 +44,10 @@ def read_stack(
         indexes = {name: layers.indexes for name, layers in found.items() if layers.indexes}
         compare_indexes({name: own[i % len(own)] for name, own in indexes.items()})
     for name, layers in found.items():
-        dated = [index for index in layers.indexes if lagged and is_dated(index)]
-        if dated and steps_between(dated, [name] * len(dated)) is not None:
+        dated = [t for index in layers.indexes if lagged and (t := timeline_of(index, name))]
+        for timeline in dated:
+            check_one_series(timeline, name, "make each a table of the stack, or leave out stack")
+        if dated and steps_between(dated) is not None:
             raise ValueError(
                 f"the dates of {name} have gaps, which a stack cannot skip; give each absent date "
                 'a row of NaN, as asfreq does, and pass missing="drop"'
@@ -85,6 +88,11 @@ def _from_xarray(given: dict[str, Data], dim: Hashable | None) -> dict[str, Laye
 
 def _layers(values: Data, name: str) -> Layers:
     first = values[0] if is_list(values) else values
+    if is_list(values) and any(map(is_sparse, values)):
+        raise TypeError(
+            f"{name} is a list of sparse matrices, but a stack is one dense array; pass "
+            f"[table.toarray() for table in {name}], or call fit on each"
+        )
     if not (is_frame(first) or is_xarray(first) or (name == "confounds" and _holds_text(values))):
         array, precision = as_numbers(list(values) if is_list(values) else values, name)
         array = array[:, None] if name == "confounds" and array.ndim == 1 else array

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base import core
 from .._base.extras import packages_of
-from .arrays import Columns, Data, Names, Table, as_columns, as_numbers
+from .arrays import Columns, Data, Names, Table, as_columns, as_numbers, is_sparse
 from .foreign import is_xarray
 from .grids import Flat, flattened, sample_dims
 
@@ -63,13 +63,15 @@ def _converted_table(values: Data, name: str, width: int | None, names: Names) -
     if isinstance(values, Flat):
         table = as_columns(as_table(values.values, name))
         return Columns(table.panels, table.precisions, values.names, values.index, table.integers)
+    if isinstance(values, list | tuple) and values and len(shape_of(values[0])) == 2:
+        raise several_error(name, values)
     array, precision = as_numbers(values, name)
     if array.ndim == 1 or (array.ndim == 0 and width == 1):
         array = array.reshape((1, array.size) if width and width > 1 else (array.size, 1))
     if array.ndim == 0:
         raise ValueError(f"{name} is a single number; give an array with one row per sample")
     if array.ndim > 2:
-        raise axes_error(name, array.shape)
+        raise several_error(name, array)
     if array.dtype.kind == "f" and isinstance(values, np.ndarray) and values.dtype.kind in "iu":
         exact = np.asarray(values).reshape(array.shape).T if values.itemsize == 8 else ()
         return Columns((array,), (precision,), integers=dict(enumerate(exact)))
@@ -77,12 +79,28 @@ def _converted_table(values: Data, name: str, width: int | None, names: Names) -
     return Columns((array,), (precision,)) if coarser_than_its_type else array
 
 
-def axes_error(name: str, shape: tuple[int, ...]) -> ValueError:
+def several_error(name: str, values: Data, advice: str = "") -> ValueError:
+    """For a list of tables, or an array of them. `advice` is what else the caller offers."""
+    if len(shape := shape_of(values)) > 2:
+        return ValueError(
+            f"{name} has {len(shape)} axes, shape {shape}, but rows have two. To pool the leading "
+            f"axes use np.reshape({name}, (-1, {shape[-1]})); to flatten each sample use "
+            f"np.reshape({name}, ({shape[0]}, -1)){advice}"
+        )
     return ValueError(
-        f"{name} has {len(shape)} axes, shape {shape}, but rows have two. To pool the leading axes "
-        f"use np.reshape({name}, (-1, {shape[-1]})); to flatten each sample use "
-        f"np.reshape({name}, ({shape[0]}, -1))"
+        f"{name} is a list of tables, but rows have two axes. To pool them use "
+        f"{_joining(values)}({name}){advice}"
     )
+
+
+def _joining(tables: list[Data]) -> str:
+    """NumPy's own way would lose masks and the names of columns, and fails on sparse matrices."""
+    if is_frame(tables[0]) and "pandas" in packages_of(tables[0]):
+        return "pandas.concat"
+    if any(map(is_sparse, tables)):
+        return "scipy.sparse.vstack"
+    masked = any(isinstance(table, np.ndarray) and hasattr(table, "mask") for table in tables)
+    return "np.ma.concatenate" if masked else "np.concatenate"
 
 
 def is_frame(values: object) -> bool:

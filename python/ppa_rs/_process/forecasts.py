@@ -11,9 +11,11 @@ from .._base import core
 from .._base.options import as_real
 from .._base.report import Report, Tabulated, cells, counted, frame, more_rows
 from .._data.arrays import Data, Floats, Names, read_only
+from .._data.labels import index_of
 from .._data.reader import read_rows
 from .._data.rows import Rows
 from .._data.schema import Schema
+from .._data.timelines import check_one_series, timeline_of
 
 
 class Forecast(Tabulated):
@@ -139,6 +141,8 @@ def _last_rows(rows: Rows, order: int) -> Floats:
     found = []
     for run, table in enumerate(rows.tables[0]):
         label = f"z[{run}]" if rows.listed else "z"
+        remedy = "give one, or a list with a table for each, as groupby makes them"
+        check_one_series(timeline_of(index_of(table), label), label, remedy)
         unbroken = len(table) - max(rows.breaks[run] if rows.breaks else (), default=0)
         if unbroken < order:
             gap = " after the last gap in its dates" * (unbroken < len(table))

@@ -19,7 +19,7 @@ import numpy as np
 from ..._base.extras import require
 from .. import categories
 from ..arrays import EPSILON, Columns, Data, Floats, Moments, Table, as_columns, joined_rows
-from ..dates import is_dated, spread
+from ..dates import spread
 from ..foreign import is_dask
 from ..frames import column_name
 from ..grids import Flat
@@ -27,6 +27,7 @@ from ..labels import Indices
 from ..rows import LinearMap, Rows
 from ..schema import Schema
 from ..tables import check_lengths, check_width
+from ..timelines import may_tell_time
 from . import segments
 from .remote import Blocks, Place, Preconditioner, RemoteRows, RemoteTable, Tables
 from .segments import Segment, Share
@@ -239,7 +240,9 @@ class Cluster(Place):
             return
         layer, tasks = Layer("lengths", (table.keys for table in unknown)), []
         for table in unknown:
-            dated = rows.reach != (0, 0) and table.is_frame and is_dated(table.values._meta.index)
+            dated = (
+                rows.reach != (0, 0) and table.is_frame and may_tell_time(table.values._meta.index)
+            )
             task = functools.partial(segments.length_and_index, dated=dated)
             tasks.append([layer.add("len", task, block[0]) for block in table.keys.blocks])
         for table, found in zip(unknown, layer.compute(tasks), strict=True):
