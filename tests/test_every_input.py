@@ -180,6 +180,7 @@ METHODS = {
 TAKE_ONE = sorted(CALLS.keys() - {"stack", "lagged", "process", "transfer", "estimator", *METHODS})
 TAKE_GAPS = [name for name, (_, options) in CALLS.items() if "missing" in options]
 CANNOT_FILL = {"stack", "rolling", "rolling bits", "gaussianize", "process", "forecast", "transfer"}
+CANNOT_FILL |= {"nonlinear", "nonlinear encode", "nonlinear score", "bound"}
 
 
 def arguments(name, missing):
@@ -236,9 +237,9 @@ def test_every_kind_of_input(name, missing):
 
 @pytest.mark.parametrize("name", sorted(CANNOT_FILL - {"forecast"}))
 def test_a_call_that_cannot_fill_gaps_offers_to_drop_them(name):
-    tables, options = arguments(name, "impute")
-    with pytest.raises(ValueError, match=r"""["']drop["']"""):
-        CALLS[name][0](**tables, **options)
+    tables, options = arguments(name, "drop")
+    with pytest.raises(ValueError, match='"drop"'):
+        CALLS[name][0](**tables, **options | {"missing": "impute"})
 
 
 @pytest.mark.parametrize("name", sorted(METHODS.keys() - CANNOT_FILL))

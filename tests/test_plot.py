@@ -121,6 +121,51 @@ def test_scatter_colours_by_number(ax, rng):
         plot.scatter(ppa.fit(x, y), x, y, labels=[1, 2])
 
 
+def test_scatter_takes_a_label_for_each_trial_and_greys_the_absent(ax, rng):
+    x, y = (side.reshape(3, 10, -1) for side in ridge.views(rng, 30, 3, 2))
+    pairs = ppa.fit(x, y, trials="pool")
+    u = (x - pairs.x_mean) @ pairs.x_map[0]
+    for labels in (["go", None, "go"], np.repeat([[1.0], [np.nan], [1.0]], 10, axis=1)):
+        ax.clear()
+        plot.scatter(pairs, x, y, labels=labels, ax=ax)
+        assert texts(ax.get_legend().get_texts())[1:] == ["no label"]
+        grey, rest = (points.get_offsets()[:, 0] for points in ax.collections)
+        np.testing.assert_allclose(np.r_[grey, rest], u[[1, 0, 2]].ravel())
+
+
+def test_scatter_pairs_no_rows_across_a_gap_in_the_dates(ax, rng):
+    whole = pd.DataFrame(rng.normal(size=(60, 2)), pd.date_range("2020", periods=60))
+    whole.iloc[[10, 30, 31, 32]] = np.nan
+    z = whole.dropna()
+    pairs = ppa.fit_lagged(z, lag=2)
+    now, later = oracle.complete(whole.to_numpy(), whole.shift(-2).to_numpy())
+    u, v = plot.scatter(pairs, z[:-2], z[2:], ax=ax).collections[0].get_offsets().T
+    np.testing.assert_allclose(u, (now - pairs.x_mean) @ pairs.x_map[0])
+    np.testing.assert_allclose(v, (later - pairs.y_mean) @ pairs.y_map[0])
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+@pytest.mark.parametrize(
+    ("lon", "drawn"),
+    [
+        ([160, 170, -180, -170], [160, 170, 180, 190]),
+        ([0, 10, 340, 350], [0, 10, -20, -10]),
+        ([0, 10, 20, 30, 90, 100], [0, 10, 20, 30, 90, 100]),
+    ],
+)
+def test_a_map_colours_no_place_that_has_no_cell(lon, drawn, stacked, ax, rng, tmp_path):
+    values = rng.normal(size=(80, 2, len(lon)))
+    field = xr.DataArray(values, {"lat": [0, 5], "lon": lon}, ("time", "lat", "lon"))
+    field = field.stack(cell=["lat", "lon"]) if stacked else field
+    pairs = oracle.reopened(ppa.fit(field, values[:, 0, 0] + rng.normal(size=80)), tmp_path)
+    mesh = plot.loadings_map(pairs, ax=ax).collections[0]
+    edges, row = mesh.get_coordinates()[0, :, 0], mesh.get_array()[0]
+    assert np.array_equal(edges[:-1][~row.mask], np.sort(drawn) - 5)
+    assert np.array_equal(edges[1:][~row.mask], np.sort(drawn) + 5)
+    r = oracle.column_correlations(pairs.encode_x(field), values[:, 0])[0]
+    np.testing.assert_allclose(row.compressed(), r[np.argsort(drawn)])
+
+
 def test_sorted_loadings_fall_in_size(ax, rng):
     x, y = ridge.views(rng, 90, 6, 2)
     pairs = ppa.fit(x, y)

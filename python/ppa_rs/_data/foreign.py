@@ -102,6 +102,7 @@ def _gathered(collection: Any, name: str) -> Any:
     if not hasattr(collection, "chunks") or not collection.nbytes <= _MOST_BYTES_GATHERED:
         raise TypeError(
             f"{name} is a Dask collection of over 1 GiB or of unknown size, and this call needs "
-            f"all its rows in memory; pass {name}.compute(), or a sample"
+            "all its rows in memory; call .compute() on it, or on a sample. Take all arguments "
+            "from one computed frame, as a merge or a sort orders its rows anew on each run"
         )
     return collection.compute()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base import core
+from .._base.options import Missing, imputes
 from .arrays import Floats, Table, as_columns, is_sparse
 from .rows import Part, Rows
 from .weights import as_weights
@@ -17,6 +18,15 @@ little but the errors of the filled values."""
 
 def is_filled(rows: Rows) -> bool:
     return any(schema.filler and schema.filler["filled"].any() for schema in rows.schemas)
+
+
+def refuse_filling(missing: Missing) -> None:
+    """For models that are not linear."""
+    if imputes(missing):
+        raise ValueError(
+            'missing="impute" puts filled rows on planes, which a nonlinear model would take for '
+            'dependence where both sides have gaps in the same rows; give "drop"'
+        )
 
 
 def with_gaps_filled(rows: Rows, learn: bool) -> Rows:

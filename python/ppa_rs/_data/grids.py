@@ -15,7 +15,7 @@ from .labels import compare_indexes
 
 Grid: TypeAlias = dict[str, Any]
 """Where columns came from, in a form that can be saved: the "sizes" of the flattened dimensions,
-and their "coords", each with its dimensions, values and attributes."""
+and their "coords", each with its dimensions, values, attributes and any stacked "levels"."""
 Dims: TypeAlias = tuple[Hashable | None, Hashable | None]
 """The dimension of the trials, if there are any, and that of the samples."""
 
@@ -124,6 +124,9 @@ def _grid_of(array: Any, dims: list[Hashable]) -> Grid | None:
         for name, coord in array.coords.items()
         if coord.dims and set(coord.dims) <= set(dims)
     }
+    for d in dims:
+        if d in array.indexes and array.indexes[d].nlevels > 1:
+            coords[str(d)]["levels"] = list(map(str, array.indexes[d].names))
     return {"sizes": {str(d): array.sizes[d] for d in dims}, "coords": coords}
 
 
@@ -165,4 +168,6 @@ def as_data_array(values: Any, leading: Sequence[Hashable], grid: Grid) -> Any:
     coords = {name: (c["dims"], c["values"], c["attrs"]) for name, c in grid["coords"].items()}
     values = _reshaped(values, (*values.shape[:-1], *grid["sizes"].values()))
     xarray = require("xarray", "xarray", "a result on a grid")
-    return xarray.DataArray(values, coords, [*leading, *grid["sizes"]])
+    array = xarray.DataArray(values, coords, [*leading, *grid["sizes"]])
+    stacked = {name: c["levels"] for name, c in grid["coords"].items() if "levels" in c}
+    return array.drop_vars(stacked).set_index(stacked) if stacked else array

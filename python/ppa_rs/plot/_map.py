@@ -13,7 +13,8 @@ from ._style import BLUE, axes, pair_index, plain, shortened
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_HORIZONTAL = ("lon", "longitude", "x")
+_LONGITUDE = ("lon", "longitude")
+_HORIZONTAL = (*_LONGITUDE, "x")
 
 
 def loadings_map(
@@ -50,7 +51,7 @@ def loadings_map(
     pair = pair_index(pairs, pair)
     if side not in ("x", "y"):
         raise ValueError(f'side is {side!r}; give "x" or "y"')
-    field = pairs.to_xarray(f"{side}_loadings").isel(pair=pair).sel(at or {})
+    field = pairs.to_xarray(f"{side}_loadings").isel(pair=pair).unstack().sel(at or {})
     field = field.squeeze() if field.size > 1 else field
     if field.ndim not in (1, 2):
         raise ValueError(
@@ -59,6 +60,10 @@ def loadings_map(
         )
     field = field.sortby([d for d in field.dims if field[d].dtype.kind in "iufMm"])
     *vertical, horizontal = sorted(field.dims, key=lambda d: str(d).lower() in _HORIZONTAL)
+    if str(horizontal).lower() in _LONGITUDE:
+        field = _in_one_piece(field, horizontal)
+    for d in field.dims:
+        field = _with_holes(field, d)
     values = field.transpose(*vertical, horizontal).to_numpy()
     ax, label = axes(ax), f"Correlation with pair {pair + 1}"
     across = _along(ax.xaxis, field[horizontal])
@@ -75,6 +80,33 @@ def loadings_map(
     ax.set_facecolor("0.7")
     ax.figure.colorbar(mesh, ax=ax, label=label)
     return ax
+
+
+def _in_one_piece(field: Any, lon: Any) -> Any:
+    """A region that lies across the end of the longitudes, as the Pacific does at 180°."""
+    degrees = field[lon].to_numpy()
+    if degrees.dtype.kind not in "iuf" or len(degrees) < 3:
+        return field
+    steps = np.diff(degrees)
+    if not 0 < 1.5 * (degrees[0] + 360 - degrees[-1]) < steps.max():
+        return field
+    turned = degrees + 360 * (np.arange(len(degrees)) <= steps.argmax())
+    turned -= 360 * (turned.max() > 360)
+    return field.assign_coords({lon: (lon, turned, field[lon].attrs)}).sortby(lon)
+
+
+def _with_holes(field: Any, dim: Any) -> Any:
+    """Where an even grid skips places, the cells beside them would be stretched to cover them."""
+    places = field[dim].to_numpy()
+    if places.dtype.kind not in "iuf" or len(places) < 3 or field.ndim < 2:
+        return field
+    steps = np.diff(places)
+    even = np.isclose(steps, step := steps.min(), rtol=0.01)
+    holes = steps > 1.9 * step
+    if not step or not holes.any() or not (even | holes).all() or even.mean() < 0.75:
+        return field
+    edges = np.r_[places[:-1][holes] + step, places[1:][holes & (steps > 2.5 * step)] - step]
+    return field.reindex({dim: np.union1d(places, edges)})
 
 
 def _along(axis: Any, coordinate: Any) -> Any:

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from .._base.options import Missing
 from .._data.arrays import Data, Floats
-from .._data.labels import as_labels, check_indexes, label_array
+from .._data.labels import as_labels, check_indexes, is_absent, label_array
+from .._data.runs import run_by_run, shared_out
 from .._model.decomposition import views
+from .._model.new_rows import NewRows
 from .._model.pairs import Pairs
-from ._style import BLUE, COLOURS, MARKERS, VERMILION, axes, pair_index, shortened
+from ._style import BLUE, COLOURS, GREY, MARKERS, VERMILION, axes, pair_index, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +49,8 @@ def scatter(
     pair : int, default 0
         The pair's index. Labels count from 1, so index 0 is "pair 1".
     labels : array_like of shape (n,), optional
-        What to colour the points by: up to 20 categories, or numbers.
+        What to colour the points by: up to 20 categories, or numbers; for trials, one for each row
+        or for each trial. Rows with no label are grey.
     confounds, missing
         As in `Pairs.score`.
 
@@ -59,11 +62,8 @@ def scatter(
     'Pair 1: fitted r = 0.800, 0.737 bits'
     """
     pair = pair_index(pairs, pair)
-    leading = pairs.top(pair + 1)
-    # Scoring refuses rows that do not belong together, as fitting does.
-    r = leading.score(x, y, confounds=confounds, missing=missing)[pair]
-    u = _pooled(leading.encode_x(x, confounds=confounds, missing=missing))
-    v = _pooled(leading.encode_y(y, confounds=confounds, missing=missing))
+    points = _Points(pairs.top(pair + 1), {"x": x, "y": y}, confounds, missing)
+    r, u, v = points.score()[pair], points.last("x"), points.last("y")
     rows = shown = np.flatnonzero(np.isfinite(u + v))
     title = _title(pairs, pair, r)
     if len(rows) > MOST_POINTS:
@@ -77,10 +77,9 @@ def scatter(
         ax.scatter(u[shown], v[shown], color=BLUE, alpha=opacity, **style)
     else:
         check_indexes(x=x, labels=labels)
-        codes = as_labels(labels, "labels", len(u), shown)
-        values, name = label_array(labels, "labels").ravel()[shown], getattr(labels, "name", None)
+        values, name = points.by_row(labels)[shown], getattr(labels, "name", None)
         style["alpha"] = max(opacity, 0.4)
-        ax = _by_label(ax, (u[shown], v[shown]), values, codes, name, style)
+        ax = _by_label(ax, np.array([u[shown], v[shown]]), values, name, style)
     slope = r * v[rows].std() / u[rows].std() if r else 0.0
     colour = VERMILION if labels is None else "black"
     ax.axline((u[rows].mean(), v[rows].mean()), slope=slope, color=colour, linewidth=1)
@@ -89,10 +88,24 @@ def scatter(
     return ax
 
 
-def _pooled(latent: Any) -> Any:
-    """The last pair's numbers, with any trials one after another."""
-    runs = latent if isinstance(latent, list) else [latent]
-    return np.concatenate([np.asarray(run)[..., -1].ravel() for run in runs])
+class _Points(NewRows):
+    """Both sides are read together, so that dates pair their rows as in the fit."""
+
+    in_memory = True
+
+    def last(self, side: str) -> Floats:
+        """The last pair's number for each given row, with any trials one after another."""
+        return self._latent(side, getattr(self.pairs, f"{side}_map")[-1:])[:, 0]
+
+    def by_row(self, labels: Data) -> NDArray[Any]:
+        runs = self.rows.unpooled(np.empty((self.rows.length, 0)))
+        parts = run_by_run(labels, runs) if self.rows.listed else None
+        whole = np.concatenate([label_array(part, "labels").ravel() for part in parts or [labels]])
+        if self.rows.listed:
+            return np.concatenate(shared_out(whole, runs, "labels", repeat=True))
+        if len(whole) != (count := len(runs[0])):
+            raise ValueError(f"labels has {len(whole)}; give one label for each of {count} rows")
+        return whole
 
 
 def _title(pairs: Pairs, pair: int, r: float) -> str:
@@ -107,13 +120,11 @@ def _title(pairs: Pairs, pair: int, r: float) -> str:
 
 
 def _by_label(
-    ax: Axes | None,
-    points: tuple[Floats, Floats],
-    values: NDArray[Any],
-    codes: NDArray[np.intp],
-    name: object,
-    style: dict[str, Any],
+    ax: Axes | None, points: Floats, values: NDArray[Any], name: object, style: dict[str, Any]
 ) -> Axes:
+    absent = np.fromiter(map(is_absent, values), bool, len(values))
+    unlabelled, points, values = points[:, absent], points[:, ~absent], values[~absent]
+    codes = as_labels(values, "labels", len(values), np.arange(len(values)))
     firsts = np.unique(codes, return_index=True)[1]
     heading, numeric = "" if name is None else shortened(name), values.dtype.kind in "iuf"
     if len(firsts) > MOST_LABELS and not numeric:
@@ -122,15 +133,16 @@ def _by_label(
             "merge the rare ones, or give numbers"
         )
     ax = axes(ax)
+    grey = [ax.scatter(*unlabelled, color=GREY, **style)] if absent.any() else []
     if len(firsts) > MOST_LABELS:
         ax.figure.colorbar(ax.scatter(*points, c=values, **style), ax=ax, label=heading)
         return ax
     # Sorted, so that a category has one colour in the pictures of different rows.
     order = sorted(firsts, key=lambda row: values[row] if numeric else str(values[row]))
     drawn = [
-        ax.scatter(*(axis[codes == codes[row]] for axis in points), color=c, marker=m, **style)
+        ax.scatter(*points[:, codes == codes[row]], color=c, marker=m, **style)
         for row, c, m in zip(order, cycle(COLOURS), cycle(MARKERS))
     ]
-    texts = [shortened(values[row]) for row in order]
+    drawn, texts = drawn + grey, [shortened(values[row]) for row in order] + ["no label"] * len(grey)
     ax.legend(drawn, texts, title=heading, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
