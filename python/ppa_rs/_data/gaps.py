@@ -46,8 +46,8 @@ def with_gaps_filled(rows: Rows, learn: bool) -> Rows:
             )
         if (filler := schemas[argument].filler) is None:
             raise ValueError(
-                f"{label} has gaps, but the fit learned nothing to fill them by; fit with "
-                'missing="impute", or pass missing="drop" here'
+                f"{label} has gaps, but the fit learned nothing to fill them by; pass "
+                'missing="drop" here, or use a linear fit with missing="impute"'
             )
         parts = np.split(core.fill(own, filler), list(itertools.accumulate(map(len, runs[:-1]))))
         tables[argument] = list(map(_in_place_of, runs, parts))

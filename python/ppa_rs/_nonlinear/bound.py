@@ -12,6 +12,7 @@ from .._base import core
 from .._base.options import Lags, Missing, Seed, Trials, as_seed
 from .._base.report import Report, cells, frame
 from .._data.arrays import Data
+from .._data.gaps import refuse_filling
 from .._data.reader import read_pair
 from .folds import choose_folds
 
@@ -136,6 +137,7 @@ def information_bound(
     (1.6, 0.0)
     """
     drawn = as_seed(seed)
+    refuse_filling(missing)
     reading = {"groups": groups, "missing": missing, "trials": trials, "dim": dim}
     rows = read_pair(x, y, x_lags=x_lags, y_lags=y_lags, in_memory=True, **reading)
     folds = choose_folds(rows, fewest_folds=3, fewest_units=2)

@@ -25,6 +25,7 @@ from .._base.options import (
     shrinkage_per_side,
 )
 from .._data.arrays import Data
+from .._data.gaps import refuse_filling
 from .._data.reader import read_pair, read_series
 from .._data.rows import Rows
 from .._model.fields import Fields
@@ -109,6 +110,7 @@ def fit_nonlinear(
         "reversible": as_flag(reversible, "reversible"),
         "seed": as_seed(seed),
     }
+    refuse_filling(missing)
     reading = {"weights": weights, "weight_kind": weight_kind, "groups": groups, "missing": missing}
     reading |= {"trials": trials, "dim": dim, "in_memory": True}
     if (y is None) == (lag is None):

@@ -143,6 +143,9 @@ def _by_label(
         ax.scatter(*points[:, codes == codes[row]], color=c, marker=m, **style)
         for row, c, m in zip(order, cycle(COLOURS), cycle(MARKERS))
     ]
-    drawn, texts = drawn + grey, [shortened(values[row]) for row in order] + ["no label"] * len(grey)
+    drawn, texts = (
+        drawn + grey,
+        [shortened(values[row]) for row in order] + ["no label"] * len(grey),
+    )
     ax.legend(drawn, texts, title=heading, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
