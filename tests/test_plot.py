@@ -160,8 +160,8 @@ def test_a_map_colours_no_place_that_has_no_cell(lon, drawn, stacked, ax, rng, t
     pairs = oracle.reopened(ppa.fit(field, values[:, 0, 0] + rng.normal(size=80)), tmp_path)
     mesh = plot.loadings_map(pairs, ax=ax).collections[0]
     edges, row = mesh.get_coordinates()[0, :, 0], mesh.get_array()[0]
-    assert np.array_equal(edges[:-1][~row.mask], np.sort(drawn) - 5)
-    assert np.array_equal(edges[1:][~row.mask], np.sort(drawn) + 5)
+    assert np.array_equal(edges[:-1][~np.ma.getmaskarray(row)], np.sort(drawn) - 5)
+    assert np.array_equal(edges[1:][~np.ma.getmaskarray(row)], np.sort(drawn) + 5)
     r = oracle.column_correlations(pairs.encode_x(field), values[:, 0])[0]
     np.testing.assert_allclose(row.compressed(), r[np.argsort(drawn)])
 

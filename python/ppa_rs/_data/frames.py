@@ -170,7 +170,7 @@ def _as_one_array(frame: Any) -> NDArray[Any] | None:
     array: NDArray[Any] = head.to_numpy()
     if array.dtype.kind not in "biuf" or array.dtype == np.uint64:
         return None
-    is_view = not array.flags.writeable or np.may_share_memory(array, head.to_numpy())
+    is_view = np.may_share_memory(array, head.to_numpy())
     if is_view and head is frame:
         return array
     types = set(frame.dtypes.tolist())

@@ -135,7 +135,9 @@ def _by_label(
     ax = axes(ax)
     grey = [ax.scatter(*unlabelled, color=GREY, **style)] if absent.any() else []
     if len(firsts) > MOST_LABELS:
-        ax.figure.colorbar(ax.scatter(*points, c=values, **style), ax=ax, label=heading)
+        ax.figure.colorbar(
+            ax.scatter(points[0], points[1], c=values, **style), ax=ax, label=heading
+        )
         return ax
     # Sorted, so that a category has one colour in the pictures of different rows.
     order = sorted(firsts, key=lambda row: values[row] if numeric else str(values[row]))
