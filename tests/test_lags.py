@@ -116,6 +116,8 @@ GRIDS = {
     "months as text": pd.period_range("1990-01", periods=300, freq="M").astype(str),
     "Arrow's": pd.date_range("2021", periods=300, tz="CET").astype("timestamp[s, tz=CET][pyarrow]"),
     "categories": pd.CategoricalIndex(pd.date_range("2021-01-01", periods=300)),
+    "periods as objects": pd.period_range("1950", periods=300, freq="M").astype(object),
+    "one level": pd.MultiIndex.from_arrays([pd.date_range("2021", periods=300)]),
     "beside row numbers": pd.MultiIndex.from_arrays([range(300), pd.date_range("2021", None, 300)]),
     "weeks": pd.date_range("2000-01-03", periods=300, freq="W-MON"),
     "month ends": pd.date_range("1990-01-01", periods=300, freq="ME"),
@@ -206,10 +208,12 @@ def test_bad_dates_and_values_are_refused_by_their_row(rng):
         ppa.fit_lagged(frame, lag=3)
 
 
-def test_a_lagged_stream_refuses_to_pair_rows_across_a_gap(rng):
-    frame = pd.DataFrame(series(rng, 300), GRIDS["weeks"])
+@pytest.mark.parametrize("grid", ["weeks", "dates as text"])
+def test_a_lagged_stream_refuses_to_pair_rows_across_a_gap(grid, rng):
+    frame = pd.DataFrame(series(rng, 300), GRIDS[grid])
     stream = ppa.LaggedCovariance(3, lag=2)
     stream.update(frame[:100])
+    stream.update(frame[:0])
     for chunk, words in ((frame[150:151], "end_trajectory"), (frame[99:120], "rise")):
         with refused("dates of z", words):
             stream.update(chunk)

@@ -57,6 +57,8 @@ def check_next_dates(recent: Any, index: Any, label: str) -> Any:
 
     It cannot wait to see the whole grid, as it would have to in order to skip gaps by itself.
     """
+    if index is not None and not len(index):
+        return recent
     if (timeline := timeline_of(both := index, label)) is not None and recent is not None:
         timeline = timeline_of(both := recent.append(index), label)
     if timeline is None:

@@ -31,7 +31,7 @@ def timeline_of(index: Any, label: str) -> Timeline | None:
     """None if the index tells nothing. Dates that do not rise within a series are refused."""
     if not may_tell_time(index):
         return None
-    if index.nlevels > 1:
+    if hasattr(index, "levels"):
         return _of_panel(index, label)
     if (stamps := _as_stamps(index)) is None:
         return None
@@ -58,8 +58,9 @@ def _as_stamps(index: Any) -> Any:
 
     if index.dtype.kind in "mM":  # Arrow's types.
         return pd.DatetimeIndex(index) if index.dtype.kind == "M" else pd.TimedeltaIndex(index)
-    if index.inferred_type == "categorical":
-        return _as_stamps(pd.Index(index.to_numpy()))
+    if index.inferred_type in ("categorical", "period", "timedelta"):
+        typed = pd.Index(index.tolist())
+        return None if typed.dtype == index.dtype else _as_stamps(typed)
     if index.inferred_type in ("datetime", "date"):
         return pd.to_datetime(index, utc=getattr(first, "tzinfo", None) is not None)
     if not (isinstance(first, str) and _ISO_DATE.fullmatch(first)):
@@ -104,8 +105,9 @@ def _check_series(index: Any, names: Indices, levels: list[int], clear: bool, la
         )
     if np.unique(names, axis=1).shape != names.shape:
         raise ValueError(
-            f"the index of {label} names several series, whose rows are mixed, so lags would cross "
-            f"them. Sort each argument as {label}.sort_index(level={called}) does. {otherwise}"
+            f"the index of {label} names several series by level {naming[0]!r}, and their rows are "
+            f"mixed, so lags would cross them. Sort each argument as {label}.sort_index(level="
+            f"{called}) does. {otherwise}"
         )
 
 
