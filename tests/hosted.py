@@ -28,6 +28,12 @@ def tall(n, p):
     return np.lib.stride_tricks.sliding_window_view(series, p, axis=1)[:, :n]
 
 
+def sparse(n, p):
+    import scipy.sparse
+
+    return scipy.sparse.csr_array(np.maximum(rows(n // 8, p) - 1.6, 0))[np.arange(n) % (n // 8)]
+
+
 def covariance(d):
     matrix = np.add.outer(*2 * [np.arange(d) / d]) ** 0.5 * (0.1 / d)
     np.fill_diagonal(matrix, 1 + np.arange(d) / d)
@@ -63,6 +69,11 @@ def work(kind, s):
         "fit of many columns": lambda: (fit, *tall(3 * d, d)),
         "fit of many rows and columns": lambda: (fit, *tall(20 * d * s, 384)),
         "fit with confounds": lambda: (lambda x, y: fit(x, y, confounds=x[:, 0]), *tall(3 * d, d)),
+        "fit with gaps": lambda: (
+            lambda x, y: fit(x, y, missing="impute"),
+            *(np.where(side > 1.5, np.nan, side) for side in tall(3 * d, d // 3)),
+        ),
+        "fit of sparse rows": lambda: (fit, sparse(4000 * s, d), sparse(4000 * s, d + 1)),
         "wide fit": lambda: (lambda x, y: fit(x, y, shrinkage=0.5), *wide()),
         "wide fit with pca": lambda: (lambda x, y: fit(x, y, pca=5), *wide()),
         "lagged fit": lambda: (lambda z: ppa.fit_lagged(z, lag=200 * s).x_map, tall(*many)[0]),

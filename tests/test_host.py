@@ -18,7 +18,7 @@ import ppa_rs as ppa
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, /proc and rlimits")
 
 FITS = ["fit", "fit of many columns", "fit with confounds", "wide fit", "wide fit with pca"]
-FITS += ["fit of many rows and columns"]
+FITS += ["fit of many rows and columns", "fit with gaps", "fit of sparse rows"]
 MATRICES = ["covariance", "components", "frontiers", "lyapunov", "unstable lyapunov", "oscillators"]
 STACKS = ["stack of covariances", "stack of large covariances", "stack of rows"]
 SERIES = ["lagged fit", "stream", "window", "rolling", "simulate", "transfer"]
