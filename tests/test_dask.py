@@ -99,7 +99,7 @@ def test_calls_that_need_every_row_gather_only_small_arrays(rng):
     matrix = np.cov(np.hstack(two_views(rng)).T)
     bits = ppa.mutual_information(da.from_array(matrix), split=4)
     assert bits == ppa.mutual_information(matrix, split=4)
-    with pytest.raises(TypeError, match=r"matrix\.compute\(\)"):
+    with pytest.raises(TypeError, match=r"matrix is a Dask .*\.compute\(\)"):
         ppa.from_covariance(da.ones((20_000, 20_000)), split=4)
 
 

@@ -290,5 +290,5 @@ def names_of(table: Table) -> Names:
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array

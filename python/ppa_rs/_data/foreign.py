@@ -53,7 +53,7 @@ def is_on_device(values: Any) -> bool:
 def is_remote(*arguments: Any) -> bool:
     """Whether rows are to be summed where they lie: on a cluster, or on a device with float64."""
     for values in arguments:
-        if values is None or type(values) is np.ndarray:
+        if values is None or type(values) is np.ndarray or "pandas" in packages_of(values):
             continue
         if is_xarray(values):
             values = getattr(values, "data", None)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.extras import packages_of
-from .arrays import Data
+from .arrays import Columns, Data
 from .foreign import is_xarray
 
 Indices = NDArray[np.intp]
@@ -17,6 +17,8 @@ def index_of(values: Any) -> Any:
     """The labels of the rows of a table, of a pandas object or of a 1-D xarray, if it has any."""
     if values is None or type(values) is np.ndarray:
         return None
+    if type(values) is Columns:
+        return values.index
     if is_xarray(values):
         return values.indexes.get(values.dims[0]) if values.dims else None
     packages = packages_of(values)

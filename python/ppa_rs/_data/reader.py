@@ -245,7 +245,8 @@ def _check_alignment(tables: Mapping[str, list[Any]], given: Arguments, lag: int
         check_lengths(row, labels)
         indexes = dict(zip(labels, map(index_of, row), strict=True))
         for name in ("groups", "within"):
-            values: Any = given.values.get(name)
+            if (values := given.values.get(name)) is None:
+                continue
             if given.listed:
                 values = values[run] if is_list(values) and run < len(values) else None
             indexes[name] = index_of(values)

@@ -170,8 +170,8 @@ def _as_fields(found: Fields, leading: Shape) -> Fields:
     fields = dict(found)
     for name, value in found.items():
         if not FROM_CORE[name].shared:
-            typed = value.astype(TYPES[FROM_CORE[name].kind][0], copy=False)
-            fields[name] = read_only(typed).reshape(leading + value.shape[1:])
+            typed = read_only(value.astype(TYPES[FROM_CORE[name].kind][0], copy=False))
+            fields[name] = typed if len(leading) == 1 else typed.reshape(leading + value.shape[1:])
     return fields if leading else single(fields)
 
 
