@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 from scipy import stats
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfiltfilt
 
 import ppa_rs as ppa
 
@@ -88,6 +88,22 @@ def crisis(size: float, share: float) -> Noise:
     return draw
 
 
+def filtered(poles: int, band: float | tuple[float, float], noise: Noise = gaussian) -> Noise:
+    """Low-pass or band-pass, forwards and backwards. The band is in shares of Nyquist's rate."""
+    sections = butter(poles, band, "bandpass" if np.ndim(band) else "lowpass", output="sos")
+    return lambda rng, n, d: sosfiltfilt(sections, noise(rng, n + 400, d), axis=0)[200:-200]
+
+
+def sizes(noise: Noise) -> Noise:
+    """Absolute values, which have long memory if the volatility has."""
+    return lambda rng, n, d: np.abs(noise(rng, n, d))
+
+
+def averaged(window: int) -> Noise:
+    """Overlapping sums, as of yearly growth that is given each month."""
+    return lambda rng, n, d: lfilter(np.ones(window), [1], gaussian(rng, n, d), axis=0)
+
+
 @dataclass(frozen=True)
 class Case:
     """Each column follows its own past. For power, the first's last shock also moves the last."""
@@ -149,6 +165,8 @@ TUNED = [
     Case("two volatilities, two sets", volatile(0.8, kinds=3), 1000, 6, 2, 0.5, halves=True),
     Case("cycles, order chosen", gaussian, 200, 6, "auto", 0.3, (0.6, -0.4)),
     Case("stochastic volatility, order chosen", volatile(0.8), 500, 3, "auto", 0.4),
+    Case("band-passed, as EEG is", filtered(4, (0.016, 0.47)), 500, 3, "auto", 0.3, ()),
+    Case("the same, too low an order", filtered(4, (0.016, 0.47)), 1000, 3, 5, 0.3, ()),
 ]
 
 # These were first run once the method was fixed.
@@ -167,6 +185,10 @@ UNSEEN = [
     Case("prices: summed GARCH", garch(0.08, 0.9, correlated(0.6)), 600, 4, 2, 0.35, (1,)),
     Case("GARCH, two sets", garch(0.1, 0.89, correlated(0.4)), 500, 12, 2, 0.9, halves=True),
     Case("3 trials with an evoked response", volatile(0.5), 120, 3, 2, 0.35, trials=3),
+    Case("low-passed, t with 5 d.f.", filtered(2, 0.25, student(5)), 800, 2, "auto", 0.3, ()),
+    Case("band-passed, two sets", filtered(3, (0.05, 0.6)), 600, 4, 8, 0.3, (), halves=True),
+    Case("sums of 12 rows", averaged(12), 400, 2, 4, 0.15, ()),
+    Case("absolute returns", sizes(volatile(0.5, 0.98, kinds=2)), 1500, 2, "auto", 0.15, ()),
 ]
 
 

@@ -124,6 +124,15 @@ def test_random_walks_get_a_spare_lag(rng):
     ]
     assert np.mean([result.p_values <= 0.05 for result in found]) * 4 / 3 < 0.08
     assert "random walk" in repr(found[0])
+    assert all((result.f[result.p_values <= 0.05] > 1).all() for result in found)
+
+
+@pytest.mark.parametrize("order", ["auto", 6])
+def test_unrelated_filtered_series_raise_few_false_alarms(rng, order):
+    sections = scipy.signal.butter(4, [8, 30], "bandpass", fs=128, output="sos")
+    runs = scipy.signal.sosfiltfilt(sections, rng.normal(size=(30, 700, 4)), axis=1)[:, 100:-100]
+    found = [ppa.transfer_entropy(z, order=order).p_values for z in runs]
+    assert np.mean(np.less_equal(found, 0.05)) * 4 / 3 < 0.09
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -174,7 +174,7 @@ class TransferEntropy(Tabulated):
 
     @cached_property
     def p_values(self) -> Floats:
-        """Shape (m, m): for no linear effect, valid under changing volatility and heavy tails.
+        """Shape (m, m): for no linear effect, valid under changing volatility and filtering.
 
         They are not adjusted for the number of pairs. They take another pass over the rows, which
         is made when they are first read or printed; a large `z` must not be changed before that.
@@ -188,7 +188,7 @@ class TransferEntropy(Tabulated):
                [False, False]])
         """
         rows, wanders = self._rows, self._wanders[:, None]
-        found = _solved(rows, self._members, self.order, test=not wanders.all())
+        found = _solved(rows, self._members, self.order, test=True)
         if not np.allclose(found["bits"], self.bits, rtol=1e-9, atol=1e-15):
             raise ValueError(
                 "z has changed since transfer_entropy read it, and the p-values need its rows; "
@@ -198,8 +198,8 @@ class TransferEntropy(Tabulated):
         if wanders.any():
             # With one more lag that is not tested, a unit root does no harm (Toda and Yamamoto).
             surplus = _solved(at_order(rows, self.order + 1), self._members, self.order, test=True)
-            p_values = np.where(wanders, surplus["p_values"], 1 if p_values is None else p_values)
-            p_values[self.bits == 0], p_values[np.isinf(self.bits)] = 1, 0
+            # That fit is not the one whose bits are shown, so alone it could call 0 bits real.
+            p_values = np.maximum(p_values, surplus["p_values"] * (wanders & (self.bits < np.inf)))
         vars(self)["p_values"] = p_values = read_only(p_values)
         vars(self).pop("_rows", None)
         return p_values
@@ -253,8 +253,8 @@ class TransferEntropy(Tabulated):
                 (sources > 0) & (sources < sizes * self.order)
             ),
             "Exactly predictable or redundant, wholly or in part: {}.": targets < sizes,
-            "May wander like a random walk: {}. Their p-values as sources come from a fit with one "
-            "more, untested lag; differencing the series gives more power.": self._wanders,
+            "May wander like a random walk: {}. Their p-values as sources must also hold in a fit "
+            "with one more, untested lag; differencing the series gives more power.": self._wanders,
         }
         for remark, chosen in remarks.items():
             if chosen.any():

@@ -6,6 +6,7 @@
 
 mod regression;
 mod robust;
+mod spectra;
 
 use std::f64::consts::LN_2;
 
@@ -62,10 +63,11 @@ pub fn transfer_entropy(rows: &Rows, sets: &Sets, test: bool) -> Result<Transfer
         }
         Ok(())
     })?;
-    let p_values = test.then(|| robust::p_values(&fit, rows)).transpose()?.map(|mut p_values| {
-        p_values.zip_mut_with(&bits, |p, bits| *p = if bits.is_infinite() { 0.0 } else { *p });
-        p_values
-    });
+    let p_values =
+        test.then(|| robust::p_values(&fit, rows, sets.lags)).transpose()?.map(|mut p_values| {
+            p_values.zip_mut_with(&bits, |p, bits| *p = if bits.is_infinite() { 0.0 } else { *p });
+            p_values
+        });
     let [source_ranks, target_ranks] =
         [&fit.sources, &fit.targets].map(|ranges| ranges.iter().map(|range| range.len()).collect());
     Ok(Transfer {

@@ -4,6 +4,7 @@
 //! source. The statistic is `‖Σ r uᵗ‖²` (Pillai's trace), as in the classical test. Its null
 //! distribution is the one under random signs for the rows' terms, whatever their sizes: a wild
 //! bootstrap, of which the first three cumulants are found from `V = Σ u² r rᵗ` and not by drawing.
+//! Where the residuals are not white, it is widened by what their [`Spectra`] say.
 //!
 //! Weighting the sum by `V⁻¹`, as the usual robust tests do, had 57% power where this has 81%, in 30 rows.
 
@@ -12,6 +13,7 @@ use std::ops::{AddAssign, Range};
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, concatenate, s};
 
 use super::regression::Regression;
+use super::spectra::{BLOCK_ROWS, Spectra};
 use crate::kernels::vectorised;
 use crate::kernels::vectors::dot;
 use crate::linalg::{
@@ -23,7 +25,6 @@ use crate::runtime::{chunks, memory, threads};
 use crate::tails::chi_squared_tail;
 use crate::{Result, require};
 
-const BLOCK_ROWS: usize = 256;
 const MOST_RUNS: usize = 16;
 /// Products of two source axes that are made at a time.
 const PRODUCTS: usize = 128;
@@ -37,7 +38,7 @@ const INFLATED_MEAN: usize = 1;
 const BY_LEVERAGE: usize = 2;
 const FOURTHS: usize = 3;
 
-pub fn p_values(fit: &Regression, rows: &Rows) -> Result<Array2<f64>> {
+pub fn p_values(fit: &Regression, rows: &Rows, lags: usize) -> Result<Array2<f64>> {
     require!(
         fit.past.std.iter().chain(&fit.present.std).all(|std| std.is_finite()),
         "z has a column whose standard deviation is beyond float64's range; rescale it"
@@ -56,10 +57,12 @@ pub fn p_values(fit: &Regression, rows: &Rows) -> Result<Array2<f64>> {
     let sum = |run: usize| {
         sum_run(fit, &tests, rows, rows.len() * run / runs..rows.len() * (run + 1) / runs)
     };
-    let merge = |total: &mut Vec<Sums>, next: Vec<Sums>| {
-        total.iter_mut().zip(next).for_each(|(total, next)| *total += next)
+    let merge = |(sums, spectra): &mut (Vec<Sums>, Spectra), next: (Vec<Sums>, Spectra)| {
+        sums.iter_mut().zip(next.0).for_each(|(total, next)| *total += next);
+        *spectra += next.1;
     };
-    let sums = threads::reduce(runs, flops, sum, merge)?.expect("there is a run");
+    let (sums, spectra) = threads::reduce(runs, flops, sum, merge)?.expect("there is a run");
+    let (inflations, unevenness) = (spectra.inflations(fit), spectra.unevenness(lags));
     let mut p_values = Array2::ones((count, count));
     threads::for_each(
         p_values.outer_iter_mut().enumerate(),
@@ -68,7 +71,8 @@ pub fn p_values(fit: &Regression, rows: &Rows) -> Result<Array2<f64>> {
             for target in (0..count)
                 .filter(|&target| target != source && !fit.gain(source, target).is_empty())
             {
-                row[target] = tests[source].p_value(fit, &sums[source], target);
+                let widening = [inflations[[source, target]], unevenness[target]];
+                row[target] = tests[source].p_value(fit, &sums[source], target, widening);
             }
             Ok(())
         },
@@ -86,9 +90,14 @@ fn lower_places(size: usize) -> impl Iterator<Item = (usize, usize)> {
 }
 
 /// Arrays of rows are transposed here, and scaled so that squares sum to 1 over all the rows.
-fn sum_run(fit: &Regression, tests: &[Test], rows: &Rows, run: Range<usize>) -> Result<Vec<Sums>> {
+fn sum_run(
+    fit: &Regression,
+    tests: &[Test],
+    rows: &Rows,
+    run: Range<usize>,
+) -> Result<(Vec<Sums>, Spectra)> {
     let mut sums: Vec<Sums> = tests.iter().map(|test| Sums::zeros(fit, test.axes.len())).collect();
-    let mut block = Block::new(BLOCK_ROWS, rows.width());
+    let (mut block, mut spectra) = (Block::new(BLOCK_ROWS, rows.width()), Spectra::new(fit));
     let [means, stds] = [[&fit.past.mean, &fit.present.mean], [&fit.past.std, &fit.present.std]]
         .map(|[past, present]| concatenate![Axis(0), *past, *present]);
     // Powers of two come first, or very large or small columns would overflow.
@@ -104,13 +113,14 @@ fn sum_run(fit: &Regression, tests: &[Test], rows: &Rows, run: Range<usize>) -> 
         let mut residuals = product(&fit.target_axes, &present.t());
         subtract_product(&mut residuals, &fit.fitted, &white);
         let sources = product(&fit.source_axes, &white);
+        spectra.add(fit, &sources, &residuals);
         for (test, sums) in tests.iter().zip(&mut sums).filter(|(test, _)| !test.axes.is_empty()) {
             threads::check_interrupt()?;
             let source = sources.slice(s![test.axes.clone(), ..]);
             sums.add(fit, source, test.residuals(fit, source, &residuals), leverages.view());
         }
     }
-    Ok(sums)
+    Ok((sums, spectra))
 }
 
 /// The tests of one source.
@@ -154,10 +164,17 @@ impl Test {
         without
     }
 
-    fn p_value(&self, fit: &Regression, sums: &Sums, target: usize) -> f64 {
+    fn p_value(
+        &self,
+        fit: &Regression,
+        sums: &Sums,
+        target: usize,
+        [inflation, unevenness]: [f64; 2],
+    ) -> f64 {
         let (size, axes) = (self.axes.len(), fit.targets[target].clone());
         let statistic =
-            squared_norm(&product(&self.whitenings[target], &fit.gain(self.source, target)));
+            squared_norm(&product(&self.whitenings[target], &fit.gain(self.source, target)))
+                / inflation;
         let by_axis = sums.by_axis.slice(s![axes.clone(), ..]);
         let [raw_mean, inflated_mean, by_leverage, fourths] =
             [MEAN, INFLATED_MEAN, BY_LEVERAGE, FOURTHS].map(|sum| by_axis.column(sum).sum());
@@ -181,8 +198,8 @@ impl Test {
         // Target axes that correlate in the rows that count most act as fewer (Brown's method).
         let together = squared_norm(&sums.by_target[target]) - sums.target_fourths[target];
         let apart = by_axis.column(MEAN).pow2().sum() - fourths;
-        let overlap =
-            if axes.len() > 1 { (together / apart).max(1.0).min(axes.len() as f64) } else { 1.0 };
+        let overlap = unevenness
+            * if axes.len() > 1 { (together / apart).max(1.0).min(axes.len() as f64) } else { 1.0 };
         let freedom = squares * (squares / cubes).powi(2) / overlap;
         let excess = (statistic - mean) * (2.0 * freedom / (variance * overlap)).sqrt();
         chi_squared_tail(freedom + excess, freedom)
