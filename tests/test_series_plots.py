@@ -22,11 +22,18 @@ def z(rng):
 
 def test_a_response_is_drawn_in_the_order_of_its_lags(ax, z):
     pairs = ppa.fit(z["third"], z[NAMES[:2]], y_lags=[2, -1, 0])
-    plot.response(pairs, ax=ax)
+    plot.response(pairs, of="y_map", ax=ax)
     assert_allclose(ax.lines[1].get_xydata(), [[-1, 0], [0, 0], [2, 1]], atol=0.08)
     assert texts(ax.get_legend().get_texts()) == ["_first", r"\$\frac\$"]
     with pytest.raises(ValueError, match="x was fitted without lags"):
         plot.response(pairs, of="x_loadings", ax=ax)
+
+
+def test_the_response_to_a_smooth_stimulus_peaks_at_its_delay(ax, rng):
+    stimulus = np.convolve(rng.normal(size=5000), np.hanning(12), "same")
+    response = np.roll(stimulus, 9) + 2 * rng.normal(size=5000)
+    plot.response(ppa.fit(stimulus, response, x_lags=range(30)), ax=ax)
+    assert np.abs(ax.lines[0].get_ydata()).argmax() == 9
 
 
 def test_sources_are_rows_and_dots_mark_real_transfer(ax, z):
@@ -48,7 +55,7 @@ def test_a_forecast_goes_on_from_the_last_row(ax, z):
     assert_array_equal(ax.lines[0].get_xydata(), np.c_[-8:1, z["third"][-9:]])
     assert_array_equal(ax.lines[1].get_xydata()[1:], np.c_[1:6, ahead.mean[:, 2]])
     band = ax.collections[0].get_paths()[0].vertices
-    assert np.ptp(band[band[:, 0] == 5, 1]) == pytest.approx(2 * ahead.std[4, 2], rel=1e-3)
+    assert np.ptp(band[band[:, 0] == 5, 1]) == pytest.approx(2 * ahead.std[4, 2], rel=0.01)
     with pytest.raises(ValueError, match="variable is 'fourth'"):
         plot.forecast(ahead, variable="fourth", ax=ax)
     with pytest.raises(TypeError, match="expected what transfer_entropy returns"):

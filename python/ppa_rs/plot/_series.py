@@ -36,10 +36,9 @@ MOST_TICKS = 32
 
 
 def response(pairs: Pairs, *, pair: int = 0, of: str | None = None, ax: Axes | None = None) -> Axes:
-    """Plot one pair's weights against the lag, a line for each variable: its response function.
+    """Plot one pair's loadings, or weights, against the lag, a line for each variable.
 
-    Weights are per standard deviation of their variable. Of many variables, the strongest are named
-    and the rest are grey.
+    Of many variables, the strongest are named and the rest are grey.
 
     Parameters
     ----------
@@ -48,8 +47,9 @@ def response(pairs: Pairs, *, pair: int = 0, of: str | None = None, ax: Axes | N
     pair : int
         Counted from 0.
     of : {"x_map", "y_map", "x_loadings", "y_loadings"}, optional
-        By default the map of the side with more lags. Loadings are steadier where neighbouring lags
-        are much alike, but are blurred by that likeness.
+        By default the loadings of the side with more lags: the response function, blurred by the
+        variable's own autocorrelation. A map, drawn per standard deviation, undoes the blur, but
+        for a smooth variable it is mostly noise unless the fit had shrinkage.
 
     Examples
     --------
@@ -61,7 +61,7 @@ def response(pairs: Pairs, *, pair: int = 0, of: str | None = None, ax: Axes | N
     """
     pair = pair_index(pairs, pair)
     if of is None:
-        of = "y_map" if len(pairs.y_lags or ()) > len(pairs.x_lags or ()) else "x_map"
+        of = "y_loadings" if len(pairs.y_lags or ()) > len(pairs.x_lags or ()) else "x_loadings"
     if not isinstance(of, str) or of not in ("x_map", "y_map", "x_loadings", "y_loadings"):
         raise ValueError(f"of is {of!r}; give 'x_map', 'y_map', 'x_loadings' or 'y_loadings'")
     side, is_map = of[0], of.endswith("map")
