@@ -31,6 +31,7 @@ def growth(job: str, n: int, p: int, q: int) -> float:
     x, y = (rng.random((d, n)).T if job == "Fortran" else rng.random((n, d), dtype) for d in (p, q))
     run = {
         "lagged": lambda: ppa.fit_lagged(x, lag=10),
+        "lags": lambda: ppa.fit(x, y, x_lags=range(8), y_lags=range(32)),
         "var": lambda: ppa.ARProcess.fit(x, order=8),
         "transfer": lambda: ppa.transfer_entropy(x, order=8).p_values,
         "stream": partial(feed_stream, x, y),

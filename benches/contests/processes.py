@@ -37,6 +37,40 @@ def lagged(
     )
 
 
+def lags(n: int, widths: tuple[int, int], counts: tuple[int, int]) -> Contest:
+    """Each side is its copies at lags from 0 up to its count."""
+    sides, first = data.two_views(n, *widths), max(counts) - 1
+    x_lags, y_lags = map(range, counts)
+
+    def with_numpy() -> by_hand.Solution:
+        x, y = (
+            np.hstack([side[first - lag : n - lag] for lag in range(count)])
+            for side, count in zip(sides, counts, strict=True)
+        )
+        return by_hand.fit(x, y)
+
+    def published() -> list[Entry]:
+        from meegkit.cca import nt_cca
+        from meegkit.utils import multishift
+
+        def fit() -> tuple[Array, Array, Array]:
+            x, y = (
+                multishift(side - side.mean(axis=0), np.arange(count)).reshape(n, -1)[first:]
+                for side, count in zip(sides, counts, strict=True)
+            )
+            return nt_cca(x, y)
+
+        return [Entry("meegkit", fit, lambda found: found[2])]
+
+    return Contest(
+        f"{data.describe(n, *widths)}, {counts[0]} and {counts[1]} lags",
+        our_pairs(lambda: ppa.fit(*sides, x_lags=x_lags, y_lags=y_lags)),
+        numpy_pairs(with_numpy),
+        published,
+        tolerance=1e-5,  # meegkit's copies are centred as whole series, before they are cut.
+    )
+
+
 def lyapunov(d: int, radius: float = 0.97) -> Contest:
     transition, noise = data.process(d, radius)
     return Contest(
