@@ -103,6 +103,10 @@ def work(kind, s):
         ),
         "lyapunov": lambda: (ppa.lyapunov, transition(d), np.eye(d)),
         "unstable lyapunov": lambda: (refuse, ppa.lyapunov, transition(d, 1.5), np.eye(d)),
+        "lags": lambda: (
+            lambda x, y: ppa.fit(x, y, x_lags=range(8 * s), y_lags=range(16)),
+            *tall(n // 2, 4 * s),
+        ),
         "transfer": lambda: (
             lambda z: ppa.transfer_entropy(z, order=s + 2).p_values,
             rows(4000 * s, 12 * s),

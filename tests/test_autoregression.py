@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.tsa.api import VAR
 from statsmodels.tsa.vector_ar.var_model import VARProcess
@@ -47,7 +48,26 @@ def test_fits_and_forecasts_are_those_of_statsmodels(rng, order, width, rows):
     assert_allclose(found.mean, truth.mean(), atol=1e-9)
     ahead = found.forecast(z, 12)
     mean, low, high = truth.forecast_interval(z[-order:], 12, alpha=0.1)
-    assert_allclose([ahead.mean, *ahead.interval(0.9)], [mean, low, high], atol=1e-9)
+    reach = scipy.stats.norm.isf(0.05) * ahead.std
+    assert_allclose([ahead.mean, mean - reach, mean + reach], [mean, low, high], atol=1e-9)
+
+
+@pytest.mark.parametrize(("rows", "shrinkage"), [(30, None), (30, 0.05), (16, 0.5)])
+def test_bands_hold_the_next_row_when_rows_are_few(process, rows, shrinkage):
+    held = []
+    for z in process.simulate(rows + 1, seed=0, paths=400):
+        fitted = ppa.ARProcess.fit(z[:-1], order=3, shrinkage=shrinkage)
+        low, high = fitted.forecast(z[:-1], 1).interval(0.9)
+        held.append((low < z[-1]) & (z[-1] < high))
+    assert 0.87 < np.mean(held) < (0.99 if shrinkage else 0.93)
+
+
+def test_each_printed_value_has_the_digits_that_its_own_error_needs(rng):
+    z = np.c_[np.arange(100.0), 1e7 + rng.normal(size=100), rng.normal(size=100)]
+    ahead = ppa.ARProcess.fit(z).forecast(z, 1)
+    clock, large, small = (line.split()[2] for line in repr(ahead).splitlines()[2:5])
+    assert float(clock) == pytest.approx(100) and small == f"{ahead.mean[0, 2]:.4g}"
+    assert float(large) == pytest.approx(ahead.mean[0, 1], abs=0.1) and len(large) < 13
 
 
 @pytest.mark.parametrize("order", [1, 2])

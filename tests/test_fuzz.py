@@ -467,6 +467,15 @@ def continuous_equations(draw):
 
 
 @case
+def lagged_copies(draw):
+    x, y, _, _ = two_sides(draw)
+    lags = draw.options(x_lags=[[1], range(3), [2, -1]], y_lags=[[0, 1], [-3]], missing=["drop"])
+    pairs = call(ppa.fit, x, y, **lags)
+    assert_no_nan(pairs.correlations, pairs.x_map, pairs.y_map)
+    assert call(pairs.summary)
+
+
+@case
 def forecasts(draw):
     z, _ = draw.rows(draw.height(), draw.width())
     options = draw.options(order=[2, 3, "auto"], shrinkage=[0.5], missing=["drop"])
@@ -611,6 +620,17 @@ def damaged(draw, path):
 
 
 @case
+def load_process(draw):
+    z = draw.rng.normal(size=(40, 2))
+    with tempfile.TemporaryDirectory() as folder:
+        ppa.ARProcess.fit(z, order=2).save(path := Path(folder, "saved.npz"))
+        path.write_bytes(damaged(draw, path))
+        loaded = call(ppa.load, path)
+    assert "nan" not in call(repr, loaded, answerable=True)
+    assert_no_nan(*call(call(loaded.forecast, z, 3).interval))
+
+
+@case
 def load(draw):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "saved.npz")
@@ -650,7 +670,9 @@ def test_a_right_result_or_a_clear_refusal(function, random):
 
 # A damaged file deserves no answer, and the estimator judges its refusals without `call`.
 @pytest.mark.parametrize(
-    "function", [f for f in CASES if f not in (load, estimator)], ids=lambda f: f.__name__
+    "function",
+    [f for f in CASES if f not in (load, load_process, estimator)],
+    ids=lambda f: f.__name__,
 )
 def test_ordinary_calls_are_mostly_answered(function):
     """Where no oracle knows if one call deserves an answer, refusing them all must still fail."""

@@ -29,7 +29,7 @@ from .._fit.covariance import from_covariance
 from .._fit.rows import with_input
 from .._model.pairs import Pairs
 from .estimation import estimate
-from .forecasts import Forecast, digits_for, forecast_from, variable_names
+from .forecasts import Forecast, forecast_from, located, variable_names
 from .orders import Order
 from .states import as_coefficients, as_start, checked_fields, companion, embedded
 
@@ -315,7 +315,8 @@ class ARProcess(Tabulated):
         [[4. 2. 1.]] [[1.   1.12 1.15]]
         """
         steps, noise = as_count(steps, "steps", least=0), self.noise * self._inflation
-        return forecast_from(z, self._read_as, dim, self._recursion, self.order, noise, steps)
+        mean, std = forecast_from(z, self._read_as, dim, self._recursion, self.order, noise, steps)
+        return Forecast(mean, std, self.names, self.n_samples, self._inflation)
 
     def simulate(
         self,
@@ -418,17 +419,18 @@ class ARProcess(Tabulated):
     def _statistics(self) -> dict[str, Floats]:
         unknown = np.full(len(self.noise), np.nan)
         return {
-            "mean": self.mean if self.stable else unknown,
-            "std": np.sqrt(self.covariance.diagonal()) if self.stable else unknown,
+            "long-run mean": self.mean if self.stable else unknown,
+            "long-run std": np.sqrt(self.covariance.diagonal()) if self.stable else unknown,
             "noise std": np.sqrt(self.noise.diagonal()),
         }
 
     def _report(self, most_rows: int | None) -> Report:
         names, found = variable_names(self.names, len(self.noise)), self._statistics()
-        digits = digits_for(found["mean"], found["std"]) if self.stable else 4
         columns = {"variable": names[:most_rows]}
-        for heading, values in found.items():
-            columns[heading] = cells(values[:most_rows], f".{digits if heading == 'mean' else 4}g")
+        columns |= {heading: cells(values[:most_rows], ".4g") for heading, values in found.items()}
+        columns["long-run mean"] = located(found["long-run mean"], found["long-run std"])[
+            :most_rows
+        ]
         title = f"ARProcess of order {self.order} in {counted(len(names), 'variable')}"
         if self.n_samples is not None:
             title += f", from {counted(self.n_samples, 'row')}"

@@ -25,14 +25,25 @@ from .orders import (
 # A process is held as covariances, whose rounding would swamp any weaker direction, and the
 # coefficients would then amplify that error to the size of the states.
 _EPSILON = 1e-12
-_SHRINK = ', or use shrinkage="auto"'
+
+
+def _spent(rank: int, count: int, shrinkage: float) -> float:
+    """The degrees of freedom that the slopes take from the noise.
+
+    With shrinkage it is the most that any columns could take, which uncorrelated ones do.
+    """
+    if not shrinkage or not rank:
+        return rank
+    directions, kept = min(rank, count - 1), (1 - shrinkage) * rank
+    return (1 - shrinkage) * directions * kept / (kept + shrinkage * directions)
 
 
 def estimate(z: Data, order: Order, shrinkage: ShrinkageOrAuto, **options: Any) -> dict[str, Any]:
     """The fields of an `ARProcess`. Other keywords are those of `read_rows`."""
     shrunk = is_auto(shrinkage) or any(shrinkage_per_side(shrinkage))
     in_memory = is_auto(shrinkage) or is_auto(order)
-    rows, highest = read_past(z, order, shrunk=shrunk, in_memory=in_memory, **options)
+    remedy = None if shrunk else '; or use shrinkage="auto"'
+    rows, highest = read_past(z, order, remedy, in_memory=in_memory, **options)
     (schema,), (width,), order = rows.schemas, rows.widths, order_of(rows)
     if schema.empty is not None:
         column = int(schema.empty.argmax())
@@ -41,14 +52,14 @@ def estimate(z: Data, order: Order, shrinkage: ShrinkageOrAuto, **options: Any) 
     if is_auto(shrinkage):
         shrinkage, _ = chosen_shrinkage(rows, epsilon=_EPSILON)
     solver = as_solver(None, _EPSILON, shrinkage, None, regression=True)
-    with explaining_few_rows(rows, "" if shrunk else _SHRINK):
+    with explaining_few_rows(rows, remedy or ""):
         # Without their origin, the means of large integers keep the digits that tell them apart.
         bare = rows._replace(schemas=[schema._replace(origin=None)], trials=None)
         pairs = Pairs(fit_rows(bare, solver))
     count, rank = int(pairs.n_samples or 0), pairs.rank[0]
-    freedom = count - count_means(rows) - (0 if any(pairs.shrinkage) else rank)
-    if freedom < 1:
-        raise too_few_rows(rows)
+    freedom = count - count_means(rows) - _spent(rank, count, max(pairs.shrinkage))
+    if freedom < 1 and not any(pairs.shrinkage):
+        raise too_few_rows(rows, remedy or "")
     lags, offset, noise = core.fitted_process(pairs, views(pairs)[1].mixing())
     notes = list(order_notes(order, highest))
     if rank < order * width:
@@ -67,7 +78,7 @@ def estimate(z: Data, order: Order, shrinkage: ShrinkageOrAuto, **options: Any) 
         "n_samples": count,
         "_centre": pairs.y_mean if schema.origin is None else pairs.y_mean + schema.origin,
         "_offset": offset,
-        "_inflation": (count - 1) / freedom,
+        "_inflation": (count - 1) / max(freedom, 1),
         "_schema": schema._replace(width=None, names=None, origin=None).record(),
         "_notes": tuple(notes),
     }

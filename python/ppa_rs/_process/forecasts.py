@@ -25,7 +25,7 @@ class Forecast(Tabulated):
     ----------
     mean, std : arrays of shape (steps, d), or (trajectories, steps, d)
         The expected rows, and the standard deviations of their errors. Those count the noise to
-        come, and not the error in fitted coefficients.
+        come; `interval` also allows for the error in fitted coefficients.
     names : tuple of str, or None
 
     Examples
@@ -42,11 +42,19 @@ class Forecast(Tabulated):
     std: Floats
     names: Names
 
-    def __init__(self, mean: Floats, std: Floats, names: Names) -> None:
+    def __init__(
+        self, mean: Floats, std: Floats, names: Names, fitted_rows: int | None, inflation: float
+    ) -> None:
+        """`inflation` is the fitted rows, less one, over the degrees of freedom that they left."""
         self.mean, self.std, self.names = read_only(mean), np.broadcast_to(std, mean.shape), names
+        self._freedom = (fitted_rows - 1) / inflation if fitted_rows else np.inf
+        self._widening = np.sqrt(fitted_rows / self._freedom) if fitted_rows else 1.0
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The ends of the band that holds each value with this probability, for Gaussian noise.
+
+        For a fitted process it uses Student's t, and `std` enlarged by the share that the error in
+        the coefficients adds to the first step.
 
         Examples
         --------
@@ -57,7 +65,7 @@ class Forecast(Tabulated):
         """
         if not 0 < (level := as_real(level, "level")) < 1:
             raise ValueError(f"level is {level}; give a probability between 0 and 1, such as 0.95")
-        reach = core.t_quantile((1 - level) / 2, np.inf) * self.std
+        reach = core.t_quantile((1 - level) / 2, self._freedom) * self._widening * self.std
         return self.mean - reach, self.mean + reach
 
     def to_frame(self, *, backend: str = "pandas") -> Any:
@@ -87,26 +95,25 @@ class Forecast(Tabulated):
     def _report(self, most_rows: int | None) -> Report:
         *_, steps, width = self.mean.shape
         columns = self._columns(most_rows)
-        names = columns["variable"]
-        style = f".{digits_for(self.mean, self.std)}g"
-        shown = {
-            heading: names
-            if values is names
-            else cells(values, ".4g" if heading == "std" else style)
-            for heading, values in columns.items()
-        }
+        shown = {heading: list(map(str, values)) for heading, values in columns.items()}
+        shown |= {h: located(columns[h], columns["std"]) for h in ("mean", "95% low", "95% high")}
+        shown["std"] = cells(columns["std"], ".4g")
         title = f"Forecast of {counted(width, 'column')}, {counted(steps, 'step')} ahead"
-        return Report(title, shown, more_rows(self.mean.size - len(names)))
+        notes = [*more_rows(self.mean.size - len(shown["std"]))]
+        if np.isfinite(self._freedom):
+            notes.append("The band allows for error in the fitted coefficients; std does not.")
+        return Report(title, dict(shown), notes)
 
 
 def variable_names(names: Names, width: int) -> list[str]:
     return list(names or map(str, range(width)))
 
 
-def digits_for(mean: Floats, std: Floats) -> int:
-    """Enough to show values that differ by a tenth of a standard deviation."""
-    ratio = np.max(np.abs(mean) / np.where(std > 0, std, np.inf), initial=1)
-    return int(np.clip(np.log10(ratio) + 3, 4, 16))
+def located(values: Floats, stds: Floats) -> list[str]:
+    """Cells with enough digits to show a tenth of each value's standard deviation."""
+    ratios = np.fmax(np.abs(values) / np.where(stds > 0, stds, np.inf), 1)
+    digits = np.clip(np.log10(ratios) + 3, 4, 15).astype(int)
+    return [cells([value], f".{count}g")[0] for value, count in zip(values, digits, strict=True)]
 
 
 def forecast_from(
@@ -117,7 +124,8 @@ def forecast_from(
     order: int,
     noise: Floats,
     steps: int,
-) -> Forecast:
+) -> tuple[Floats, Floats]:
+    """The means and the standard deviations."""
     # The lag makes the reader heed dates. Only the rows that are then used need be complete.
     parts, fitted = [("z", (0, 1))], {"z": schema._replace(trial_means=None)}
     rows = read_rows({"z": z}, parts, missing="drop", dim=dim, in_memory=True, fitted=fitted)
@@ -133,7 +141,7 @@ def forecast_from(
             )
         mean, std = recursion.forecast(recent - usual[ends + np.arange(-order, 0)], noise, steps)
         mean += usual[ends + np.arange(steps)]
-    return Forecast(mean if rows.listed else mean[0], std, schema.names)
+    return mean if rows.listed else mean[0], std
 
 
 def _last_rows(rows: Rows, order: int) -> Floats:

@@ -19,10 +19,11 @@ _WIDEST_SEARCH = 2048
 """Columns in the past of the highest order that is tried."""
 
 
-def read_past(z: Data, order: Order, *, shrunk: bool = False, **options: Any) -> tuple[Rows, int]:
+def read_past(z: Data, order: Order, remedy: str | None = "", **options: Any) -> tuple[Rows, int]:
     """Each row after the rows before it, latest first; and the highest order tried, or 0.
 
-    Other keywords are those of `read_rows`.
+    `remedy` ends the refusal of too few rows, and is None if shrinkage lets few rows do. Other
+    keywords are those of `read_rows`.
     """
     if isinstance(order, str) and not is_auto(order):
         raise ValueError(f'order is {order!r}; give a whole number of lags, or "auto"')
@@ -39,7 +40,7 @@ def read_past(z: Data, order: Order, *, shrunk: bool = False, **options: Any) ->
         count = _best_order(at_order(rows, highest))
     if count == 1:
         return rows, highest
-    _check_order(rows, count, shrunk)
+    _check_order(rows, count, remedy)
     return at_order(rows, count), highest
 
 
@@ -56,7 +57,7 @@ def count_means(rows: Rows) -> int:
     return max(rows.length // len(rows.tables[0]), 1) if rows.trials == "residual" else 1
 
 
-def _check_order(rows: Rows, order: int, shrunk: bool) -> None:
+def _check_order(rows: Rows, order: int, remedy: str | None) -> None:
     """Before any row is summed. `rows` are at order 1."""
     (width,), lengths = rows.widths, rows.lengths
     if order > max(lengths):
@@ -64,34 +65,37 @@ def _check_order(rows: Rows, order: int, shrunk: bool) -> None:
             f"order is {order}, but the longest unbroken run in z has only {max(lengths) + 1} "
             "rows; use a lower order, and check that time runs down the rows"
         )
-    if not shrunk and sum(max(n + 1 - order, 0) for n in lengths) <= order * width + 1:
-        raise too_few_rows(at_order(rows, order))
+    if remedy is not None and sum(max(n + 1 - order, 0) for n in lengths) <= order * width + 1:
+        raise too_few_rows(at_order(rows, order), remedy)
     try:
         core.check_states(order * width)
     except ValueError as error:
         raise ValueError(f"order is {order}, for {width} columns: {error}") from None
 
 
-def too_few_rows(rows: Rows) -> ValueError:
+def too_few_rows(rows: Rows, remedy: str = "") -> ValueError:
     order, (width,) = order_of(rows), rows.widths
+    advice = (
+        "more rows, fewer columns or a lower order" if order > 1 else "more rows or fewer columns"
+    )
+    if width > max(rows.lengths, default=0):
+        advice += ", and check that time runs down the rows"
     return ValueError(
         f"z has too few rows for order {order}: {_complete(rows):,} have all their lags, and each "
         f"column is fitted by {order * width + count_means(rows):,} numbers, which leaves too "
-        f"little to measure the noise by. Give more rows, or fewer columns"
-        + " or a lower order"
-        * (order > 1)
+        f"little to measure the noise by. Give {advice}{remedy}"
     )
 
 
 @contextlib.contextmanager
-def explaining_few_rows(rows: Rows, advice: str = "") -> Iterator[None]:
+def explaining_few_rows(rows: Rows, remedy: str = "") -> Iterator[None]:
     """The core's own refusal speaks of an x and a y."""
     try:
         yield
     except ValueError as error:
         if not hasattr(error, "too_few_rows"):
             raise
-        raise ValueError(f"{too_few_rows(rows)}{advice}") from None
+        raise too_few_rows(rows, remedy) from None
 
 
 def _complete(rows: Rows) -> int:

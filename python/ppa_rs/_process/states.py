@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection
 from typing import Any
 
@@ -93,6 +94,13 @@ def checked_fields(saved: dict[str, Any], known: Collection[str]) -> dict[str, A
     fields |= {
         name: tuple(map(str, fields[name])) for name in ("names", "_notes") if name in fields
     }
-    if len(fields.get("names", range(width))) != width or not fields.get("_inflation", 1) >= 1:
+    if (fields["noise"].diagonal() < 0).any():
+        raise ValueError("noise has a negative variance")
+    schema = Schema.of(fields.get("_schema", {}))
+    if schema.trial_means is not None and np.shape(schema.trial_means)[1:] != (width,):
+        raise ValueError("the mean over trials does not fit the coefficients")
+    rows, inflation = operator.index(fields.get("n_samples", 2)), fields.get("_inflation", 1)
+    has_freedom = 2 <= rows < 2**63 and 1 <= inflation <= rows
+    if len(fields.get("names", range(width))) != width or not has_freedom:
         raise ValueError("the names or the degrees of freedom do not fit the coefficients")
     return fields
