@@ -45,11 +45,17 @@ def kernel(n: int, p: int, q: int, features: int = 256, k: int = 3, tuned: bool 
     def published() -> list[Entry]:
         from sklearn.kernel_approximation import Nystroem
 
-        def run() -> tuple[list[Array], Any]:
+        def expanded(rows: slice) -> list[Array]:
             nystroem = Nystroem(gamma=0.5, n_components=features, random_state=0)
-            views = [nystroem.fit_transform(z / w) for z, w in zip((x, y), bandwidths, strict=True)]
-            entry = peers.cca_zoo(*views, k, shrinkage=shrinkage)
-            return views, entry.run()
+            sides = zip((x, y), bandwidths, strict=True)
+            return [nystroem.fit_transform(z[rows] / widths) for z, widths in sides]
+
+        # Our ridge is a share of the features' total variance, and theirs is absolute.
+        ridge = shrinkage * np.mean([view.var(axis=0).sum() for view in expanded(slice(2000))])
+
+        def run() -> tuple[list[Array], Any]:
+            views = expanded(slice(None))
+            return views, peers.cca_zoo(*views, k, shrinkage=ridge).run()
 
         def answer(result: Any) -> Array:
             u, v = result[1].transform(result[0])
