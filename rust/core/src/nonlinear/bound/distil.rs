@@ -31,8 +31,12 @@ const MOST_FEATURES: usize = 256;
 const SPLINES_PER_COLUMN: usize = 8;
 /// Additive pairs are not sought among more splines than this.
 const MOST_SPLINES: usize = 1024;
+/// For each side, if both have few columns.
+const MOST_FINE_SPLINES: usize = 128;
+const ROWS_PER_FINE_SPLINE: usize = 12;
 /// Over the training rows, the shrinkage of nonlinear pairs.
 const SMOOTHING_ROWS: f64 = 0.5;
+const FINE_SMOOTHING_ROWS: f64 = 0.01;
 /// A column is kept if it matters at least this share as much as the first.
 const LEAST_IMPORTANCE: f64 = 0.05;
 /// A shared scale makes tails long, and normal scores shorten them again. Lengths are taken of
@@ -49,7 +53,8 @@ pub struct Distiller<'a> {
     squared_lengths: [Array1<f64>; 2],
     /// With the moments of each fold.
     splines: Option<(Expansion, Vec<Moments>)>,
-    kernel: Option<(Expansion, Vec<Moments>)>,
+    /// A kernel's bumps for many columns, and closely spaced splines for few.
+    fine: Option<(Expansion, Vec<Moments>)>,
 }
 
 impl<'a> Distiller<'a> {
@@ -75,17 +80,24 @@ impl<'a> Distiller<'a> {
                 Side::new(spline_basis(own, MOST_FEATURES.min(SPLINES_PER_COLUMN * own.ncols())))
             })
         });
-        let features = MOST_FEATURES.min(training / ROWS_PER_COLUMN);
-        let kernel = (widest > FEW_COLUMNS && features > FEW_COLUMNS).then(|| {
+        let features = if widest > FEW_COLUMNS {
+            MOST_FEATURES.min(training / ROWS_PER_COLUMN)
+        } else {
+            MOST_FINE_SPLINES.min(training / ROWS_PER_FINE_SPLINE)
+        };
+        let fine = (features > FEW_COLUMNS).then(|| {
             expanded(&|own| {
+                if widest <= FEW_COLUMNS {
+                    return Side::new(spline_basis(own, features));
+                }
                 let landmarks = Landmarks::new(own, features);
                 Side::new(landmarks.basis(landmarks.bandwidths()[1]))
             })
         });
-        let (splines, kernel) = (splines.transpose()?, kernel.transpose()?);
+        let (splines, fine) = (splines.transpose()?, fine.transpose()?);
         let stretched = scores.map(|own| own.mapv(|score| (STRETCH * score).sinh()));
         let squared_lengths = stretched.each_ref().map(|own| squared_lengths(own.clone()));
-        Ok(Self { scores, rows, stretched, squared_lengths, splines, kernel })
+        Ok(Self { scores, rows, stretched, squared_lengths, splines, fine })
     }
 
     /// The ways that are worth trying for one fold.
@@ -108,7 +120,7 @@ impl<'a> Distiller<'a> {
             ways.push(Distilled::new(self.scores.map(|own| own.to_owned())));
         }
         ways.extend(self.leading_columns(roles)?);
-        ways.extend(self.kernel_pairs(roles)?);
+        ways.extend(self.fine_pairs(roles)?);
         Ok(ways)
     }
 
@@ -139,7 +151,7 @@ impl<'a> Distiller<'a> {
     /// The few columns that additive pairs rest on. A mixture then finds how they interact.
     fn leading_columns(&self, roles: &Roles) -> Result<Option<Distilled>> {
         let Some((expansion, moments)) = &self.splines else { return Ok(None) };
-        let (solution, count) = nonlinear_pairs(expansion, moments, roles)?;
+        let (solution, count) = nonlinear_pairs(expansion, moments, roles, SMOOTHING_ROWS)?;
         let covariance = moments[roles.validation_fold].clone().into_products(1.0);
         let leading = [0, 1].map(|side| {
             let (coefficients, first) =
@@ -172,12 +184,18 @@ impl<'a> Distiller<'a> {
         self.with_rests(&[0, 1].map(picking)).map(Some)
     }
 
-    /// The normal scores of the kernel pairs that hold, for dependence that many columns share.
-    fn kernel_pairs(&self, roles: &Roles) -> Result<Option<Distilled>> {
-        let Some((expansion, moments)) = &self.kernel else { return Ok(None) };
-        let (solution, count) = nonlinear_pairs(expansion, moments, roles)?;
+    /// The normal scores of the nonlinear pairs that hold: for dependence that many columns share,
+    /// or that has more turns than a mixture can follow.
+    fn fine_pairs(&self, roles: &Roles) -> Result<Option<Distilled>> {
+        let Some((expansion, moments)) = &self.fine else { return Ok(None) };
+        let widths = self.scores.map(|own| own.nrows());
+        let few = widths.iter().all(|&width| width <= FEW_COLUMNS);
+        let smoothing = if few { FINE_SMOOTHING_ROWS } else { SMOOTHING_ROWS };
+        let (solution, count) = nonlinear_pairs(expansion, moments, roles, smoothing)?;
+        // Few columns are tried as they are anyway.
+        let count = if few { count.min(widths[0]).min(widths[1]) } else { count };
         let of = |side: usize| -> Result<_> {
-            if self.scores[side].nrows() <= count {
+            if !few && widths[side] <= count {
                 return Ok(self.scores[side].to_owned());
             }
             let rows = Rows::new(vec![Table::new("x", self.scores[side].t())])?;
@@ -219,9 +237,10 @@ fn nonlinear_pairs(
     expansion: &Expansion,
     moments: &[Moments],
     roles: &Roles,
+    smoothing_rows: f64,
 ) -> Result<(Solution, usize)> {
     let training = expansion.training(roles.training_folds.iter().map(|&fold| &moments[fold]));
-    let shrinkage = SMOOTHING_ROWS / roles.training.len() as f64;
+    let shrinkage = smoothing_rows / roles.training.len() as f64;
     let solution = training.solve([shrinkage; 2], MOST_NONLINEAR_PAIRS)?;
     let coefficients = solution.sides.each_ref().map(|side| side.coefficients.view());
     let held_out = correlations(&expansion.scatter(coefficients, &moments[roles.validation_fold]));
@@ -242,7 +261,6 @@ fn holding(correlations: &Array1<f64>, z: f64, roles: &Roles) -> (usize, f64) {
 /// Of each column of `table`: Mahalanobis's where the rows are enough for that, or else Euclid's.
 fn squared_lengths(mut table: Array2<f64>) -> Array1<f64> {
     let (width, len) = table.dim();
-
     if width > 0 && 10 * width <= len {
         table -= &(table.sum_axis(Axis(1)) / len as f64).insert_axis(Axis(1));
         let (lower, _) = cholesky_skipping(&(gram(&table) / len as f64), 1e-6);
