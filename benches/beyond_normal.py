@@ -150,3 +150,18 @@ def _tasks() -> list[Task]:
 
 
 TASKS = _tasks()
+OTHER_TASKS = [
+    bimodal(paired(1, 0.4)),
+    wiggly(paired(1, 0.97)),
+    swiss_roll(paired(1, 0.55)),
+    uniform_noise(0.04),
+    uniform_noise(0.45),
+    dense(7, 0.3),
+    half_cube(paired(9, 0.6, pairs=4)),
+    student(4, 2.5),
+    asinh(student(7, 1.2)),
+    spiral(paired(4, 0.7), speed=0.6),
+    spiral(uniform(paired(6, 0.9, pairs=3)), speed=1.5),
+    spiral(paired(8, 0.75), speed=1.4),
+]
+"""The same families with other parameters. No default was chosen with these."""

@@ -1,6 +1,6 @@
 """How close `information_bound` comes to the truth, and how seldom its lower limit is above it.
 
-Usage: python -m benches.bounds [tasks] [limits] [--seed N] [--runs N]
+Usage: python -m benches.bounds [tasks] [others] [limits] [--seed N] [--runs N]
 It fails if fewer than 36 of the 40 tasks are within 10%, or if a lower limit is too often too high.
 """
 
@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 
 import ppa_rs as ppa
 
-from .beyond_normal import TASKS, Task, paired, student
+from .beyond_normal import OTHER_TASKS, TASKS, Task, paired, student
 
 Array = np.ndarray
 ROWS = 10_000
@@ -37,19 +37,20 @@ def nearest_neighbours(x: Array, y: Array) -> float:
     return float(nats / np.log(2))
 
 
-def compare(seed: int) -> bool:
+def compare(tasks: list[Task], seed: int) -> int:
+    """How many of the tasks the bound comes close to."""
     print("| task | true bits | `information_bound` | linear CCA | nearest neighbours |")
     print("|---|---|---|---|---|")
     shares = []
-    for number, task in enumerate(TASKS):
-        x, y = task.sample(ROWS, len(TASKS) * seed + number)
+    for number, task in enumerate(tasks):
+        x, y = task.sample(ROWS, len(tasks) * seed + number)
         found = ppa.information_bound(x, y).bits, ppa.mutual_information(x, y)
         shares.append(np.array([*found, nearest_neighbours(x, y)]) / task.bits)
         cells = " | ".join(f"{max(share, 0):.0%}" for share in shares[-1])
         print(f"| {task.name} | {task.bits:.2f} | {cells} |", flush=True)
     close = np.sum(np.abs(np.array(shares) - 1) <= 0.1, axis=0)
     print(f"| **within 10%** | | {' | '.join(f'**{count}**' for count in close)} |")
-    return bool(close[0] >= FEWEST_CLOSE)
+    return int(close[0])
 
 
 def table(name: str, counts: Array) -> Task:
@@ -114,6 +115,17 @@ def sorted_by_x(task: Task) -> Task:
     return Task(f"{task.name}, sorted by x", task.bits, draw)
 
 
+def with_flag(task: Task) -> Task:
+    """With a column in x that marks the later half, and so is sorted but explains no drift."""
+    return task.through(
+        "a flag beside x", lambda x: np.c_[group_of(len(x), 2), x], lambda y: y
+    )._replace(name=f"{task.name}, with a flag")
+
+
+def drifting(rng: np.random.Generator, rows: int) -> Array:
+    return filtered(rng.normal(size=(rows + 500, 1)), 0.98) + 3 * rng.normal(size=(rows, 1))
+
+
 def balanced_classes(rng: np.random.Generator, rows: int) -> tuple[Array, Array]:
     classes = group_of(rows, 3)[:, None]
     return classes, 20 * classes + rng.normal(size=(rows, 2))
@@ -157,6 +169,9 @@ CASES = [
     *(Case(unrelated("oscillations", oscillating), rows) for rows in (200, 1000)),
     Case(unrelated("wandering volatility", volatile), 1000),
     Case(unrelated("random walks", lambda rng, n: rng.normal(size=(n, 2)).cumsum(axis=0)), 1000),
+    Case(with_flag(unrelated("noisy drifts", drifting)), 1000),
+    Case(with_flag(unrelated("wandering volatility", volatile)), 1000),
+    Case(with_flag(series(NOISE, 0.98)), 1000),
     Case(series(paired(1, 0.75), 0.9), 2000),
     Case(series(paired(1, 0.9), 0.99), 2000),
     grouped("unrelated", 30, 0, 0, 0.8),
@@ -184,12 +199,13 @@ def check_limits(seed: int, runs: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["tasks", "limits"])
+    parser.add_argument("parts", nargs="*", default=["tasks", "others", "limits"])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=400)
     asked = parser.parse_args()
     parts = {
-        "tasks": lambda: compare(asked.seed),
+        "tasks": lambda: compare(TASKS, asked.seed) >= FEWEST_CLOSE,
+        "others": lambda: compare(OTHER_TASKS, asked.seed),
         "limits": lambda: check_limits(asked.seed, asked.runs),
     }
     if failed := [part for part in asked.parts if not parts[part]()]:

@@ -138,6 +138,14 @@ def work(kind, s):
             lambda x, y: ppa.fit_sparse(x, y, keep=3 * s * s, k=s).correlations,
             *(rows(60, d * s), rows(60, d * s + 1)),
         ),
+        "nonlinear pairs": lambda: (
+            lambda x, y: ppa.fit_nonlinear(x, y, features=60 * s, k=2).correlations,
+            *rows(2, 1500 * s, 3),
+        ),
+        "bound": lambda: (
+            lambda x, y: ppa.information_bound(x, x * y).bits,
+            *rows(2, 300 * s * s, 2),
+        ),
         "gaussianize": lambda: (ppa.gaussianize, tall(10 * n, 2)[0]),
     }
     function, *arguments = calls[kind]()
@@ -306,6 +314,8 @@ def oversized():
         "oscillators": lambda: ppa.oscillators(10_000),
         "order": lambda: ppa.ARProcess.fit(long, order=10**5),
         "transfer": lambda: ppa.transfer_entropy(broad, order=2),
+        "nonlinear pairs": lambda: ppa.fit_nonlinear(long, long),
+        "bound": lambda: ppa.information_bound(long, long),
         "forecast": lambda: ppa.oscillators().forecast(np.ones(20), 10**12),
         "steps": lambda: ppa.oscillators().simulate(10**12),
         "paths": lambda: ppa.oscillators().simulate(2, paths=10**12),

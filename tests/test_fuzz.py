@@ -487,6 +487,21 @@ def forecasts(draw):
 
 
 @case
+def nonlinear(draw):
+    x, y, rows, _ = two_sides(draw)
+    options = draw.options(missing=["drop"], seed=[1])
+    options |= {"groups": draw.labels(len(rows))} if draw.chance(0.2) else {}
+    if draw.chance(0.5):
+        bound = call(ppa.information_bound, x, y, **options)
+        assert 0 <= bound.low <= bound.bits <= bound.ceiling and call(bound.summary)
+        return
+    options |= draw.options(kind=["additive"], k=[1], shrinkage=[0, 0.3], bandwidth=[1])
+    pairs = call(ppa.fit_nonlinear, x, y, features=draw.pick(1, 8), **options)
+    assert (np.abs([pairs.correlations, pairs.fitted_correlations]) <= 1).all()
+    assert call(pairs.summary) and not np.isinf(call(pairs.encode_x, x, missing="drop")).any()
+
+
+@case
 def transfer(draw):
     z, _ = draw.rows(draw.height(), d := 1 + draw.width())
     options = draw.options(order=[1, 2], sets=[np.arange(d) % 2], missing=["drop"])
@@ -565,7 +580,9 @@ def gaussianize(draw):
 
 def something_to_save(draw):
     x, y = draw.rng.normal(size=(2, 2, 40, 2))
-    kind = draw.pick("pairs", "lagged", "stack", "stream", "lagged stream")
+    kind = draw.pick("pairs", "lagged", "stack", "stream", "lagged stream", "kernel", "additive")
+    if kind in ("kernel", "additive"):
+        return ppa.fit_nonlinear(x[0], y[0], kind=kind, features=8)
     if kind == "pairs":
         return ppa.fit(x[0], y[0], confounds=draw.pick(None, x[1]))
     if kind in ("lagged", "stack"):
@@ -643,6 +660,8 @@ def load(draw):
             return
     # A change that cannot be told from real values must leave something that works.
     assert "nan" not in call(repr, loaded, answerable=True)
+    if isinstance(loaded, ppa.NonlinearPairs):
+        return assert_no_nan(call(loaded.encode_x, np.ones((1, 2))))
     if not isinstance(loaded, ppa.Pairs):
         rows = draw.rng.normal(size=(2, 30, 2))
         call(loaded.update, *rows[isinstance(loaded, ppa.LaggedCovariance) :])

@@ -24,7 +24,8 @@ STACKS = ["stack of covariances", "stack of large covariances", "stack of rows"]
 SERIES = ["lagged fit", "lags", "stream", "window", "rolling", "simulate", "transfer"]
 INFERENCE = ["significance", "bootstrap", "cross-validation", "gaussianize"]
 VIEWS = ["views", "shared map", "pairwise", "sparse pairs"]
-WORK = FITS + VIEWS + MATRICES + STACKS + SERIES + INFERENCE
+NONLINEAR = ["nonlinear pairs", "bound"]
+WORK = FITS + VIEWS + NONLINEAR + MATRICES + STACKS + SERIES + INFERENCE
 
 
 def hosted(program, *arguments):

@@ -95,7 +95,7 @@ def test_it_says_when_there_is_more_than_the_rows_can_show(function):
     x = np.random.default_rng(0).normal(size=2000)
     bound = ppa.information_bound(x, function(x))
     assert bound.saturated and 2 < bound.bits <= bound.ceiling == pytest.approx(np.log2(400))
-    assert "more dependence than these rows can show" in repr(bound)
+    assert "too few to show it all" in repr(bound)
 
 
 def test_groups_are_held_out_whole():
@@ -106,6 +106,29 @@ def test_groups_are_held_out_whole():
     assert bound.bits < 0.2 and (bound.low, bound.held_out) == (0, "groups")
     with pytest.raises(ValueError, match=r"groups has 5 labels, but .* at least 6"):
         ppa.information_bound(x, y, groups=groups % 5)
+
+
+def test_a_sorted_flag_does_not_excuse_a_series():
+    task = bounds.with_flag(bounds.unrelated("drifts", bounds.drifting))
+    found = [ppa.information_bound(*task.sample(1000, seed)) for seed in range(3)]
+    assert {(bound.low, bound.held_out) for bound in found} == {(0, "runs")}
+    assert "shuffle them first" in repr(found[0])
+
+
+def test_classes_that_come_one_after_another_are_no_series():
+    classes = np.repeat([0, 2, 1, 3], 100)
+    bound = ppa.information_bound(classes, 9 * classes + np.random.default_rng(0).normal(size=400))
+    assert bound.held_out == "rows" and 1.8 < bound.low < 2
+
+
+def test_it_follows_more_turns_than_a_mixture_can():
+    rng = np.random.default_rng(0)
+    x, noise = rng.uniform(-np.pi, np.pi, 3000), stats.norm(0, 0.3)
+    grid = np.linspace(-3, 3, 600)
+    density = noise.pdf(grid[:, None] - np.sin(np.linspace(0, 2 * np.pi, 500)[1:])).mean(axis=1)
+    bits = (integrate.trapezoid(special.entr(density), grid) - noise.entropy()) / np.log(2)
+    found = ppa.information_bound(x, np.sin(10 * x) + noise.rvs(3000, rng))
+    assert 0.8 * bits < found.bits < 1.05 * bits
 
 
 def test_ranks_alone_matter_and_a_seed_gives_one_result_on_any_threads():

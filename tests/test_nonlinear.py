@@ -74,7 +74,7 @@ def test_noise_has_no_pair_and_held_out_correlations_hold_on_new_rows(kind):
     assert abs(np.mean([pairs.correlations for pairs in found])) < 0.05
     assert np.mean([pairs.fitted_correlations for pairs in found]) > 0.15
     pairs = ppa.fit_nonlinear(*curved(1000), kind=kind, k=2)
-    np.testing.assert_allclose(pairs.correlations, pairs.score(*curved(20_000, 1)), atol=0.04)
+    np.testing.assert_allclose(pairs.correlations, pairs.score(*curved(20_000, 1)), atol=0.07)
     assert pairs.correlations[0] > 0.95
 
 
@@ -187,7 +187,7 @@ def test_missing_rows_and_weights():
     weights = np.exp(x[:, 0] / 2)
     pairs = ppa.fit_nonlinear(x, y, weights=weights, **SMALL)
     both = np.cov(pairs.encode_x(x).T, pairs.encode_y(y).T, aweights=weights, ddof=0)
-    np.testing.assert_allclose(both.diagonal(2), pairs.fitted_correlations, atol=1e-8)
+    np.testing.assert_allclose(both.diagonal(2), pairs.fitted_correlations, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -15,7 +15,7 @@ def gaussianize(x: Data, *, missing: Missing = None) -> Floats:
     """Replace each column by the normal quantiles of its ranks.
 
     Pairs of the result are the same under any increasing change of a variable, and no outlier can
-    dominate them.
+    dominate them. With several columns their bits can exceed the truth; see `information_bound`.
 
     Parameters
     ----------

@@ -175,7 +175,7 @@ class NewViews:
         """The sum of each side's map applied to its rows, centred and free of the confounds."""
         labels = pair_axis(self.pairs) if self.labelled else None
         runs = _images(self.rows, self._linear(self._adjusted(maps)), labels)
-        return _as_given(runs, self.rows, self.given[next(iter(maps))], labels)
+        return as_given(runs, self.rows, self.given[next(iter(maps))], labels)
 
     def score_covariances(self) -> Floats:
         """Shape (k, views, views): how each component's scores covary on these rows."""
@@ -192,7 +192,7 @@ class NewViews:
             return np.asarray(np.einsum("ikjk->kij", found.reshape(count, k, count, k)))
         scores = np.stack([self._latent(side, own).T for side, own in maps.items()], axis=1)
         scores = scores[..., ~np.isnan(scores[0]).any(axis=0)]
-        _check_enough(scores.shape[-1])
+        check_enough(scores.shape[-1])
         scores -= scores[..., :1]
         scores -= scores.mean(axis=-1, keepdims=True)
         return np.asarray(scores @ scores.swapaxes(1, 2))
@@ -250,7 +250,7 @@ class NewRows(NewViews):
         runs = _images(self.rows, linear, labels)
         if (means := self.fitted["y"].schema.trial_means) is not None:
             runs = [run + self._at_predicted_times(means) for run in runs]
-        return _as_given(runs, self.rows, self.given["x"], labels)
+        return as_given(runs, self.rows, self.given["x"], labels)
 
     def signal(self) -> Any:
         x_map, y_map = np.hsplit(signal_map(self.pairs)[1], [len(self.pairs.x_mean)])
@@ -264,7 +264,7 @@ class NewRows(NewViews):
         if (rows.drop_missing or rows.reach != (0, 0)) and len(x_map):
             complete = ~np.isnan(u[:, 0] + v[:, 0])
             u, v = u[complete], v[complete]
-        _check_enough(len(u))
+        check_enough(len(u))
         return core.column_correlations(u, v)
 
     def vamp_score(self) -> float:
@@ -275,7 +275,7 @@ class NewRows(NewViews):
         else:
             latent = self._side_by_side().apply(self.rows)
             latent = latent[~np.isnan(latent[:, 0])]
-            _check_enough(len(latent))
+            check_enough(len(latent))
             covariance, means = np.cov(latent.T, bias=True), latent.mean(axis=0)
         return vamp_score(covariance, means, self.pairs.reversible)
 
@@ -303,7 +303,7 @@ def _images(rows: Rows, linear: LinearMap, labels: Labels | None) -> list[Any]:
     return list(rows.source().images(linear, labels[0] if labels else None))
 
 
-def _as_given(runs: list[Any], rows: Rows, given: Data, labels: Labels | None) -> Any:
+def as_given(runs: list[Any], rows: Rows, given: Data, labels: Labels | None) -> Any:
     """A list for a list, and a 3-D array for one."""
     if rows.listed and is_list(given):
         both = zip(given, runs, strict=True)
@@ -314,7 +314,7 @@ def _as_given(runs: list[Any], rows: Rows, given: Data, labels: Labels | None) -
     return like(given, result, *labels, rows.dims) if labels else result
 
 
-def _check_enough(rows: int) -> None:
+def check_enough(rows: int) -> None:
     if rows < 2:
         raise ValueError(f"x and y have {rows} usable rows; a correlation needs at least 2")
 
@@ -324,7 +324,7 @@ def _remote_moments(rows: Rows, linear: LinearMap) -> tuple[Floats, Floats]:
     latent, width = rows.source().images(linear), len(linear.matrix)
     both = read_rows({"x": latent}, missing="drop", fitted={"x": Schema(width)})
     count, *_, origin, offset, products = both.source().moments()
-    _check_enough(count)
+    check_enough(count)
     lower = np.tril(products.reshape(width, width))
     return lower + np.tril(lower, -1).T, origin + offset
 
@@ -348,7 +348,7 @@ def decoded(pairs: Decomposition, side: str, latent: Data, labelled: bool) -> An
     schema = Schema(len(pairs), grid=pair_axis(pairs)[1])
     rows = read_rows({name: latent}, missing="drop", fitted={name: schema})
     linear = LinearMap(np.zeros(len(pairs)), np.nan_to_num(view.mixing().T), view.mean)
-    return _as_given(_images(rows, linear, labels), rows, latent, labels)
+    return as_given(_images(rows, linear, labels), rows, latent, labels)
 
 
 def on_grid(pairs: Decomposition, name: str) -> Any:

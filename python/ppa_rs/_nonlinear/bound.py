@@ -10,18 +10,18 @@ import numpy as np
 
 from .._base import core
 from .._base.options import Lags, Missing, Seed, Trials, as_seed
-from .._base.report import Report, cells, frame
+from .._base.report import Report, Tabulated, cells, frame
 from .._data.arrays import Data
 from .._data.gaps import refuse_filling
 from .._data.reader import read_pair
-from .folds import choose_folds
+from . import IN_RUNS
 
 CHANCE_MULTIPLES = 1, 4
 """Of its variance: the square of a chance correlation on average, and once in twenty times."""
 
 
 @dataclass(frozen=True, repr=False)
-class InformationBound:
+class InformationBound(Tabulated):
     """The result of `information_bound`.
 
     Attributes
@@ -31,7 +31,8 @@ class InformationBound:
     low : float
         The mutual information is above this with 95% confidence.
     linear : float
-        What the linear pairs of the columns' normal scores show by the same measure.
+        What the linear pairs of the columns' normal scores show by the same measure. With few
+        rows it can exceed `bits`, which pays for choosing among more ways.
     ceiling : float
         The most bits that these rows could show.
     saturated : bool
@@ -53,29 +54,16 @@ class InformationBound:
     def _numbers(self) -> dict[str, list[float]]:
         return {name: [getattr(self, name)] for name in ("bits", "low", "linear", "ceiling")}
 
-    def _describe(self) -> Report:
+    def _report(self, most_rows: int | None) -> Report:
         title = f"Mutual information from below, on held-out {self.held_out}"
         notes = ["The truth is above low with 95% confidence."]
         if self.saturated:
-            notes.append("There is more dependence than these rows can show: it may be far higher.")
+            notes.append("These rows are too few to show it all: the truth may be far higher.")
         elif self.low == 0:
             notes = ["These rows show no dependence for certain, which does not rule any out."]
+        notes += [IN_RUNS] * (self.held_out == "runs")
         columns = {name: cells(values, ".3f") for name, values in self._numbers().items()}
         return Report(title, {**columns, "rows": [f"{self.n_samples:,}"]}, notes)
-
-    def summary(self) -> str:
-        """The table that is printed.
-
-        Examples
-        --------
-        >>> import ppa_rs as ppa
-        >>> print(ppa.information_bound([1, 2, 3], [1, 3, 2]).summary())
-        Mutual information from below, on held-out rows
-         bits    low  linear  ceiling  rows
-        0.000  0.000   0.000    0.000     3
-        These rows show no dependence for certain, which does not rule any out.
-        """
-        return self._describe().text()
 
     def to_frame(self, *, backend: str = "pandas") -> Any:
         """One row of the numbers, for "pandas", "polars" or "pyarrow".
@@ -87,11 +75,6 @@ class InformationBound:
         ['bits', 'low', 'linear', 'ceiling', 'saturated']
         """
         return frame({**self._numbers(), "saturated": [self.saturated]}, backend)
-
-    __repr__ = summary
-
-    def _repr_html_(self) -> str:
-        return self._describe().html()
 
 
 def information_bound(
@@ -136,6 +119,8 @@ def information_bound(
     >>> round(bound.bits, 1), round(bound.linear, 1)
     (1.6, 0.0)
     """
+    from .folds import choose_folds
+
     drawn = as_seed(seed)
     refuse_filling(missing)
     reading = {"groups": groups, "missing": missing, "trials": trials, "dim": dim}

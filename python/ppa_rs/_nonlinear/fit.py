@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -29,8 +29,10 @@ from .._data.gaps import refuse_filling
 from .._data.reader import read_pair, read_series
 from .._data.rows import Rows
 from .._model.fields import Fields
-from .folds import Folds, choose_folds
 from .pairs import NonlinearPairs
+
+if TYPE_CHECKING:
+    from .folds import Folds
 
 USUAL_PAIRS = 10
 FEWEST_ROWS = 10
@@ -99,6 +101,8 @@ def fit_nonlinear(
     >>> ppa.fit_nonlinear(x, 0.8 * x + 0.6 * noise, k=3).correlations.round(1)  # r, r², r³
     array([0.8, 0.6, 0.5])
     """
+    from .folds import choose_folds
+
     check_choice(kind, "kind", "kernel", "additive")
     settings: dict[str, Any] = {
         "additive": kind == "additive",

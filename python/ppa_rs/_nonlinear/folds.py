@@ -1,4 +1,8 @@
-"""Which rows are held out together, when what is fitted can learn any pattern that leaks."""
+"""Which rows are held out together, when what is fitted can learn any pattern that leaks.
+
+`Structure` says whether rows are a series, as far as linear pairs can tell. It is asked about the
+columns' normal scores, and about their sizes, since a mixture would learn a wandering volatility.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +15,20 @@ from .._data.arrays import Floats
 from .._data.labels import Indices
 from .._data.reader import read_pair
 from .._data.rows import Rows
+from .._inference.scores import summed
+from .._inference.structure import BLOCKS, Structure
 
 FOLDS = 5
-RUNS = 30
-"""A series is cut into this many, which are then taken to be independent."""
 SAMPLED_ROWS = 2048
 """Evenly spaced rows, or all, in which to look for slow changes."""
 SAMPLED_COLUMNS = 32
 SHORT_RUNS = 480
 """More rows than the sample are dealt out in this many runs, in case of a shorter memory."""
+SHORT_MEMORY = 0.125
+"""As a share of a run. Little then leaks from one run to the next, so they can be dealt out."""
+LEVEL_ROWS = 4
+"""A sorted column is taken to be constant for this many rows."""
+MOST_CLASSES = 12
 
 
 class Folds(NamedTuple):
@@ -40,60 +49,64 @@ class Folds(NamedTuple):
 def choose_folds(rows: Rows, fewest_folds: int, fewest_units: int) -> Folds:
     """Up to five folds, each of at least `fewest_units`; or none, if the rows are too few."""
     usable, needed = rows.usable(), fewest_folds * fewest_units
-    groups = rows.labels("groups", usable) if len(usable) else None
-    if groups is not None and (count := groups.max() + 1) < needed:
-        if rows.groups is not None:
-            raise ValueError(
-                f"groups has {count} label{'s' * int(count > 1)}, but to hold whole groups out "
-                f"takes at least {needed}; give more, or leave groups out to hold out rows of these"
-            )
-        groups = None  # So few trials are cut into runs.
     if len(usable) < needed:
         return Folds([], usable, "rows")
+    groups = _groups(rows, usable, needed)
     sampled = slice(None, None, -(-len(usable) // SAMPLED_ROWS))
     sides = core.normal_scores(rows, usable[sampled], SAMPLED_COLUMNS)
-    if groups is None:
-        order, held_out = _ungrouped(sides, len(usable), rows.listed or any(rows.reach))
-        chance = _chance_in_series(sides) if held_out == "runs" else 0.0
+    levels = [_levels(side) for side in sides]
+    chance = None
+    if rows.lag is None and not any(map(_is_noise_within, levels, sides[::-1])):
+        chance = _chance_in_series(sides, None if groups is None else groups[sampled])
+
+    # Folds are ranges of the units, unless those are dealt out.
+    if groups is not None:
+        held_out, own, is_dealt = "groups", groups, chance is None
+        chance = max(chance or 0.0, _chance_in_groups(sides, groups[sampled]))
+    elif rows.listed or any(rows.reach):
+        held_out, own, is_dealt = "runs", _runs(len(usable), BLOCKS), False
+    elif chance is not None:
+        # Along a finely sorted column a drift is real, and no whole stretch could be predicted.
+        is_dealt = chance < SHORT_MEMORY / BLOCKS or int(np.max(levels)) >= BLOCKS
+        held_out, own = "runs", _runs(len(usable), BLOCKS)
     else:
-        order, held_out = _in_fold_order(rows, usable, groups), "groups"
-        chance = _chance_in_groups(sides, groups[sampled])
-    total = int(order.max()) + 1
-    count = min(FOLDS, total // fewest_units)
-    folds = order * count // total
+        count = len(usable) if len(usable) <= SAMPLED_ROWS else SHORT_RUNS
+        held_out, own, is_dealt = "rows", _runs(len(usable), count), True
     units = np.zeros(rows.length, np.intp)
-    units[usable] = order
-    return Folds([usable[folds == fold] for fold in range(count)], units, held_out, chance)
+    units[usable] = own
+    if is_dealt:
+        structure = Structure(rows, units, keep_rows=True)
+        units[usable] = structure.of_rows(structure.fold_order(FOLDS))[usable]
+    total = int(units.max()) + 1
+    count = min(FOLDS, total // fewest_units)
+    folds = units[usable] * count // total
+    return Folds([usable[folds == fold] for fold in range(count)], units, held_out, chance or 0.0)
 
 
-def _in_fold_order(rows: Rows, usable: Indices, groups: Indices) -> Indices:
-    """The groups, numbered so that the folds of `cross_validate` are ranges of them."""
-    from .._inference.structure import Structure
-
-    structure = Structure(rows)
-    if structure.groups is None:  # A few trials.
+def _groups(rows: Rows, usable: Indices, needed: int) -> Indices | None:
+    groups = rows.labels("groups", usable)
+    if groups is None or (count := groups.max() + 1) >= needed:
         return groups
-    return structure.of_rows(structure.fold_order(FOLDS))[usable]
+    if rows.groups is None:  # So few trials are cut into runs.
+        return None
+    raise ValueError(
+        f"groups has {count} label{'s' * int(count > 1)}, but to hold whole groups out takes at "
+        f"least {needed}; give more, or leave groups out to hold out rows of these"
+    )
 
 
-def _ungrouped(sides: list[Floats], length: int, is_series: bool) -> tuple[Indices, str]:
-    """Each row's unit, numbered so that folds are ranges, and what the units are."""
-    # Linear checks miss a volatility that wanders, which a mixture would learn.
-    if is_series or _is_series(sides) or _is_series([np.abs(side) for side in sides]):
-        others = [other for own, other in (sides, sides[::-1]) if _has_sorted_column(own)]
-        if is_series or not others:
-            return _runs(length, RUNS), "runs"
-        # A fold that took a whole stretch of a sorted column would have to be extrapolated to.
-        if not any(map(_is_trend_and_noise, others)):
-            return _dealt(_runs(length, RUNS)), "runs"
-    return _dealt(_runs(length, length if length <= SAMPLED_ROWS else SHORT_RUNS)), "rows"
+def _runs(length: int, count: int) -> Indices:
+    return np.arange(length) * min(count, length) // length
 
 
-def _chance_in_series(sides: list[Floats]) -> float:
-    """Bartlett's formula, for the two columns whose spectra are most alike."""
-    powers = (np.abs(np.fft.fft(side - side.mean(axis=0), axis=0)) ** 2 for side in sides)
-    x, y = (power / power.sum(axis=0) for power in powers)
-    return max(float((x.T @ y).max(initial=0)) - 1 / len(x), 0.0)
+def _chance_in_series(sides: list[Floats], groups: Indices | None) -> float | None:
+    """None unless the rows, or their groups, are a series."""
+    if not all(side.size for side in sides):
+        return None
+    tables = sides, [np.abs(side) for side in sides]
+    memories = (Structure(read_pair(x, y, groups=groups)).memory for x, y in tables)
+    worth = [memory.independent_rows for memory in memories if memory is not None]
+    return 1 / min(worth) - 1 / len(sides[0]) if worth else None
 
 
 def _chance_in_groups(sides: list[Floats], groups: Indices) -> float:
@@ -107,35 +120,26 @@ def _chance_in_groups(sides: list[Floats], groups: Indices) -> float:
     return x * y * float(sizes @ (sizes - 1)) / len(groups) ** 2
 
 
-def _runs(length: int, count: int) -> Indices:
-    return np.arange(length) * min(count, length) // length
+def _levels(side: Floats) -> Indices:
+    """Numbers the stretches in which a side's sorted columns, if any, hardly change."""
+    steps = np.diff(side, axis=0, prepend=side[:1])
+    is_sorted = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    # Classes may come in any order, if each comes once.
+    fewest = np.count_nonzero(np.diff(np.sort(side, axis=0), axis=0), axis=0)
+    is_sorted |= (np.count_nonzero(steps, axis=0) == fewest) & (fewest < MOST_CLASSES)
+    starts = np.maximum.accumulate(steps[:, is_sorted].any(axis=1) * np.arange(len(side)))
+    return np.unique(starts // LEVEL_ROWS, return_inverse=True)[1]
 
 
-def _dealt(units: Indices) -> Indices:
-    """Renumbered so that each fold gets one of every few consecutive units, at random."""
-    total = int(units[-1]) + 1
-    keys = np.random.default_rng(0).random(total) + np.arange(total) // FOLDS
-    hands = (np.argsort(keys) % FOLDS).astype(np.uint8)
-    numbers = np.empty(total, np.intp)
-    numbers[np.argsort(hands, kind="stable")] = np.arange(total)
-    return numbers[units]
+def _is_noise_within(levels: Indices, side: Floats) -> bool:
+    """Whether a sorted table explains all of a side's drift, by von Neumann's ratio.
 
-
-def _is_series(sides: list[Floats]) -> bool:
-    from .._inference.structure import Structure
-
-    if not all(side.size and np.ptp(side, axis=0).any() for side in sides):
+    Rows then differ as much from their neighbours as from the rest of their level.
+    """
+    if not 0 < levels[-1] < len(side) - 1:
         return False
-    return Structure(read_pair(*sides)).is_in_runs
-
-
-def _has_sorted_column(side: Floats) -> bool:
-    steps = np.diff(side, axis=0)
-    return bool(np.any((steps > 0).any(axis=0) != (steps < 0).any(axis=0)))
-
-
-def _is_trend_and_noise(side: Floats) -> bool:
-    """Steps between rows of independent noise have a correlation of −½, whatever the trend."""
-    steps = np.diff(side, axis=0)
-    limit = -0.45 + 2 / np.sqrt(len(steps))
-    return bool(np.all(np.sum(steps[1:] * steps[:-1], axis=0) <= limit * np.sum(steps**2, axis=0)))
+    table = np.hstack([side, np.abs(side)])
+    means = summed(table, levels) / np.bincount(levels)[:, None]
+    steps = np.diff(table, axis=0)[np.diff(levels) == 0]
+    least = (1 - 3 / np.sqrt(len(steps))) * np.sum((table - means[levels]) ** 2, axis=0)
+    return bool(np.all(np.sum(steps**2, axis=0) / 2 >= least - 1e-9))

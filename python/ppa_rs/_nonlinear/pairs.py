@@ -7,14 +7,15 @@ import numpy as np
 
 from .._base import core
 from .._base.options import Missing, Trials, as_count
-from .._base.report import Report, cells, counted, frame
+from .._base.report import Report, Tabulated, cells, counted, frame
 from .._data.arrays import Data, Floats
 from .._data.rows import Part, Rows
 from .._data.schema import Schema
 from .._model import fields
 from .._model.fields import Field, Fields
 from .._model.model import Model
-from .._model.new_rows import Fitted, NewViews, _as_given, _check_enough, pair_axis
+from .._model.new_rows import Fitted, NewViews, as_given, check_enough, pair_axis
+from . import IN_RUNS
 
 NOTABLE_CHANCE = 0.15
 _SHARED = "correlations shrinkage reversible lag trials n_samples rows_dropped metadata_json"
@@ -36,7 +37,7 @@ for side, columns, points, features in map(tuple, ("xpab", "yqef")):
     }
 
 
-class NonlinearPairs(Model):
+class NonlinearPairs(Model, Tabulated):
     """Pairs of functions of x and of y, most correlated first. Immutable; made by `fit_nonlinear`.
 
     A saved file holds some of the fitted rows or values, as landmarks or knots.
@@ -185,7 +186,7 @@ class NonlinearPairs(Model):
         columns = {"held-out r": self.correlations, "fitted r": self.fitted_correlations}
         return columns if self.timescales is None else columns | {"timescale": self.timescales}
 
-    def _describe(self, most_rows: int | None = None) -> Report:
+    def _report(self, most_rows: int | None) -> Report:
         kind = f"{'reversible ' * self.reversible}{self.kind} pair"
         widths = f"{self.x_points.shape[1]} + {self.y_points.shape[1]} columns"
         lag = "" if self.lag is None else f" at lag {self.lag}"
@@ -201,24 +202,12 @@ class NonlinearPairs(Model):
         notes = [f"With {', '.join([features, *chosen])}; {self.held_out} were held out."]
         if (chance := np.sqrt(self.chance_variance)) > NOTABLE_CHANCE:
             notes.append(f"Rows this alike give a held-out r of about ±{chance:.1f} by chance.")
+        if self.held_out == "runs" and self.lag is None:
+            notes.append(IN_RUNS)
         if self.rows_dropped:
             notes.append(f"Dropped {counted(self.rows_dropped, 'incomplete row')}.")
         notes.append("Nonlinear pairs are not independent; information_bound gives the total.")
         return Report(title, dict(columns), notes).by_pair(most_rows)
-
-    def summary(self) -> str:
-        """A table of each pair's correlation on held-out rows and on the fitted ones.
-
-        Examples
-        --------
-        >>> import numpy as np, ppa_rs as ppa
-        >>> x = np.random.default_rng(0).normal(size=500)
-        >>> print(ppa.fit_nonlinear(x, x**2, k=1).summary())
-        1 kernel pair of 1 + 1 columns, from 500 rows
-        pair  held-out r  fitted r
-        ...
-        """
-        return self._describe().text()
 
     def to_frame(self, *, backend: str = "pandas") -> Any:
         """The table of `summary`, for "pandas", "polars" or "pyarrow".
@@ -231,12 +220,6 @@ class NonlinearPairs(Model):
         ['pair', 'held-out r', 'fitted r']
         """
         return frame({"pair": np.arange(1, len(self) + 1), **self._columns()}, backend)
-
-    def __repr__(self) -> str:
-        return self._describe(20).text()
-
-    def _repr_html_(self) -> str:
-        return self._describe(20).html()
 
     def __setstate__(self, saved: Fields) -> None:
         saved = {name: value for name, value in saved.items() if name != "version"}
@@ -280,10 +263,10 @@ class _NewRows(NewViews):
 
     def encode(self, side: str) -> Any:
         labels = pair_axis(self.pairs) if self.labelled else None
-        return _as_given(self._runs(side), self.rows, self.given[side], labels)
+        return as_given(self._runs(side), self.rows, self.given[side], labels)
 
     def score(self) -> Floats:
         u, v = (np.concatenate(self._runs(side)) for side in "xy")
         complete = ~(np.isnan(u) | np.isnan(v)).any(axis=1)
-        _check_enough(int(complete.sum()))
+        check_enough(int(complete.sum()))
         return core.column_correlations(u[complete], v[complete])
