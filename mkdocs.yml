@@ -15,6 +15,7 @@ nav:
   - Streams and stacks: streams.md
   - Many views: views.md
   - Sparse pairs: sparse.md
+  - Non-Gaussian data: non-gaussian.md
   - Inference: inference.md
   - Pictures: pictures.md
   - Other tools: ecosystem.md
