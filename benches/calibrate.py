@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import re
 import sys
+import time
 import zlib
 from collections.abc import Iterator
 
@@ -103,6 +104,16 @@ def measure(kind: str, case: Case, runs: int) -> tuple[list[str], bool]:
     return [cell], rate <= MOST_FALSE_ALARMS if kind == "false_alarms" else rate >= LEAST_POWER
 
 
+def affordable(kind: str, case: Case, runs: int, seconds: float | None) -> int:
+    """As many data sets as take about this much processor time, in fifties."""
+    if seconds is None:
+        return runs
+    measure(kind, case, 1)
+    start = time.process_time()
+    measure(kind, case, 5)
+    return min(runs, 50 * max(round(seconds / (time.process_time() - start) / 10), 1))
+
+
 def main() -> None:
     headings = {
         "false_alarms": ["false alarms"],
@@ -113,6 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run only cases whose names match")
     parser.add_argument("--runs", type=int, default=1000, help="data sets for each case")
+    parser.add_argument("--seconds", type=float, help="use fewer for a case that would take longer")
     parser.add_argument("--only", choices=headings, help="run only this table")
     parser.add_argument("--cases", choices=["tuned", "unseen"], help="run only this set")
     arguments, broken = parser.parse_args(), []
@@ -126,11 +138,12 @@ def main() -> None:
             ):
                 continue
             print()
-            print_row(f"{name} cases", *headings[kind])
-            print_row(*["---"] * (1 + len(headings[kind])))
+            print_row(f"{name} cases", "data sets", *headings[kind])
+            print_row(*["---"] * (2 + len(headings[kind])))
             for case in chosen:
-                cells, kept = measure(kind, case, arguments.runs)
-                print_row(case.name, *cells)
+                runs = affordable(kind, case, arguments.runs, arguments.seconds)
+                cells, kept = measure(kind, case, runs)
+                print_row(case.name, f"{runs:,}", *cells)
                 broken += [] if kept else [f"{case.name}: {', '.join(filter(None, cells))}"]
     if broken:
         sys.exit("Promises broken:\n" + "\n".join(broken))

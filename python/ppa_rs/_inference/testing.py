@@ -66,7 +66,7 @@ class Test(NamedTuple):
             outcome = outcome.and_also(found)
         few_rows = structure.sizes.sum() < ROWS_PER_COLUMN * sum(structure.rows.view_widths)
         if outcome.candidates > 1 and few_rows and self.solver and is_shrunk(self.solver):
-            fitter = pairs_fitter(structure.solver((outcome.candidates, *self.solver[1:])))
+            fitter = pairs_fitter(structure.solver(_steadier(self.solver, structure, outcome)))
             outcome = outcome.and_also(
                 np.append(0, confirm(structure, fitter, outcome.candidates)[1:])
             )
@@ -86,6 +86,14 @@ class Test(NamedTuple):
             together = np.bincount(cells // (owners.max() + 1), counts**2.0, len(sizes))
         sizes, together = sizes[sizes > 1], together[sizes > 1]
         return float(np.sum(sizes - 1) / max(np.sum(sizes - 2 + together / sizes**2), 1e-300))
+
+
+def _steadier(solver: Solver, structure: Structure, outcome: Outcome) -> Solver:
+    """Any maps serve for a held-out test. These have a ridge no smaller than noise's eigenvalues."""
+    assert solver is not None
+    rows, views = structure.sizes.sum(), zip(*solver[2:4], structure.rows.view_widths, strict=True)
+    shrinkage = (own if cut else max(own, width / (width + rows)) for own, cut, width in views)
+    return (outcome.candidates, solver[1], tuple(map(float, shrinkage)), *solver[3:])
 
 
 def check_gaps(structure: Structure) -> None:
