@@ -63,10 +63,12 @@ def coverage(case: Case, runs: int, resamples: int = 100) -> tuple[Array, Array]
     for seed, (x, y, options, covariance) in data_sets(case, runs):
         assert covariance is not None
         found = ppa.bootstrap(x, y, resamples=resamples, seed=seed, **options)
-        r, loadings = truth(covariance, x.shape[1], options.get("shrinkage", 0.0))
-        checks = {2: (-0.5 * np.log2(1 - r**2).sum(), found.mutual_information)}
+        r, loadings = truth(covariance, found.x_loadings.shape[1], options.get("shrinkage", 0.0))
+        checks = {}
+        if found.mutual_information is not None:
+            checks[2] = -0.5 * np.log2(1 - r**2).sum(), found.mutual_information
         for pair in range(case.pair):
-            sign = np.sign(loadings[pair] @ found.pairs.x_loadings[pair])
+            sign = np.sign(loadings[pair] @ found.x_loadings[pair].mean(axis=1))
             checks[pair] = r[pair], found.correlations[pair]
             checks[3 + pair] = sign * loadings[pair], found.x_loadings[pair]
         for column, (value, ends) in checks.items():

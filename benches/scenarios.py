@@ -43,6 +43,30 @@ def with_two_pairs(
     )
 
 
+def with_views(name: str, noise: Noise, n: int, widths: list[int], **options: Any) -> Cases:
+    """The same views with no component, with one and with two."""
+    name = f"views: {name}, {n:,} × {len(widths)} views of up to {max(widths)}"
+    r = WIDE if noise is WALK or "shrinkage" in options else USUAL
+    none, one, two = (s.many_views(noise, n, widths, r[:count], **options) for count in range(3))
+    return Cases(
+        [Case(name, none), Case(f"{name}, after one", one, 1)],
+        [Case(f"{name}, second component", two, 1)],
+        [Case(name, two, 2)] * (noise is not WALK and "shrinkage" not in options),
+        [Case(name, s.given(none, k=1))] * (noise is WALK),
+    )
+
+
+def with_sparse(name: str, noise: Noise, n: int, p: int, q: int, used: int) -> Cases:
+    name = f"sparse: {name}, {n:,} × ({p}+{q}), keep={used}"
+    none, one = (s.sparse(noise, n, p, q, used, r) for r in ((), (0.9 if noise is WALK else 0.8,)))
+    return Cases(
+        [Case(name, none)],
+        [Case(name, one)],
+        [Case(name, one, 1)] * (noise is gaussian),
+        [Case(name, s.given(none, shrinkage=None))] * (noise in (gaussian, WALK)),
+    )
+
+
 def joined(*parts: Cases) -> Cases:
     return Cases(*([case for cases in kind for case in cases] for kind in zip(*parts, strict=True)))
 
@@ -67,8 +91,52 @@ TUNED = joined(
     with_two_pairs("wide, AR(0.6)", autoregressive(0.6), 40, 60, 45, WIDE, **HALF),
     with_two_pairs('wide, "auto"', gaussian, 30, 60, 15, WIDE, shrinkage="auto"),
     with_two_pairs("wide, pca=5", gaussian, 30, 60, 40, WIDE, pca=5),
+    with_views("independent", gaussian, 200, [5, 3, 4]),
+    with_views("AR(0.8)", autoregressive(0.8), 500, [3, 3, 3, 3]),
+    with_views("random walks", WALK, 300, [3, 3, 3]),
+    with_views("groups", s.clustered, 216, [4, 3, 3]),
+    with_views("wide", gaussian, 40, [60, 50, 10], **HALF),
+    with_views("one map", gaussian, 150, [4] * 6, shared_map=True),
+    with_sparse("independent", gaussian, 100, 60, 40, 3),
+    with_sparse("random walks", WALK, 200, 12, 12, 2),
+    with_sparse("groups", s.clustered, 216, 20, 20, 2),
     Cases(
         false_alarms=[
+            Case(
+                "views: shared volatility, 600 × 3 views of 3", s.many_views(RETURNS, 600, [3] * 3)
+            ),
+            Case(
+                "views: oscillations, 200 × 4 views of 3",
+                s.many_views(s.oscillation(12, 0.995), 200, [3] * 4),
+            ),
+            Case(
+                "sparse: after one pair, 100 × (20+20), keep=2",
+                s.sparse(gaussian, 100, 20, 20, 2, (0.85,), k=2),
+                1,
+            ),
+            Case("sparse: shared volatility, 400 × (12+12)", s.sparse(RETURNS, 400, 12, 12, 2)),
+            Case(
+                "sparse: oscillations, 200 × (12+12)",
+                s.sparse(s.oscillation(12, 0.995), 200, 12, 12, 2),
+            ),
+            Case(
+                "sparse: one slow column a side, 150 × (20+20)",
+                s.given(s.unlike(s.one_slow(0.98), s.one_slow(0.98), 150, 20, 20), keep=1),
+            ),
+            Case(
+                "sparse: 4 trials, each at its own level",
+                s.given(s.offset_trials(4, 60, 10), keep=2),
+            ),
+            Case(
+                'sparse: keep="auto", 60 × (10+10)', s.sparse(gaussian, 60, 10, 10, 1, keep="auto")
+            ),
+            unrelated(
+                "lags: x_lags=range(6) of AR(0.9)", autoregressive(0.9), 400, 2, 2, x_lags=range(6)
+            ),
+            Case(
+                "lags: returns against their own past, delays=3",
+                s.given(s.own_future(RETURNS, 800, 2, 1, True), delays=3),
+            ),
             unrelated("shared stochastic volatility", RETURNS, 1000, 3, 3),
             unrelated("shared GARCH", s.garch(0.12, 0.86, shared=True), 500, 5, 5),
             unrelated("prices with shared volatility", s.summed(RETURNS), 500, 3, 3),
@@ -197,8 +265,18 @@ UNSEEN = joined(
     with_two_pairs("random walks, 1 confound", WALK, 150, 2, 5, WIDE, c=1),
     with_two_pairs("groups, 4 confounds", s.clustered, 160, 5, 2, STRONG, c=4),
     with_two_pairs("wide, shrinkage 0.8", gaussian, 45, 120, 25, WIDE, shrinkage=0.8),
+    with_views("heavy tails (t, 5 d.f.)", s.student(5), 150, [2, 6, 3, 4, 3]),
+    with_views("AR(0.6), one map", autoregressive(0.6), 300, [3] * 9, shared_map=True),
+    with_sparse("AR(0.7)", autoregressive(0.7), 250, 30, 10, 2),
     Cases(
         false_alarms=[
+            Case(
+                "views: walks with drift, 120 × 3 views of 2",
+                s.many_views(walk(drift=0.5), 120, [2] * 3),
+            ),
+            Case("sparse: log-normal, 70 × (40+15)", s.sparse(s.log_normal(1), 70, 40, 15, 4)),
+            Case("sparse: noise on trends, 150 × (10+16)", s.sparse(s.trend(4), 150, 10, 16, 3)),
+            unrelated("lags: y_lags=[-3, 0, 3] of walks", WALK, 250, 3, 1, y_lags=[-3, 0, 3]),
             unrelated("shared stochastic volatility", CALM, 300, 8, 2),
             unrelated("shared GARCH", s.garch(0.08, 0.9, shared=True), 2500, 1, 1),
             unrelated("prices with shared volatility", s.summed(CALM), 250, 2, 4),

@@ -143,6 +143,52 @@ def planted(
     return draw
 
 
+def many_views(
+    noise: Noise, n: int, widths: list[int], r: tuple[float, ...] = (), **options: Any
+) -> Draw:
+    """As `planted`. Every two views have the correlations `r`, which are then the components'."""
+
+    def draw(rng: Generator) -> Data:
+        sizes, pairs = np.sqrt(np.divide(r, np.subtract(1, r))), len(r)
+        axes = [np.linalg.qr(gaussian(rng, d, max(pairs, 1)))[0].T[:pairs] for d in widths]
+        mixing = sizes[:, None] * np.hstack(
+            axes[:1] * len(axes) if "shared_map" in options else axes
+        )
+        sources = noise(rng, n, pairs + sum(widths))
+        views = np.hsplit(sources[:, :pairs] @ mixing + sources[:, pairs:], np.cumsum(widths)[:-1])
+        given = options | ({"groups": subjects(n)} if noise is clustered else {})
+        two = mixing[:, : widths[0] + widths[1]]
+        return Data(None, None, given | {"views": views}, two.T @ two + np.eye(two.shape[1]))
+
+    return draw
+
+
+def sparse(
+    noise: Noise, n: int, p: int, q: int, used: int, r: tuple[float, ...] = (), **options: Any
+) -> Draw:
+    """As `planted`, with each signal in `used` columns a side, which are as many as are kept."""
+
+    def draw(rng: Generator) -> Data:
+        mixing = np.zeros((len(r), p + q))
+        for pair, own in enumerate(r):
+            columns = pair * used + np.arange(used)
+            mixing[pair, np.r_[columns, p + columns]] = np.sqrt(own / (1 - own) / used)
+        sources = noise(rng, n, len(r) + p + q)
+        rows = sources[:, : len(r)] @ mixing + sources[:, len(r) :]
+        given = {"keep": used} | options | ({"groups": subjects(n)} if noise is clustered else {})
+        return Data(rows[:, :p], rows[:, p:], given, mixing.T @ mixing + np.eye(p + q))
+
+    return draw
+
+
+def given(draw: Draw, **options: Any) -> Draw:
+    def with_options(rng: Generator) -> Data:
+        data = draw(rng)
+        return data._replace(options=data.options | options)
+
+    return with_options
+
+
 def factors(n: int, p: int, q: int, shared: int, own: int, noise: float, **options: Any) -> Draw:
     """Every column loads on the shared factors, and on those of its own side."""
 

@@ -22,25 +22,32 @@ KINDS = {
     "volatility": "volatility|GARCH|such returns",
     "series": r"^(AR\(0.[89]\), [^w]|random walks|oscillations|noise on|twice|low-pass).* \d{3} ×",
     "labels": "within|groups|trials|imputed",
+    "views": "independent|groups|shared",
     "wide": r"^(wide(, 30|, 5|, AR|, pca)|after 3|\"auto)",
 }
 
 
-def named(cases, pattern):
-    found = [case for case in cases if re.search(pattern, case.name)]
+def named(cases, pattern, model=""):
+    """Those of one model, which is what a name has before any colon."""
+    found = [c for c in cases if c.name.rpartition(":")[0] == model and re.search(pattern, c.name)]
     assert found
     return found
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_false_alarms_are_rare(kind):
-    cases = named(TUNED.false_alarms, KINDS[kind])
+    cases = named(TUNED.false_alarms, KINDS[kind], "views" if kind == "views" else "")
     runs = -(-DATA_SETS // len(cases))
     alarms = {c.name: round(runs * calibrate.rejections(c, runs, resamples=39)[0]) for c in cases}
     assert max(alarms.values()) <= binom.isf(1e-4, runs, 0.05), alarms
     limit = binom.isf(0.005, runs * len(cases), 0.05)
     assert binom.cdf(limit, runs * len(cases), 0.12) < 0.01, "too few data sets to catch 12%"
     assert sum(alarms.values()) <= limit, alarms
+
+
+def test_searches_of_noise_find_no_sparse_pair():
+    for case in named(TUNED.false_alarms, "walks|slow column", "sparse"):
+        assert 15 * calibrate.rejections(case, 15)[0] <= binom.isf(0.005, 15, 0.05), case.name
 
 
 def test_real_pairs_are_found():

@@ -549,6 +549,21 @@ def inference(draw):
 
 
 @case
+def inference_on_models(draw):
+    x, y, rows, _ = two_sides(draw)
+    options = draw.options(missing=["drop"], k=[1]) | {"shrinkage": draw.option(0.0, 0.3)}
+    options |= {"groups": draw.labels(len(rows))} if draw.chance(0.2) else {}
+    if draw.chance(0.7):
+        options["views"] = [x, y, draw.rows(len(rows), 2)[0]]
+    else:
+        options |= {"x": x, "y": y, "keep": draw.option(1), "shrinkage": 0.3}
+    function = draw.pick(ppa.significance, ppa.bootstrap, ppa.cross_validate)
+    options |= {} if function is ppa.cross_validate else {"resamples": 20, "seed": 0}
+    table = call(function, answerable=False, **options).to_frame()
+    assert_no_nan(table.to_numpy(float))
+
+
+@case
 def estimator(draw):
     x, y, rows, p = two_sides(draw)
     weights, counts = draw.weights(len(rows))

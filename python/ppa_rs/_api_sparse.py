@@ -17,6 +17,7 @@ from ._base.options import (
     WeightKind,
     as_keep,
     as_seed,
+    is_auto,
     sparse_solver,
 )
 from ._data.arrays import Data
@@ -24,6 +25,8 @@ from ._data.reader import read_pair
 from ._fit.rows import with_input
 from ._fit.tasks import solve_rows
 from ._inference import progress
+from ._inference.shrinkage import fit_chosen
+from ._inference.study import Model
 from ._model.sparse import SparsePairs
 
 
@@ -95,6 +98,9 @@ def fit_sparse(
         trials=trials,
         dim=dim,
     )
+    if is_auto(keep) or is_auto(shrinkage):
+        found: SparsePairs = fit_chosen(rows, Model(k, shrinkage, keep=keep), seed)
+        return found
     counts = as_keep(keep)
     with progress.shown("sparse pairs") as counter:
         fields = solve_rows(rows, counts, sparse_solver(k, shrinkage), counter)

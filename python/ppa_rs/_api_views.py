@@ -14,12 +14,15 @@ from ._base.options import (
     Trials,
     WeightKind,
     check_choice,
+    is_auto,
     solver_for_views,
 )
 from ._data.arrays import Data
 from ._data.views import Given, Views
 from ._fit.rows import with_input
 from ._fit.tasks import solve_rows, task_of
+from ._inference.shrinkage import fit_chosen
+from ._inference.study import Model
 from ._model.components import Components, view_prefixes
 from ._model.pairwise import Pairwise
 
@@ -85,6 +88,10 @@ def fit_views(
         trials=trials,
         dim=dim,
     )
+    if is_auto(shrinkage):
+        model = Model(k, shrinkage, pca, views=given, shared_map=shared_map, epsilon=epsilon)
+        found: Components = fit_chosen(rows, model)
+        return found
     fields = solve_rows(rows, task, solver_for_views(given.names, k, epsilon, shrinkage, pca))
     fields = with_input(fields, rows, view_prefixes(len(given.names)))
     return Components.of(fields, given.keys, shared_map)

@@ -8,7 +8,7 @@ the rise misjudges b, which moves them in opposite directions, so the interval s
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,18 +18,23 @@ from .._base.options import as_solver
 from .._data.arrays import EPSILON, Floats, read_only
 from .._data.labels import Indices
 from .._data.rows import Rows
+from .._model.components import Components
+from .._model.decomposition import views
 from .._model.pairs import Pairs
+from .._model.sparse import SparsePairs
 from . import progress
 from .carriers import carriers
 from .flips import is_shrunk
 from .p_values import Plan
 from .results import Intervals, bits
-from .scores import summed
+from .scores import Scores, summed
+from .searches import chosen, fitted, structure_of
 from .significance import chosen_solver
 from .structure import Structure, scattered
-from .study import Solving
+from .study import Model
 from .sums import Sums, plain_rows
 from .testing import Test
+from .verdicts import verdict
 
 FEWEST_BLOCKS = 5
 """Fewer groups or blocks than this say too little about the spread."""
@@ -62,54 +67,77 @@ class Design(NamedTuple):
 
 
 def intervals(
-    rows: Rows, solving: Solving, level: float, block: int | None, draws: tuple[int, int]
+    rows: Rows, model: Model, level: float, block: int | None, draws: tuple[int, int]
 ) -> Intervals:
-    structure = Structure(rows)
-    solver = chosen_solver(structure, solving, solving.k)
-    pairs = Pairs(structure.fit(solver))
-    test = Test.of(structure, solver and (None, *solver[1:]))
-    drawn, stated = test, block
-    block = 1 if block is None and structure.order.is_sorted else block
-    if block == 1 and structure.sums is not None:
-        drawn = Test.of(Structure(rows, mixed=True), test.solver)
-    design = _design(drawn, pairs, block)
+    structure, stated = structure_of(rows, model), block
+    if model.is_of_pairs:
+        task, solver = None, chosen_solver(structure, model, model.k)
+        pairs: Any = Pairs(structure.fit(solver))
+        test = Test.of(structure, solver and (None, *solver[1:]))
+    else:
+        choice = chosen(structure, model)
+        (task, solver), pairs = choice.setting, fitted(rows, model, choice)
+
+    def scores_of(own: Structure) -> Scores:
+        if task is not None:
+            return choice.setting.scores(own)
+        return test.scores if own is structure else own.scores(test.solver)
+
+    block, count = 1 if block is None and structure.order.is_sorted else block, len(pairs)
+    mixed = block == 1 and structure.sums is not None
+    drawn = structure_of(rows, model, mixed=True) if mixed else structure
+    scores = scores_of(drawn)
+    design = _design(drawn, scores, pairs.correlations, block)
     with progress.shown("bootstrap") as counter:
-        sums, labelled = drawn.structure.resampled(design.owners)
+        plan = Plan(int(min(10 / (1 - level), 10**5)) - 1, draws[1], None, counter)
+        if task is None:
+            p_values = test.by_flips(count, plan, series=stated != 1).p_values
+        else:
+            p_values = verdict(structure, choice.setting, count, plan, choice.tried).p_values
+        sums, labelled = drawn.resampled(design.owners)
         # Rows left out of a resample are scored from the sums, if there are any.
         blocks = sums if labelled is None or (sums and sums.suffice()) else None, labelled
-        found = core.bootstrap(blocks, None, structure.solver(solver), design.run, draws, counter)
-        if solver is not None and any(solver[3]) and not is_shrunk(solver):
-            count = len(pairs)
-            found[0][:, count] = _bits_on_fixed_components(drawn, design, count, draws, counter)
-        plan = Plan(int(min(10 / (1 - level), 10**5)) - 1, draws[1], None, counter)
-        p_values = test.by_flips(len(pairs), plan, series=stated != 1).p_values
+        found = core.bootstrap(blocks, task, structure.solver(solver), design.run, draws, counter)
+        if task is None and solver is not None and any(solver[3]) and not is_shrunk(solver):
+            rise = _bits_on_fixed_components(drawn, scores, design, count, draws, counter)
+            found[0][:, count] = rise
     confirmed = p_values <= (1 - level) * (1 + 1e-9)
     units = structure.sizes.sum() if structure.groups is None else structure.groups.max() + 1
     length = round(design.run * units / (design.owners.max() + 1))
-    correlations, total, x, y = map(read_only, _ends(pairs, found, design, level, confirmed))
+    correlations, total, loadings = _ends(pairs, found, design, level, confirmed)
+    edges = np.cumsum(rows.view_widths)[:-1]
+    x, y, *others = (read_only(own.copy()) for own in np.split(loadings, edges, axis=1))
+    selection = None
+    if model.keep is not None:
+        shares = np.split(found[2][0].reshape(loadings.shape[:2]), edges, axis=1)
+        selection = tuple(read_only(own.copy()) for own in shares)
     return Intervals(
-        correlations,
-        total,
+        read_only(correlations),
+        read_only(total) if task is None else None,
         x,
         y,
-        block=block
-        if block and design.run == 1 and (block == 1 or structure.sums is None)
-        else length,
+        block=block if block and design.run == 1 and (block == 1 or not structure.sums) else length,
         level=level,
         resamples=draws[0],
         grouped=structure.groups is not None,
         pairs=pairs,
-        carriers=carriers(structure, test.scores, len(pairs)),
+        carriers=carriers(structure, scores_of(structure) if mixed else scores, count),
         serial=block is None and structure.memory is not None,
+        other_loadings=tuple(others),
+        selection=selection,
     )
 
 
 def _bits_on_fixed_components(
-    test: Test, design: Design, k: int, draws: tuple[int, int], counter: core.Progress
+    structure: Structure,
+    scores: Scores,
+    design: Design,
+    k: int,
+    draws: tuple[int, int],
+    counter: core.Progress,
 ) -> Floats:
     """The mean and variance of their rise. Components that are found anew in a resample pick out
     its repeated rows on both sides, and so rise far more than the sample's own did."""
-    structure, scores = test.structure, test.scores
     if not (k := min(k, scores.pairs)):
         return np.zeros(2)
     columns = np.hstack([scores.removed[:, :1], scores.x, scores.y])
@@ -122,9 +150,8 @@ def _bits_on_fixed_components(
     return core.bootstrap((sums, None), None, solver, design.run, draws, counter)[0][:, k]
 
 
-def _design(test: Test, pairs: Pairs, block: int | None) -> Design:
-    structure, grouped = test.structure, test.structure.groups is not None
-    units = structure.units
+def _design(structure: Structure, scores: Scores, r: Floats, block: int | None) -> Design:
+    grouped, units = structure.groups is not None, structure.units
     count = int(units.max()) + 1 if grouped else int(structure.sizes.sum())
     name, longest = "groups" if grouped else "rows", count // FEWEST_BLOCKS
     if count < FEWEST_BLOCKS:
@@ -141,7 +168,7 @@ def _design(test: Test, pairs: Pairs, block: int | None) -> Design:
     if block is not None and structure.sums is None and block * (owners.max() + 1) < 4 * count:
         owners, block = scattered(units // block, structure.most_parts), 0
     blocks = int(owners.max()) + 1
-    influence, missed = _influence(test, pairs, owners), 1.0
+    influence, missed = _influence(scores, np.abs(r), owners), 1.0
     run = max(round((block or 0) * blocks / count), 1)
     if block is None and (not grouped or structure.memory is not None):
         run, missed = _run_length(structure, influence)
@@ -152,16 +179,15 @@ def _design(test: Test, pairs: Pairs, block: int | None) -> Design:
     return Design(owners, run, missed / (1 - run / blocks), np.clip(freedom, 3, len(runs) - 1))
 
 
-def _influence(test: Test, pairs: Pairs, owners: Indices) -> Floats:
+def _influence(scores: Scores, r: Floats, owners: Indices) -> Floats:
     """How each block pulls on each pair's correlation, and then on the total bits."""
-    scores, count = test.scores, min(len(pairs), test.scores.pairs)
+    count = min(len(r), scores.pairs)
     u, v = scores.x[:, :count], scores.y[:, :count]
     uu, uv, vv = (scores.diagonal(a, b, owners) for a, b in ((u, u), (u, v), (v, v)))
     x, y = (np.maximum(squares.sum(axis=0), 1e-150) for squares in (uu, vv))
     uv = uv / np.sqrt(x * y)
-    pulls = np.zeros((len(uv), len(pairs)))
+    pulls = np.zeros((len(uv), len(r)))
     pulls[:, :count] = uv - uv.sum(axis=0) * (uu / x + vv / y) / 2
-    r = np.abs(pairs.correlations)
     return np.column_stack([pulls, pulls @ (r / np.maximum(1 - r**2, 1e-12))])
 
 
@@ -191,11 +217,15 @@ def _run_length(structure: Structure, influence: Floats) -> tuple[int, float]:
 
 
 def _ends(
-    pairs: Pairs, found: list[Floats], design: Design, level: float, confirmed: NDArray[np.bool_]
+    pairs: Pairs | Components | SparsePairs,
+    found: list[Floats],
+    design: Design,
+    level: float,
+    confirmed: NDArray[np.bool_],
 ) -> list[Floats]:
-    """Of the correlations, the total bits and each side's loadings."""
+    """Of the correlations, the total bits and all the views' loadings."""
     count, r = len(pairs), np.abs(pairs.correlations)
-    loadings = np.hstack([pairs.x_loadings, pairs.y_loadings])
+    loadings = np.hstack([view.loadings for view in views(pairs)])
     bias, variance = found[0] * design.inflation
     quantiles = np.array([core.t_quantile((1 - level) / 2, freedom) for freedom in design.freedom])
     # A sample that lacks the rare large rows shows too little dependence, and too little doubt.
@@ -209,6 +239,11 @@ def _ends(
     holds = confirmed & (unseen > unseen_margin)
     low = np.tanh(np.maximum(np.minimum(first, second) - margin, 0)) * holds
     high = np.tanh(np.maximum(np.maximum(first, second) + skews[:-1] * margin, 0))
+    if isinstance(pairs, SparsePairs):
+        # Resamples cannot tell how much the search gained, so these are bounds on the best subsets:
+        # those that were found do no better on new rows, and no worse on the fitted ones.
+        low = np.tanh(np.minimum(unseen - unseen_margin, z)) * holds + 0.0
+        high = np.tanh(z + quantiles[:-1] * np.sqrt(variance[:count]))
     low, high = np.where((r == 1) & (unseen > 5) & confirmed, 1, low), np.where(r == 1, 1, high)
 
     centre = np.minimum(pairs.information, MOST_BITS).sum() - bias[count]
@@ -225,7 +260,6 @@ def _ends(
     shift, spread = (values[count + 1 :].reshape(loadings.shape) for values in (bias, variance))
     spread = quantiles[:-1, None] * np.sqrt(spread + (BIAS_DOUBT * shift) ** 2)
     ends = [loadings - np.maximum(shift, 0) - spread, loadings - np.minimum(shift, 0) + spread]
-    sides = np.split(np.clip(np.stack(ends, axis=-1), -1, 1), [len(pairs.x_mean)], axis=1)
     # A reversible fit's negative correlation has its nearer end to 0 on top.
     signed = np.where(pairs.correlations[:, None] < 0, -np.c_[high, low], np.c_[low, high]) + 0.0
-    return [signed, np.maximum([least, most], 0), *map(np.ascontiguousarray, sides)]
+    return [signed, np.maximum([least, most], 0), np.clip(np.stack(ends, axis=-1), -1, 1)]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import Literal
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from .._base import core
 from .._base.options import (
+    Keep,
     Lags,
     Missing,
     Pca,
+    PerView,
     Seed,
     ShrinkageOrAuto,
     Trials,
@@ -23,13 +25,14 @@ from .._base.options import (
     imputes,
 )
 from .._data.arrays import Data, Floats
+from .._data.views import Views
 from .._model.pairs import Pairs
 from .results import HeldOut, Intervals, Significance
-from .study import Solving, read_study
+from .study import read_study, refuse
 
 
 def significance(
-    x: Data | Pairs,
+    x: Data | Pairs | None = None,
     y: Data | None = None,
     *,
     method: Literal["auto", "wilks", "permutation", "shift"] = "auto",
@@ -39,8 +42,12 @@ def significance(
     seed: Seed = None,
     within: Data | None = None,
     k: int | None = None,
-    shrinkage: ShrinkageOrAuto = None,
-    pca: Pca = None,
+    shrinkage: ShrinkageOrAuto | PerView = None,
+    pca: Pca | PerView = None,
+    keep: Keep | None = None,
+    views: Views | None = None,
+    shared_map: bool = False,
+    lags: Mapping[Any, Lags] | None = None,
     lag: int | None = None,
     delays: int | None = None,
     reversible: bool = False,
@@ -84,6 +91,10 @@ def significance(
         Test only the leading pairs.
     groups : array of shape (n,), optional
         A label per row, such as its subject. Groups are kept whole, and there must be six or more.
+    keep : int, (int, int) or "auto", optional
+        Test the pairs of `fit_sparse`, on rows that each search has not seen.
+    views, shared_map, lags
+        As in `fit_views`, in place of x and y.
     lag, delays, reversible
         As in `fit_lagged`. Leave y out: x is then one series, or a list of trajectories.
     shrinkage, pca, weights, weight_kind, confounds, missing, x_lags, y_lags, trials, dim
@@ -101,13 +112,13 @@ def significance(
     1
     """
     given = dict(locals())
-    from .significance import of_pairs, of_rows
+    from .significance import of_model, of_pairs, of_rows
 
     if not isinstance(method, str) or method not in ("auto", "wilks", "permutation", "shift"):
         raise ValueError(f'method is {method!r}; give "auto", "permutation", "shift" or "wilks"')
     check_choice(statistic, "statistic", "bits", "largest")
     draws = as_count(resamples, "resamples"), as_seed(seed)
-    k = None if k is None else as_count(k, "k")
+    k = given["k"] = None if k is None else as_count(k, "k")
     if isinstance(x, Pairs):
         return of_pairs(x, k, given)
     if within is not None and imputes(missing):
@@ -115,14 +126,21 @@ def significance(
             'with within, missing="impute" would fill gaps before the labels\' means are removed, '
             "which invents dependence; give the labels as confounds, as text or categories"
         )
-    rows = read_study(given, within=within, in_memory=within is not None)
-    return of_rows(
-        rows, Solving(k, shrinkage, pca, reversible), method, statistic, draws, permutations
-    )
+    if views is not None or keep is not None:
+        refuse(given, ("within",), "does not go with views or keep; give the labels as confounds")
+        others = {"method": method != "auto", "statistic": None if keep is None else statistic}
+        refuse(
+            given | others,
+            ("method", "statistic", "permutations"),
+            "is for two sides and all their columns; leave it out",
+        )
+        return of_model(*read_study(given), statistic, draws)
+    rows, model = read_study(given, within=within, in_memory=within is not None)
+    return of_rows(rows, model, method, statistic, draws, permutations)
 
 
 def bootstrap(
-    x: Data,
+    x: Data | None = None,
     y: Data | None = None,
     *,
     resamples: int = 1000,
@@ -130,8 +148,12 @@ def bootstrap(
     block: int | None = None,
     seed: Seed = None,
     k: int | None = None,
-    shrinkage: ShrinkageOrAuto = None,
-    pca: Pca = None,
+    shrinkage: ShrinkageOrAuto | PerView = None,
+    pca: Pca | PerView = None,
+    keep: Keep | None = None,
+    views: Views | None = None,
+    shared_map: bool = False,
+    lags: Mapping[Any, Lags] | None = None,
     lag: int | None = None,
     delays: int | None = None,
     reversible: bool = False,
@@ -168,6 +190,10 @@ def bootstrap(
     shrinkage : float, (float, float) or "auto", optional
         The intervals are then for the shrunk population's correlations and bits, and for the
         loadings of its real scores.
+    keep : int, (int, int) or "auto", optional
+        Repeat the search of `fit_sparse` in each resample, and count each variable's selections.
+    views, shared_map, lags
+        As in `fit_views`, in place of x and y.
     lag, delays, reversible
         As in `fit_lagged`. Leave y out: x is then one series, or a list of trajectories.
     k, pca, weights, weight_kind, confounds, missing, x_lags, y_lags, trials, dim
@@ -192,18 +218,22 @@ def bootstrap(
     if not 0 < (level := as_real(level, "level")) < 1:
         raise ValueError(f"level is {level:g}; give a number in (0, 1), such as 0.95")
     block = None if block is None else as_count(block, "block")
-    return intervals(read_study(given), Solving(k, shrinkage, pca, reversible), level, block, draws)
+    return intervals(*read_study(given), level, block, draws)
 
 
 def cross_validate(
-    x: Data,
+    x: Data | None = None,
     y: Data | None = None,
     *,
     k: int | None = None,
     folds: int | Data = 5,
     seed: Seed = None,
-    shrinkage: ShrinkageOrAuto | Sequence[float] | Floats = "auto",
-    pca: Pca | Sequence[Pca] | Literal["auto"] = None,
+    shrinkage: ShrinkageOrAuto | PerView | Sequence[float] | Floats = "auto",
+    pca: Pca | PerView | Sequence[Pca] | Literal["auto"] = None,
+    keep: Keep | Sequence[Keep] | None = None,
+    views: Views | None = None,
+    shared_map: bool = False,
+    lags: Mapping[Any, Lags] | None = None,
     lag: int | None = None,
     delays: int | None = None,
     reversible: bool = False,
@@ -242,6 +272,10 @@ def cross_validate(
         A list is a grid, and a tuple one value per side.
     groups : array of shape (n,), optional
         A label per row, such as its subject. No group is split between folds.
+    keep : int, (int, int) or "auto", optional
+        Check the pairs of `fit_sparse`. A list is a grid. ``shrinkage=None`` is that fit's default.
+    views, shared_map, lags
+        As in `fit_views`, in place of x and y.
     lag, delays, reversible
         As in `fit_lagged`. Leave y out: x is then one series, or a list of trajectories.
     weights, weight_kind, confounds, missing, x_lags, y_lags, trials, dim
@@ -260,19 +294,24 @@ def cross_validate(
     """
     given = dict(locals())
     from .held_out import as_cuts, held_out
-    from .structure import FOLD_SEED, Structure, fold_labels
+    from .searches import search, structure_of
+    from .structure import FOLD_SEED, fold_labels
 
     key = FOLD_SEED if seed is None else as_seed(seed)
-    rows = read_study(given)
+    rows, model = read_study(given)
     if rows.place is None:
         core.require_room(2.0 * rows.length, "the fold of each row")
     if np.iterable(folds) and not isinstance(folds, str):
-        structure = Structure(rows, fold_labels(rows, folds))
+        structure = structure_of(rows, model, fold_labels(rows, folds))
         owners = structure.units
     else:
         count = as_count(folds, "folds", 2)
-        structure = Structure(rows)
+        structure = structure_of(rows, model)
         owners = structure.folds(count, key)
+    if not model.is_of_pairs:
+        check = search(structure, model, owners, in_full=True).check
+        assert check is not None
+        return check
     cuts = as_cuts(pca, structure)
     return held_out(
         structure, shrinkage, folds=owners, k=k, reversible=reversible, cuts=cuts, in_full=True

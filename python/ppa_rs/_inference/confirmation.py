@@ -57,7 +57,9 @@ def confirm(structure: Structure, fitter: Fitter, count: int) -> Floats:
         folds = held_out_scores(structure, structure.folds(None), fitter)
     except ValueError:
         return p_values
-    whole = structure.projected(fitter(structure.training(blocks >= 0)))
+    if any(np.abs(side).max(initial=0) > 1e70 for fold in folds for side in fold.scores[:2]):
+        return p_values  # One held-out row swamps all the others.
+    whole = structure.projected(fitter(structure.everything()))
     count = min(count, whole.pairs, *(fold.scores.pairs for fold in folds))
     spare = blocks.max() + 1
     likenesses, products = [], []

@@ -24,7 +24,7 @@ from .confirmation import held_out_scores, pairs_fitter
 from .flips import check_series
 from .p_values import Plan
 from .results import HeldOut, bits
-from .structure import FOLD_SEED, Structure
+from .structure import Structure
 from .sums import plain_rows
 
 GRID = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
@@ -37,7 +37,7 @@ Grid = list[tuple[float, float]]
 class Trial(NamedTuple):
     """One setting's correlations, with a row for each fold."""
 
-    shrinkage: tuple[float, float]
+    shrinkage: tuple[float, ...]
     held_out: Floats
     training: Floats
 
@@ -63,17 +63,17 @@ def held_out(
     by_cut = _trials(structure, folds, solvers, grid)
     chosen = {}
     for cut, trials in by_cut.items():
-        curve, tried = _curve(trials, signed=False), [t.shrinkage[0] for t in trials]
-        chosen[cut] = trials[_best(curve, tried, rows, k is not None, is_auto(shrinkage))]
-    cut_curve = _curve(chosen.values(), signed=False)
-    cut = list(chosen)[_best(cut_curve, [], rows, k is not None, auto=False)]
+        curve, tried = curve_of(trials, signed=False), [t.shrinkage[0] for t in trials]
+        chosen[cut] = trials[best_of(curve, tried, rows, k is not None, is_auto(shrinkage))]
+    cut_curve = curve_of(chosen.values(), signed=False)
+    cut = list(chosen)[best_of(cut_curve, [], rows, k is not None, auto=False)]
     trials, best = by_cut[cut], chosen[cut]
-    solver = structure.solver(as_solver(k, epsilon, best.shrinkage, cuts[cut], reversible))
-    innovations = _of_innovations(structure, solver, best, int(folds.max()) + 1)
     x, y = best.shrinkage
+    solver = structure.solver(as_solver(k, epsilon, (x, y), cuts[cut], reversible))
+    innovations = _of_innovations(structure, solver, (x, y), int(folds.max()) + 1)
     if innovations is not None:
         trials, best, chosen = [innovations], innovations, {cut: innovations}
-    whole = in_full and (structure.sums is None or structure.rows.place is None)
+    whole = in_full and structure.lists_rows
     scored = in_full and structure.rows.lag is not None
     return HeldOut(
         correlations=read_only(best.held_out.mean(axis=0)),
@@ -82,12 +82,12 @@ def held_out(
         fold_correlations=best.held_out,
         training_correlations=read_only(best.training.mean(axis=0)),
         grid=read_only(np.array([trial.shrinkage for trial in trials])),
-        curve=read_only(_curve(trials)),
+        curve=read_only(curve_of(trials)),
         serial=structure.is_in_runs,
         innovations=innovations is not None,
         pca=cuts[cut],
         pca_grid=tuple(cuts[cut] for cut in chosen),
-        pca_curve=read_only(_curve(chosen.values())),
+        pca_curve=read_only(curve_of(chosen.values())),
         fold_vamp_scores=read_only(_vamp_scores(structure, folds, solver)) if scored else None,
     )
 
@@ -113,7 +113,7 @@ def _trials(
     return found
 
 
-def _curve(trials: Iterable[Trial], signed: bool = True) -> Floats:
+def curve_of(trials: Iterable[Trial], signed: bool = True) -> Floats:
     """Each one's mean held-out correlations, padded with zeros. Unless they are `signed`, those
     of a reversible fit are positive where they agree with the fitted rows'."""
     trials = list(trials)
@@ -124,18 +124,20 @@ def _curve(trials: Iterable[Trial], signed: bool = True) -> Floats:
     return np.asarray(np.where(signed | (both[1] >= 0), both[0], -both[0]).mean(axis=1))
 
 
-def _of_innovations(structure: Structure, solver: Solver, best: Trial, folds: int) -> Trial | None:
+def _of_innovations(
+    structure: Structure, solver: Solver, shrinkage: tuple[float, float], folds: int
+) -> Trial | None:
     """The check on filtered rows, if the rows themselves cannot support one."""
     memory = structure.memory if structure.is_in_runs else None
     if memory is None or memory.independent_rows >= FEWEST_INDEPENDENT_ROWS:
         return None
-    plan = Plan(199, FOLD_SEED, None, core.Progress())
+    plan = Plan.quick()
     if memory.is_whitened and check_series(structure, memory, solver, 1, plan, 1.0)[0] <= 0.05:
         return None
     *views, confounds = structure.series.innovations(memory)
     filtered = Structure(plain_rows(views, confounds))
     owners = np.arange(len(views[0])) * min(folds, len(views[0]) // 3) // len(views[0])
-    return _trials(filtered, owners, [solver], [best.shrinkage, (0.5, 0.5)])[0][0]
+    return _trials(filtered, owners, [solver], [shrinkage, (0.5, 0.5)])[0][0]
 
 
 def _vamp_scores(structure: Structure, folds: Indices, solver: Solver) -> Floats:
@@ -173,7 +175,7 @@ def _as_grid(shrinkage: Any) -> Grid:
     return grid
 
 
-def _best(curve: Floats, grid: list[float], rows: int, all_pairs: bool, auto: bool) -> int:
+def best_of(curve: Floats, grid: list[float], rows: int, all_pairs: bool, auto: bool) -> int:
     """The index of the setting with the most held-out bits."""
     if not all_pairs:  # Pairs that hold up nowhere on the grid would only add noise.
         holding = np.cumprod(curve > 2 / np.sqrt(rows), axis=1).sum(axis=1)

@@ -10,6 +10,7 @@ import numpy as np
 from .._base import core
 from .._data.arrays import Floats
 from .scores import Scores
+from .structure import FOLD_SEED
 
 Statistic = Literal["bits", "largest"] | None
 Steps = tuple[int, int, int, int]
@@ -30,6 +31,11 @@ class Plan(NamedTuple):
     seed: int
     statistic: Statistic
     progress: core.Progress
+
+    @classmethod
+    def quick(cls) -> Plan:
+        """For a verdict at the 5% level that is always the same."""
+        return cls(199, FOLD_SEED, None, core.Progress())
 
     @property
     def draws(self) -> tuple[int, int]:

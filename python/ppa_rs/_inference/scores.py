@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,10 +104,14 @@ class Maps(NamedTuple):
     y: Floats
 
     @classmethod
-    def of_fit(cls, fields: Fields) -> Maps:
-        (k, p), q = fields["x_map"].shape, len(fields["y_mean"])
-        both = np.block([[fields["x_map"], np.zeros((k, q))], [np.zeros((k, p)), fields["y_map"]]])
-        means = [fields["x_mean"], fields["y_mean"]]
+    def of_fit(
+        cls, fields: Fields, prefixes: Sequence[str] = ("x", "y"), in_y: Any = (False, True)
+    ) -> Maps:
+        """Each side is the sum of some views' scores."""
+        maps = [fields[f"{prefix}_map"] for prefix in prefixes]
+        k, columns = len(maps[0]), np.repeat(in_y, [own.shape[1] for own in maps])
+        both = np.vstack([np.hstack(maps) * own for own in (~columns, columns)])
+        means = [fields[f"{prefix}_mean"] for prefix in prefixes]
         if fields.get("confound_mean") is not None:
             both = np.hstack([both, -both @ fields["confound_coefficients"].T])
             means.append(fields["confound_mean"])

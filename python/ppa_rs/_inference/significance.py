@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base import core
 from .._base.options import Solver, as_solver, is_auto
-from .._data.arrays import Data, read_only
+from .._data.arrays import Data, Floats, read_only
 from .._data.labels import Indices
 from .._data.rows import Rows
 from .._fit.rows import fit_rows, with_input
@@ -18,13 +18,17 @@ from .carriers import carriers
 from .classical import wilks
 from .flips import is_shrunk
 from .held_out import held_out
-from .p_values import Outcome, Plan, Statistic
+from .p_values import HOPELESS, Outcome, Plan, Statistic
+from .recombining import splits
 from .results import Significance
+from .searches import chosen, fitted, structure_of
+from .serial import Memory
 from .shuffles import arranged, as_orders, move_rows
 from .structure import Structure
-from .study import Solving
+from .study import Model
 from .sums import in_memory
 from .testing import FEWEST_GROUPS, MOST_INDICATORS, Test, within_labels
+from .verdicts import verdict
 
 
 def of_pairs(pairs: Pairs, k: int | None, given: dict[str, Any]) -> Significance:
@@ -40,19 +44,17 @@ def of_pairs(pairs: Pairs, k: int | None, given: dict[str, Any]) -> Significance
     return wilks(pairs, k)
 
 
-def chosen_solver(structure: Structure, solving: Solving, k: int | None = None) -> Solver:
+def chosen_solver(structure: Structure, model: Model, k: int | None = None) -> Solver:
     """With a number in place of "auto"."""
-    _, shrinkage, pca, reversible = solving
+    _, shrinkage, pca, reversible, *_ = model
     if is_auto(shrinkage):
-        shrinkage = held_out(
-            structure, "auto", k=solving.k, pca=pca, reversible=reversible
-        ).shrinkage
+        shrinkage = held_out(structure, "auto", k=model.k, pca=pca, reversible=reversible).shrinkage
     return as_solver(k, None, shrinkage, pca, reversible)
 
 
 def of_rows(
     rows: Rows,
-    solving: Solving,
+    model: Model,
     method: str,
     statistic: Statistic,
     draws: tuple[int, int],
@@ -66,33 +68,21 @@ def of_rows(
             )
         method = "permutation"
     if method == "wilks":
-        return _wilks(rows, solving, statistic, labelled)
+        return _wilks(rows, model, statistic, labelled)
     if method != "auto":
-        if rows.weight_kind is not None or solving.reversible:
+        if rows.weight_kind is not None or model.reversible:
             raise ValueError(f'method="{method}" takes no weights or reversible; use method="auto"')
         rows = in_memory(rows)
-    test, pairs, strata, copied = _prepared(rows, solving, whole=method != "auto")
-    count, structure = min(len(pairs), solving.k or len(pairs)), test.structure
-    groups = None if structure.groups is None else int(structure.groups.max()) + 1
-    if groups is not None and groups < (2 if method == "permutation" else FEWEST_GROUPS):
-        raise ValueError(
-            f"groups has only {'one label' if groups == 1 else f'{groups} labels'}, and groups are "
-            f"kept whole, so it takes {FEWEST_GROUPS} to reach the 5% level. If they are sites or "
-            "conditions with independent rows, give them as within= or confounds= instead"
-        )
+    test, pairs, strata, copied = _prepared(rows, model, whole=method != "auto")
+    count, structure = min(len(pairs), model.k or len(pairs)), test.structure
+    groups = _count_groups(structure, 2 if method == "permutation" else FEWEST_GROUPS)
     with progress.shown("significance") as counter:
         plan = Plan(*draws, statistic, counter)
         outcome = _outcome(test, count, plan, method, strata, permutations)
     bits = pairs.information
     bits = bits if statistic == "largest" else np.cumsum(bits[::-1])[::-1]
-    # The rows' memory is only looked at, and so only mentioned, where it could matter.
-    memory = structure.memory if "order" in vars(structure) and method != "permutation" else None
-    if memory is not None and not memory.is_whitened and not outcome.candidates:
-        raise ValueError(
-            "the rows hold too little independent information for a test: both sides repeat a slow "
-            "pattern that no filter removes, as the lines of a flattened smooth image do. Give "
-            "groups of rows that are independent, or your own permutations"
-        )
+    memory = None if method == "permutation" else structure.memory_if_known
+    _check_information(memory, outcome.p_values)
     return Significance(
         read_only(outcome.p_values),
         "sign-flip" if method == "auto" else method,
@@ -108,7 +98,53 @@ def of_rows(
     )
 
 
-def _wilks(rows: Rows, solving: Solving, statistic: Statistic, labelled: bool) -> Significance:
+def of_model(
+    rows: Rows, model: Model, statistic: Statistic, draws: tuple[int, int]
+) -> Significance:
+    """Of many views, or of sparse pairs."""
+    structure = structure_of(rows, model)
+    choice, ways = chosen(structure, model), splits(len(rows.views))
+    found = fitted(rows, model, choice)
+    groups = _count_groups(structure, FEWEST_GROUPS + (len(ways) - 1).bit_length())
+    with progress.shown("significance") as counter:
+        plan = Plan(*draws, statistic, counter)
+        p_values, memory = verdict(structure, choice.setting, len(found), plan, choice.tried)
+    _check_information(memory, p_values)
+    return Significance(
+        read_only(p_values),
+        "held-out" if model.views is None else "sign-flip",
+        found,
+        0 if model.views is None else draws[0],
+        labelled=rows.groups is not None,
+        observed=found.information,
+        groups=groups,
+        serial=memory is not None,
+        carriers=carriers(structure, choice.setting.scores(structure), len(found)),
+    )
+
+
+def _count_groups(structure: Structure, fewest: int) -> int | None:
+    groups = None if structure.groups is None else int(structure.groups.max()) + 1
+    if groups is not None and groups < fewest:
+        raise ValueError(
+            f"groups has only {'one label' if groups == 1 else f'{groups} labels'}, and groups are "
+            f"kept whole, so it takes {max(fewest, FEWEST_GROUPS)} to reach the 5% level. If they "
+            "are sites or conditions with independent rows, give them as within= or confounds= "
+            "instead"
+        )
+    return groups
+
+
+def _check_information(memory: Memory | None, p_values: Floats) -> None:
+    if memory is not None and not memory.is_whitened and not np.any(p_values <= HOPELESS):
+        raise ValueError(
+            "the rows hold too little independent information for a test: both sides repeat a slow "
+            "pattern that no filter removes, as the lines of a flattened smooth image do. Give "
+            "groups of rows that are independent, or your own permutations"
+        )
+
+
+def _wilks(rows: Rows, model: Model, statistic: Statistic, labelled: bool) -> Significance:
     if labelled or rows.trials is not None:
         raise ValueError(
             "Wilks's test takes all rows as independent, so it cannot honour groups, within or "
@@ -116,27 +152,29 @@ def _wilks(rows: Rows, solving: Solving, statistic: Statistic, labelled: bool) -
         )
     if statistic is not None:
         raise ValueError("Wilks's test has its own statistics, in .overall; leave statistic out")
-    shrinkage = 0.5 if is_auto(solving.shrinkage) else solving.shrinkage
-    solver = as_solver(None, None, shrinkage, solving.pca, solving.reversible)
-    return wilks(Pairs(fit_rows(rows, solver)), solving.k)
+    shrinkage = 0.5 if is_auto(model.shrinkage) else model.shrinkage
+    solver = as_solver(None, None, shrinkage, model.pca, model.reversible)
+    return wilks(Pairs(fit_rows(rows, solver)), model.k)
 
 
 def _prepared(
-    rows: Rows, solving: Solving, whole: bool
+    rows: Rows, model: Model, whole: bool
 ) -> tuple[Test, Pairs, Indices | None, tuple[Rows, Indices] | None]:
     """With any `within` labels of the usable rows, and what a copy of them was made from."""
     if rows.within is None:
         structure = Structure(rows, keep_rows=whole)
-        solver = chosen_solver(structure, solving)
+        solver = chosen_solver(structure, model)
         pairs = Pairs(structure.fit(solver))
         return Test.of(structure, solver), pairs, None, None
     usable = rows.usable()
+    if len(usable) < 2:
+        fit_rows(rows, None)  # Refuses them.
     strata = rows.labels("within", usable)
     assert strata is not None
-    fitted, tested = within_labels(rows, usable, strata)
+    centred, tested = within_labels(rows, usable, strata)
     structure = Structure(tested, keep_rows=whole)
-    solver = chosen_solver(structure, solving)
-    fields = core.fit(fitted, structure.solver(solver), False)
+    solver = chosen_solver(structure, model)
+    fields = core.fit(centred, structure.solver(solver), False)
     left = len(usable) - (strata.max() + 1) - fields.get("confound_rank", 0)
     if left < 2 or (not is_shrunk(solver) and min(fields["rank"]) and sum(fields["rank"]) > left):
         raise ValueError(

@@ -64,7 +64,7 @@ class Structure:
         """
         self.rows, self._labels, self._mixed = rows, labels, mixed
         self.width = sum(rows.widths[i] * len(delays) for i, delays in rows.parts)
-        self._length = rows.length
+        self._length, self._span = rows.length, sum(rows.reach)
         if keep_rows or self._length <= max(MOST_ROWS, BLOCKS * self.width) or not self._sum():
             self.rows, self._source = in_memory(rows), None
             self._list_rows()
@@ -148,8 +148,8 @@ class Structure:
         If they are to be `apart`, they are long enough that few rows share a delayed copy with a
         row of another block.
         """
-        if apart and self.groups is None and (span := sum(self.rows.reach)):
-            count = min(count, max(int(self.sizes.sum()) // (4 * span), FEWEST_RUNS))
+        if apart and self.groups is None and self._span:
+            count = min(count, max(int(self.sizes.sum()) // (4 * self._span), FEWEST_RUNS))
         owners = _merged(self.units, count)
         return owners if self.runs is None else _renumbered(owners + self.runs)
 
@@ -179,7 +179,7 @@ class Structure:
         """Whether folds must be runs, because rows or groups depend on the ones before them."""
         if self._labels is not None:
             return False
-        lagged = self.groups is None and any(self.rows.reach)
+        lagged = self.groups is None and self._span > 0
         return lagged or (self.memory is not None and not self.order.is_sorted)
 
     @cached_property
@@ -215,6 +215,16 @@ class Structure:
     def memory(self) -> serial.Memory | None:
         """How rows depend on earlier ones, if on both sides they do, even from group to group."""
         return self.order.memory
+
+    @property
+    def memory_if_known(self) -> serial.Memory | None:
+        """It is only looked at, and so only mentioned, where it could matter."""
+        return self.memory if "order" in vars(self) else None
+
+    @property
+    def lists_rows(self) -> bool:
+        """Whether a number for each row is sure to fit in memory."""
+        return self.sums is None or self.rows.place is None
 
     def of_rows(self, owners: Indices) -> Indices:
         """The owner of each pooled row; −1 for one that does not count."""
@@ -259,19 +269,22 @@ class Structure:
         weights = 1.0 if self.rows.weights is None else self.rows.weights
         return self.rows._replace(weights=np.where(self.of_rows(chosen - 1) < 0, 0.0, weights))
 
+    def everything(self) -> Rows | Sums:
+        return self.training(self.sizes > 0)
+
     def scores(self, solver: Solver) -> Scores:
         """Every whitened direction of two views, paired."""
         if self.sums is not None:
             return Scores.of_sums(self.sums, self.solver(solver))
-        return Scores.of_rows(self.rows, self.solver(solver), self._root_weights())
+        return Scores.of_rows(self.rows, self.solver(solver), self.root_weights())
 
     def projected(self, maps: Maps) -> Scores:
         """The latent numbers that some maps give, as x and y."""
         if self.sums is not None:
             return maps.of_sums(self.sums)
-        return maps.of_rows(self.rows, self.usable, self._root_weights())
+        return maps.of_rows(self.rows, self.usable, self.root_weights())
 
-    def _root_weights(self) -> Floats:
+    def root_weights(self) -> Floats:
         weights = self.rows.weights
         return np.ones(len(self.usable)) if weights is None else np.sqrt(weights[self.usable])
 

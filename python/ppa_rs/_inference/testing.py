@@ -35,15 +35,13 @@ class Test(NamedTuple):
 
     @classmethod
     def of(cls, structure: Structure, solver: Solver, strata: Indices | None = None) -> Test:
-        rows = structure.rows
-        if strata is None and rows.trials == "residual":
-            strata = np.arange(rows.length) % (rows.length // len(rows.tables[0]))
+        strata = strata_of(structure.rows) if strata is None else strata
         return cls(structure, solver, structure.scores(solver), strata)
 
-    def by_flips(self, count: int, plan: Plan, series: bool = True) -> Outcome:
-        """The default test of the first `count` pairs."""
+    def by_flips(self, count: int, plan: Plan, series: bool = True, strict: bool = True) -> Outcome:
+        """The default test of the first `count` pairs. Unless `strict`, it refuses no rows."""
         structure, blocks = self.structure, self.structure.blocks()
-        if series:
+        if series and strict:
             check_gaps(structure)
         inflation, shrunk = self._inflation(blocks), is_shrunk(self.solver)
         rest = {"sizes": structure.sizes, "runs": structure.runs}
@@ -88,8 +86,15 @@ class Test(NamedTuple):
         return float(np.sum(sizes - 1) / max(np.sum(sizes - 2 + together / sizes**2), 1e-300))
 
 
+def strata_of(rows: Rows) -> Indices | None:
+    """Each pooled row's time, if the mean over trials at that time was removed."""
+    if rows.trials != "residual":
+        return None
+    return np.arange(rows.length) % (rows.length // len(rows.tables[0]))
+
+
 def _steadier(solver: Solver, structure: Structure, outcome: Outcome) -> Solver:
-    """Any maps serve for a held-out test. These have a ridge no smaller than noise's eigenvalues."""
+    """Any maps serve for a held-out test. These have a ridge at least noise's eigenvalues."""
     assert solver is not None
     rows, views = structure.sizes.sum(), zip(*solver[2:4], structure.rows.view_widths, strict=True)
     shrinkage = (own if cut else max(own, width / (width + rows)) for own, cut, width in views)
@@ -113,11 +118,14 @@ def within_labels(rows: Rows, usable: Indices, labels: Indices) -> tuple[Rows, R
     shares = (np.ones(len(labels)) if weights is None else weights)[:, None]
     tables = copied(rows)
     for table in tables:
+        exponents = np.frexp(np.abs(table).max(axis=0))[1]
+        np.ldexp(table, -exponents, out=table)
         first = table[0].copy()
         table -= first
         overall = np.sum(shares * table, axis=0) / shares.sum()
         table -= (summed(shares * table, labels) / summed(shares, labels))[labels]
-        table += first + overall
+        with np.errstate(over="ignore"):  # The fit refuses what is then infinite.
+            np.ldexp(table + (first + overall), exponents, out=table)
     *views, confounds = tables
     fitted = tested = plain_rows(views, confounds)
     if labels.max() < MOST_INDICATORS:

@@ -5,7 +5,7 @@ They need Matplotlib: ``pip install "ppa-rs[plot]"``.
 
 from .. import _saved
 from ._curves import curves
-from ._inference import held_out, loading_intervals, null_distribution
+from ._inference import held_out, loading_intervals, null_distribution, selection
 from ._information import frontier, information
 from ._loadings import correlation_circle, loadings
 from ._map import loadings_map
@@ -28,6 +28,7 @@ __all__ = [
     "pairwise",
     "response",
     "scatter",
+    "selection",
     "timescales",
     "transfer",
     "view_scores",

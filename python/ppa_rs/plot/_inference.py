@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .._base.options import per_side
 from .._data.arrays import Floats
 from .._inference.results import HeldOut, Intervals, Significance
+from .._model.pairs import Pairs
 from . import _style
 
 if TYPE_CHECKING:
@@ -32,6 +32,10 @@ def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = No
     >>> ppa.plot.null_distribution(ppa.significance(x, x + noise, seed=0)).get_xlabel()
     'bits from pair 1 on'
     """
+    if not isinstance(test.pairs, Pairs):
+        raise ValueError(
+            "the tests of many views and of sparse pairs have no one null distribution"
+        )
     if test.method == "wilks":
         raise ValueError('Wilks\'s test makes no resamples to draw; use method="permutation"')
     if not 0 <= pair < (count := len(test.null)):
@@ -55,7 +59,7 @@ def loading_intervals(
     intervals: Intervals,
     *,
     pair: int = 0,
-    side: Literal["x", "y"] = "x",
+    side: str | int = "x",
     top: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
@@ -69,7 +73,7 @@ def loading_intervals(
         The result of `bootstrap`.
     pair : int
         Which pair, counted from 0.
-    side : {"x", "y"}
+    side : "x", "y", or a view's name or place
         Whose variables to show.
     top : int
         The most variables to show.
@@ -95,10 +99,45 @@ def loading_intervals(
     return ax
 
 
+def selection(
+    intervals: Intervals,
+    *,
+    pair: int = 0,
+    side: Literal["x", "y"] = "x",
+    top: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """How often a sparse pair takes each of its `top` variables; in grey if it is not confirmed.
+
+    Parameters
+    ----------
+    intervals : Intervals
+        The result of `bootstrap` with `keep`.
+    pair, side, top
+        As in `loading_intervals`.
+
+    Examples
+    --------
+    >>> import numpy as np, ppa_rs as ppa, ppa_rs.plot
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 100, 8))
+    >>> intervals = ppa.bootstrap(x, x * np.eye(8)[0] * 2 + noise, keep=2, resamples=50, seed=0)
+    >>> ppa.plot.selection(intervals).get_xlabel()
+    'share of resamples in which pair 1 takes it'
+    """
+    names, shares = zip(*intervals.most_selected(pair=pair, side=side, top=top), strict=True)
+    ax, confirmed = _style.axes(ax), intervals.confirmed[pair]
+    ax.barh(range(len(names)), shares, color=_style.BLUE if confirmed else _style.GREY)
+    ax.set_yticks(range(len(names)), list(map(_style.plain, names)))
+    ax.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
+    doubt = "" if confirmed else " (not confirmed)"
+    ax.set_xlabel(f"share of resamples in which pair {pair + 1}{doubt} takes it")
+    return ax
+
+
 def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
     """The leading held-out correlations across the grid; without a grid, every pair's.
 
-    A grid for `pca` is drawn in preference to one for the shrinkage.
+    A grid for `keep` or `pca` is drawn in preference to one for the shrinkage.
 
     Parameters
     ----------
@@ -135,8 +174,11 @@ def held_out(check: HeldOut, *, ax: Axes | None = None) -> Axes:
 
 def _searched(check: HeldOut) -> tuple[str, Floats, Floats, float]:
     """An option's name, its values for the first side, the correlations at each, and the best."""
+    if len(check.keep_grid) > 1 and check.keep is not None and check.keep_curve is not None:
+        return "variables kept", np.max(check.keep_grid, axis=1), check.keep_curve, max(check.keep)
     if len(check.pca_grid) > 1 and check.pca_curve is not None:
-        cuts = (per_side(cut, "pca") for cut in (*check.pca_grid, check.pca))
+        given: list[Any] = [*check.pca_grid, check.pca]
+        cuts = (cut.values() if isinstance(cut, dict) else np.ravel(cut) for cut in given)
         *values, best = (next((c for c in cut if c is not None), np.nan) for cut in cuts)
         return "pca", np.array(values), check.pca_curve, best
     return "shrinkage", check.grid[:, 0], check.curve, np.ravel(check.shrinkage)[0]
