@@ -5,7 +5,7 @@ BIN := $(CURDIR)/.venv/bin
 # The core with overflow checks and debug assertions, on the release build's libraries.
 CHECKED_CARGO := cargo --config .ci/checked.toml
 
-.PHONY: demo test test-unsafe races lint docs fuzz paper bench sweep soak calibrate bounds build dist check-installs check-arm bench-dask
+.PHONY: demo test test-unsafe races lint docs fuzz paper bench sweep growth soak calibrate bounds build dist check-installs check-arm bench-dask
 
 demo: .venv/.demo build
 	$(BIN)/python examples/digits.py
@@ -50,6 +50,9 @@ races:
 
 sweep: .venv/.bench build
 	$(FAIR_PYTHON) -m benches.sweep $(if $(SEED),--seed $(SEED))
+
+growth: .venv/.bench build
+	$(FAIR_PYTHON) -m benches.growth
 
 calibrate: .venv/.test build
 	$(BIN)/python -m benches.calibrate

@@ -15,7 +15,7 @@ import numpy as np
 
 from . import data, harness, machine, report
 from .cases import Race
-from .contests import fitting, inference, processes, streams, using
+from .contests import fitting, inference, inputs, nonlinear, processes, streams, using, views
 from .harness import Contest, Outcome
 
 OVER_PUBLISHED, OVER_NUMPY = 2, 1
@@ -110,6 +110,43 @@ def retained_information(draw: Draw) -> Contest:
     return processes.retained_information(p, q, draw.size(1, min(p, q)))
 
 
+def trials(draw: Draw, residual: bool) -> Contest:
+    n, p, q = draw.table(200, per_column=20)
+    count = draw.size(4, min(500, n / 4))
+    return inputs.trials(count, n // count, p, q, residual)
+
+
+def grids(draw: Draw) -> Contest:
+    p, q = draw.widths(100)
+    return inputs.grids(draw.rows(3 * (p + q)), p, q)
+
+
+def with_order(draw: Draw, fewest: int = 2) -> tuple[int, int, int]:
+    """Rows, columns and a number of lags."""
+    d, order = draw.size(fewest, 32), draw.size(2, 16)
+    return 50 + draw.rows(2 * d * order, budget=0.5, per_column=20), d, order
+
+
+def lagged_copies(draw: Draw) -> Contest:
+    n, p, lags = with_order(draw, fewest=1)
+    return inputs.lagged_copies(n, p, draw.size(1, 2 * p), lags)
+
+
+def many_views(draw: Draw, most: int = 10, budget: float = 1.0) -> tuple[int, int, int]:
+    count, p = draw.size(3, most), draw.size(2, 1000 / most)
+    return count, draw.rows(count * p, budget), p
+
+
+def sparse(draw: Draw) -> Contest:
+    n, p, q = draw.size(150, 1000), draw.size(100, 3000), draw.size(50, 300)
+    return views.sparse(n, p, q, draw.size(10, 20), draw.size(1, 2), alpha=(0.25, 0.15))
+
+
+def kernel(draw: Draw) -> Contest:
+    n, p, q = draw.size(2000, 100_000), draw.size(3, 12), draw.size(3, 12)
+    return nonlinear.kernel(n, p, q, draw.size(100, 400), k=draw.size(1, 3), tuned=False)
+
+
 KINDS: dict[str, Callable[[Draw], Contest]] = {
     "fit": lambda d: fitting.fit(*d.table(2000)),
     **{
@@ -135,6 +172,21 @@ KINDS: dict[str, Callable[[Draw], Contest]] = {
     "fit-few-pairs": few_pairs,
     "fit-wide": wide,
     "fit-stack": row_stack,
+    "fit-csr": lambda d: fitting.fit_csr(
+        d.size(5000, 200_000), *d.widths(600), d.size(1, 10) / 100
+    ),
+    "fit-int16": lambda d: inputs.integers(*d.table(), "int16"),
+    "fit-int64": lambda d: inputs.integers(*d.table(), "int64"),
+    "fit-trials": lambda d: trials(d, residual=False),
+    "fit-trials-residual": lambda d: trials(d, residual=True),
+    "fit-categories": lambda d: inputs.categories(*d.table(200, 0.5, 30), d.size(2, 20)),
+    "fit-xarray": grids,
+    "fit-lags": lagged_copies,
+    "views": lambda d: views.fit_views(*many_views(d), k=d.size(1, 2)),
+    "shared-map": lambda d: views.shared_map(*many_views(d, most=40), k=d.size(1, 2)),
+    "pairwise": lambda d: views.pairwise(*many_views(d, budget=0.3)),
+    "sparse": sparse,
+    "kernel": kernel,
     "cov": lambda d: fitting.from_covariance(*d.widths(450)),
     "cov-stack": lambda d: fitting.covariance_stack(*stack(d)),
     "bits": lambda d: fitting.information(*d.table()),
@@ -149,6 +201,12 @@ KINDS: dict[str, Callable[[Draw], Contest]] = {
     "lagged": lagged,
     "lagged-many": lambda d: lagged(d, many=True),
     "lagged-reversible": lambda d: lagged(d, reversible=True),
+    "lagged-dates": lambda d: inputs.dates(*with_order(d, fewest=1)),
+    "lagged-delays": lambda d: inputs.delays(*with_order(d, fewest=1)),
+    "var": lambda d: processes.fit_process(*with_order(d)),
+    "transfer": lambda d: processes.transfer(*with_order(d)),
+    "forecast": lambda d: inputs.forecast(d.size(2, 50), d.size(1, 8), d.size(1, 100)),
+    "lyapunov-continuous": lambda d: processes.continuous_lyapunov(d.size(1, 500)),
     "lyapunov": lambda d: processes.lyapunov(d.size(1, 700), 1 - 1 / 2 ** d.size(1, 10)),
     "simulate": lambda d: simulate(d, many=False),
     "simulate-paths": lambda d: simulate(d, many=True),
