@@ -50,7 +50,7 @@ def survey(values: Data, label: str) -> Found:
     names, columns = _split(values, label, None)
     declared = list(map(_is_declared, columns))
     levels = [
-        set(_coded(column)[1]) if categorical or _is_text(column) else None
+        _distinct(column) if categorical or _is_text(column) else None
         for column, categorical in zip(columns, declared, strict=True)
     ]
     return Found(names, levels, declared, len(columns[0]) if columns else 0)
@@ -184,14 +184,22 @@ def _coded(column: Any) -> tuple[Indices, list[str]]:
     if hasattr(column, "factorize"):
         codes, distinct = column.factorize()
         return codes, list(map(_text, distinct))
-    listing = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
-    values: list[Any] = listing() if listing else column.tolist()
-    distinct = [value for value in dict.fromkeys(values) if not is_absent(value)]
-    number = {value: i for i, value in enumerate(distinct)}
-    places: NDArray[np.intp] = np.fromiter(
-        (number.get(v, -1) for v in values), np.intp, len(values)
-    )
+    values = _as_list(column)
+    number = dict.fromkeys(values, -1)
+    distinct = [value for value in number if not is_absent(value)]
+    number |= {value: i for i, value in enumerate(distinct)}
+    places: NDArray[np.intp] = np.fromiter(map(number.__getitem__, values), np.intp, len(values))
     return places, list(map(_text, distinct))
+
+
+def _distinct(column: Any) -> set[str]:
+    values = column.factorize()[1] if hasattr(column, "factorize") else set(_as_list(column))
+    return {_text(value) for value in values if not is_absent(value)}
+
+
+def _as_list(column: Any) -> list[Any]:
+    listing = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
+    return listing() if listing else column.tolist()  # type: ignore[no-any-return]
 
 
 def _text(value: object) -> str:

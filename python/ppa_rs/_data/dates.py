@@ -109,16 +109,14 @@ def _in_nanoseconds(stamps: Any) -> Any:
 def _working_time(stamps: Any) -> Any:
     """Time that stops on weekends and holidays, if no weekend holds a stamp."""
     days = stamps.astype("M8[D]")
-    if (
-        len(days) < 2
-        or np.diff(days).min() > np.timedelta64(1, "D")
-        or not np.is_busday(days).all()
-    ):
+    apart = np.diff(days.view(np.int64))
+    firsts = np.append(0, np.flatnonzero(apart) + 1)
+    if len(days) < 2 or apart.min() > 1 or not np.is_busday(distinct := days[firsts]).all():
         return None
-    working = np.busday_count(days[:-1], days[1:])
+    working = np.busday_count(distinct[:-1], distinct[1:])
     working[(working > 1) & (working <= LONGEST_HOLIDAY + 1)] = 1
-    elapsed = np.concatenate([[0], np.cumsum(working)]).astype("m8[D]")
-    return _in_nanoseconds(days[0] + elapsed + (stamps - days))
+    stopped = np.append(0, np.cumsum(apart[firsts[1:] - 1] - working)).astype("m8[D]")
+    return _in_nanoseconds(stamps - np.repeat(stopped, np.diff(firsts, append=len(days))))
 
 
 def _months(index: Any) -> Any:
@@ -148,16 +146,23 @@ def gaps_of(steps: Indices, stride: int) -> Gaps:
 
 def sources_of(places: Indices, length: int) -> Indices:
     """For each filled row, the given row that it is, or else the one before it."""
-    return np.maximum(np.searchsorted(places, np.arange(length), side="right") - 1, 0)
+    return np.asarray(np.maximum(np.bincount(places, minlength=length).cumsum() - 1, 0))
 
 
 def spread(table: Table, places: Indices, length: int, filler: float = np.nan) -> Columns:
     """A copy of `length` rows, with the table's at these places."""
     table, sources = as_columns(table), sources_of(places, length)
     absent = np.flatnonzero(places[sources] != np.arange(length))
-    panels = [_marked(panel[sources], absent, filler) for panel in table.panels]
+    panels = [_marked(_taken(panel, sources), absent, filler) for panel in table.panels]
     index = None if table.index is None else table.index[sources]
     return Columns(tuple(panels), table.precisions, table.names, index)
+
+
+def _taken(panel: Any, rows: Indices) -> Any:
+    """`take` is several times quicker than indexing, along the axis that is not contiguous."""
+    if is_sparse(panel):
+        return panel[rows]
+    return panel.T.take(rows, axis=1).T if panel.flags.f_contiguous else panel.take(rows, axis=0)
 
 
 def _marked(panel: Any, rows: Indices, filler: float) -> Any:

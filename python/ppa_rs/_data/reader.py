@@ -241,6 +241,9 @@ def _check_alignment(tables: Mapping[str, list[Any]], given: Arguments, lag: int
     if len(given.values) == 1:
         return
     for run, row in enumerate(zip(*tables.values(), strict=True)):
+        unlabelled = len(row) == len(given.values) and set(map(type, row)) == {np.ndarray}
+        if unlabelled and len(set(map(len, row))) == 1:
+            continue
         labels = [given.label(name, run) for name in tables]
         check_lengths(row, labels)
         indexes = dict(zip(labels, map(index_of, row), strict=True))
@@ -275,10 +278,11 @@ def _with_columns_judged(rows: Rows) -> Rows:
         if rows.drop_missing and (empty := _empty_columns(rows, i)) is not None:
             schemas[i] = schemas[i]._replace(empty=empty)
         if rows.trials == "residual":
-            label, weights = rows.arguments[i], rows.weight_tables
+            label = rows.arguments[i]
             trials = [schemas[i].adjusted(table, label) for table in runs]
-            vectors = None if weights is None else list(map(weighing.as_weights, weights))
-            schemas[i] = schemas[i]._replace(trial_means=trial_means(trials, vectors, label))
+            alone = Rows([trials], [label], (), [Part(0)], weight_tables=rows.weight_tables)
+            means = trial_means(alone._replace(weight_exponent=rows.weight_exponent).weighted())
+            schemas[i] = schemas[i]._replace(trial_means=means)
     return (
         rows if all(not s.adjusts for s in schemas) else _as_fitted(rows._replace(schemas=schemas))
     )

@@ -53,8 +53,11 @@ def _loses_rows(rows: Rows) -> bool:
 
 def rows_left(rows: Rows, fields: Fields) -> int:
     """Each time's mean over trials uses up a row, which the core does not know."""
-    usable, times = rows.usable(), rows.length // len(rows.tables[0])
-    return int(len(usable) - len(np.unique(usable % times)) - fields.get("confound_rank", 0))
+    count, times = rows.length, rows.length // len(rows.tables[0])
+    if rows.drop_missing or rows.weights is not None:
+        usable = rows.usable()
+        count, times = len(usable), int(np.count_nonzero(np.bincount(usable % times)))
+    return int(count - times - fields.get("confound_rank", 0))
 
 
 def _check_rows_left(rows: Rows, fields: Fields) -> None:

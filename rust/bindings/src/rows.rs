@@ -200,8 +200,22 @@ fn column_correlations<'py>(
     Ok(run(py, u.len(), || ppa_core::moments::column_correlations(u, v))?.into_pyarray(py))
 }
 
+/// Each cell's mean over trials of `times` rows, and the weight of its finite values.
+#[pyfunction]
+fn trial_means<'py>(
+    py: Python<'py>,
+    rows: GivenRows<'py>,
+    times: usize,
+) -> PyResult<[Bound<'py, PyArray2<f64>>; 2]> {
+    let rows = rows.rows()?;
+    let numbers = rows.len().saturating_mul(rows.width());
+    let found = run(py, numbers, || ppa_core::moments::trial_means(&rows, times))?;
+    Ok(found.map(|cells| cells.into_pyarray(py)))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(column_correlations, module)?)?;
+    module.add_function(wrap_pyfunction!(trial_means, module)?)?;
     module.add_function(wrap_pyfunction!(precision, module)?)?;
     module.add_function(wrap_pyfunction!(is_plain, module)?)?;
     module.add_function(wrap_pyfunction!(complete_rows, module)?)?;

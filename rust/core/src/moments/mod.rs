@@ -10,6 +10,7 @@ mod preconditioner;
 mod sample;
 mod source;
 mod sparse;
+mod trials;
 
 pub(crate) use accumulator::FARTHEST_SQUARED_OFFSET;
 pub use accumulator::{run_length, sum_blocks, sum_run};
@@ -20,6 +21,7 @@ use ndarray::{Array1, Array2};
 pub use preconditioner::Preconditioner;
 pub use sample::Sample;
 pub use source::{Source, summing_flops};
+pub use trials::trial_means;
 
 use crate::kernels::{Padded, vectorised};
 use crate::linalg::{mirror_lower, two_sum};
