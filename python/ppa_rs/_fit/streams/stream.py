@@ -1,4 +1,4 @@
-"""Covariances of rows that keep arriving."""
+"""What every stream does: take rows, give pairs, merge and save."""
 
 from __future__ import annotations
 
@@ -9,45 +9,35 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import File, core
-from .._base.options import (
-    Lags,
+from ..._base import File, core
+from ..._base.options import (
     Missing,
     Pca,
-    PerView,
     Shrinkage,
     WeightKind,
     as_count,
-    as_delays,
-    as_lags,
     as_real,
     as_solver,
     check_choice,
     drops_missing,
-    solver_for_views,
 )
-from .._data.arrays import Data, Floats, Moments, Names, Table, as_vector, names_of
-from .._data.dates import check_next_dates
-from .._data.foreign import is_xarray
-from .._data.integers import holds_long_integers, less_origin, origin_of
-from .._data.labels import check_indexes, index_of
-from .._data.rows import Part, Rows
-from .._data.schema import Schema
-from .._data.tables import as_table, is_frame
-from .._data.views import view_names
-from .._model.components import Components, view_prefixes
-from .._model.decomposition import views
-from .._model.fields import Fields
-from .._model.pairs import Pairs
-from .._model.pairwise import Pairwise
-from .rows import with_input
-from .tasks import task_of
+from ..._data.arrays import Data, Floats, Names, Table, as_vector, names_of
+from ..._data.dates import check_next_dates
+from ..._data.foreign import is_xarray
+from ..._data.integers import holds_long_integers, less_origin, origin_of
+from ..._data.labels import check_indexes, index_of
+from ..._data.rows import Part, Rows
+from ..._data.schema import Schema
+from ..._data.tables import as_table, is_frame
+from ..._model.fields import Fields
+from ..._model.pairs import Pairs
+from ..rows import with_input
 
-Kind = TypeVar("Kind", bound="_Stream")
+Kind = TypeVar("Kind", bound="Stream")
 _FIRST_ROWS = threading.Lock()
 
 
-class _Stream:
+class Stream:
     """What both kinds of stream share. The core holds all that changes, but for column names."""
 
     _KIND: ClassVar[str]
@@ -252,7 +242,7 @@ class _Stream:
         >>> first.merge(second).mean
         array([2., 2.])
         """
-        if not isinstance(other, _Stream) or other._KIND != self._KIND:
+        if not isinstance(other, Stream) or other._KIND != self._KIND:
             raise TypeError(f"other is a {type(other).__name__}; give a {type(self).__name__}")
         for side, names in other._names.items():
             if self._names.get(side, names) != names:
@@ -295,7 +285,7 @@ class _Stream:
         ...     ppa.load(pathlib.Path(folder, "stream.npz")).mean
         array([3. , 2.5])
         """
-        from .._base.storage import metadata_fields, write
+        from ..._base.storage import metadata_fields, write
 
         write(path, self._KIND, self.__getstate__() | metadata_fields(metadata or {}))
 
@@ -341,220 +331,3 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     )
     settings = saved["settings"] | {"weight_kind": "counts"}
     return saved | {"settings": settings, "weights_seen": int(weighted), "rows_seen": None}
-
-
-class Covariance(_Stream):
-    """The running joint covariance of x and y, for rows that arrive one by one or in chunks.
-
-    Reads change nothing, and several threads may update one stream.
-
-    Parameters
-    ----------
-    p, q, *more : int
-        The columns of each table: of x and y, of one table alone, or of more than two.
-    x_lags, y_lags : lists of int, optional
-        As in `fit`. The copies span chunks, until `end_trajectory`.
-    halflife : float, optional
-        Halve a row's weight each time this many more have arrived.
-    window : int, optional
-        Keep only this many of the latest rows.
-    missing : {"raise", "drop"}, optional
-        Refuse a chunk that holds a NaN (the default), or skip its incomplete rows. Skipped rows,
-        and rows of zero weight, still advance time.
-    weight_kind : {"counts", "relative"}, optional
-        By default weights count rows, until the first that is not a whole number makes them all
-        relative.
-
-    Examples
-    --------
-    >>> import ppa_rs as ppa
-    >>> stream = ppa.Covariance(1, 1)
-    >>> stream.update([1, 2, 3, 4], [1, 3, 2, 5])
-    >>> stream.update(5, 4)
-    >>> stream.matrix.round(6)
-    array([[2.5, 2. ],
-           [2. , 2.5]])
-    >>> stream.n_samples, stream.ready, round(stream.mutual_information, 3)
-    (5, True, 0.737)
-    """
-
-    _KIND = "covariance"
-
-    def __init__(
-        self,
-        p: int,
-        q: int | None = None,
-        *more: int,
-        x_lags: Lags = None,
-        y_lags: Lags = None,
-        halflife: float | None = None,
-        window: int | None = None,
-        missing: Missing = None,
-        weight_kind: WeightKind = None,
-    ) -> None:
-        given = {"p": p} | ({} if q is None and not more else {"q": q})
-        given |= {f"width {i}": width for i, width in enumerate(more, start=2)}
-        widths = [as_count(width, name) for name, width in given.items()]
-        labels = [f"table {i}" for i in range(len(widths))] if more else ["x", "y"]
-        self._widths = dict(zip(labels, widths, strict=False))
-        self._views = [(table, [0]) for table in range(len(widths))]
-        shape: dict[str, Any] = {"widths": widths}
-        for table, (name, lags) in enumerate({"x_lags": x_lags, "y_lags": y_lags}.items()):
-            if lags is not None:
-                if len(widths) != 2:
-                    raise ValueError(
-                        f"{name} needs a stream of two tables, x and y; give two widths"
-                    )
-                shape[name] = list(as_lags(lags, name))
-                self._views[table] = table, shape[name]
-        self._start(shape, halflife, window, missing, weight_kind)
-
-    @classmethod
-    def _from_moments(
-        cls, moments: Moments, precision: Floats, pairs: Pairs, weight_kind: WeightKind
-    ) -> Covariance:
-        """A stream that holds the rows behind a fit, from the moments that the fit took."""
-        stream = cls(len(pairs.x_mean), len(pairs.y_mean), weight_kind=weight_kind)
-        fields = stream.__getstate__()
-        *counts, origin, offset, products = moments
-        fields |= {"origin": origin, "offset": offset, "products": products, "precision": precision}
-        fields["totals"] = (*counts, fields["totals"][-1])
-        fields["rows_seen"] = counts[0] + counts[1]
-        fields["weights_seen"] = (None, "counts", "relative").index(pairs.weight_kind)
-        fields["names"] = {view.label: view.names for view in views(pairs) if view.names}
-        stream.__setstate__(fields)
-        return stream
-
-    def update(
-        self, x: Data, y: Data | None = None, *more: Data, weights: ArrayLike | None = None
-    ) -> None:
-        """Add rows. If they are refused, or the call is interrupted, the stream is as it was.
-
-        Parameters
-        ----------
-        x, y, *more : arrays of shape (n, p) and (n, q), or (p,) and (q,) for one row
-            One for each table. Data frames are matched by name to the first one given.
-        weights : array of shape (n,), optional
-            See `weight_kind`.
-
-        Examples
-        --------
-        >>> import ppa_rs as ppa
-        >>> stream = ppa.Covariance(2, 1)
-        >>> stream.update([[1, 2], [3, 5]], [0, 1])
-        >>> stream.update([2, 2], [2])
-        >>> stream.mean
-        array([2., 3., 1.])
-        """
-        if weights is not None or more or self._origins or not self._core.try_update(x, y):
-            self._convert_and_update((x,) if y is None else (x, y, *more), weights)
-
-    def views(
-        self,
-        *,
-        k: int | None = None,
-        epsilon: float | None = None,
-        shrinkage: PerView = None,
-        pca: PerView = None,
-        shared_map: bool = False,
-    ) -> Components:
-        """The components that the tables share in the rows held now, as `fit_views` gives them.
-
-        Examples
-        --------
-        >>> import ppa_rs as ppa
-        >>> stream = ppa.Covariance(1, 1, 1)
-        >>> stream.update([1, 2, 3, 4], [1, 3, 2, 4], [2, 1, 3, 4])
-        >>> stream.views().correlations.round(3)
-        array([0.674])
-        """
-        names, prefixes = view_names(len(self._widths)), view_prefixes(len(self._widths))
-        solver = solver_for_views(names, k, epsilon, shrinkage, pca)
-        fields = self._core.solve(task_of(shared_map), solver)
-        return Components.of(self._with_input(fields, prefixes), None, shared_map)
-
-    def pairwise(
-        self, *, epsilon: float | None = None, shrinkage: PerView = None, pca: PerView = None
-    ) -> Pairwise:
-        """How alike each two tables are, as `pairwise` gives it, but for CKA, which needs the rows.
-
-        Examples
-        --------
-        >>> import ppa_rs as ppa
-        >>> stream = ppa.Covariance(1, 1, 1)
-        >>> stream.update([1, 2, 3, 4], [1, 3, 2, 4], [2, 1, 3, 4])
-        >>> stream.pairwise().mean_correlation[1].round(3)
-        array([0.8, 1. , 0.4])
-        """
-        names = view_names(len(self._widths))
-        solver = solver_for_views(names, None, epsilon, shrinkage, pca)
-        return Pairwise(names=names, **self._core.solve("pairwise", solver))
-
-
-class LaggedCovariance(_Stream):
-    """The running covariance of a series with its own future: x is each row, y the one `lag` later.
-
-    It has the reads of `Covariance`. ``pairs(reversible=True)`` is TICA for trajectories of any
-    length.
-
-    Parameters
-    ----------
-    d : int
-        The columns of the series.
-    lag : int
-        In rows.
-    delays : int
-        As in `fit_lagged`.
-    halflife, window, missing, weight_kind
-        As in `Covariance`, counting pairs of rows: each row after a trajectory's first `lag`
-        completes one. Skipping a row skips the two pairs that touch it.
-
-    Examples
-    --------
-    >>> import ppa_rs as ppa
-    >>> stream = ppa.LaggedCovariance(1, lag=2)
-    >>> for value in [1, 2, 4, 8, 16]:
-    ...     stream.update(value)
-    >>> stream.n_samples, stream.pairs().correlations
-    (3, array([1.]))
-    """
-
-    _KIND = "lagged covariance"
-
-    def __init__(
-        self,
-        d: int,
-        *,
-        lag: int,
-        delays: int = 1,
-        halflife: float | None = None,
-        window: int | None = None,
-        missing: Missing = None,
-        weight_kind: WeightKind = None,
-    ) -> None:
-        d, lag, delays = as_count(d, "d"), as_count(lag, "lag"), as_delays(delays)
-        self._widths = {"z": d}
-        self._views = [(0, [*range(delays)]), (0, [*range(-lag, -lag - delays, -1)])]
-        shape = {"d": d, "lag": lag} | ({"delays": delays} if delays > 1 else {})
-        self._start(shape, halflife, window, missing, weight_kind)
-
-    def update(self, z: Data, *, weights: ArrayLike | None = None) -> None:
-        """Add the next rows of the trajectory. Pairs that span chunks are kept.
-
-        Parameters
-        ----------
-        z : array of shape (n, d), or (d,) for one row
-        weights : array of shape (n,), optional
-            A pair of rows has the weight of its earlier row.
-
-        Examples
-        --------
-        >>> import ppa_rs as ppa
-        >>> stream = ppa.LaggedCovariance(1, lag=1)
-        >>> stream.update([1, 2])
-        >>> stream.update([6])
-        >>> stream.mean
-        array([1.5, 4. ])
-        """
-        if weights is not None or self._origins or not self._core.try_update(z):
-            self._convert_and_update((z,), weights)
