@@ -105,6 +105,12 @@ def test_groups_and_series_do_not_leak():
     assert abs(grouped) < 0.25 and abs(series) < 0.15 and leaking > 0.9
 
 
+def test_a_short_memory_is_found_in_a_long_series():
+    x, y = np.repeat(np.random.default_rng(0).normal(size=(2, 2000, 2)), 8, axis=1)
+    pairs = ppa.fit_nonlinear(x, y, **SMALL)
+    assert pairs.held_out == "runs" and np.abs(pairs.correlations).max() < 0.1
+
+
 @pytest.mark.parametrize("dimensions", [1, 2])
 def test_it_finds_the_triple_wells_slow_modes_that_linear_tica_misses(dimensions):
     """In one dimension the highest barrier is crossed so seldom that most folds never see it."""

@@ -58,6 +58,11 @@ def choose_folds(rows: Rows, fewest_folds: int, fewest_units: int) -> Folds:
     chance = None
     if rows.lag is None and not any(map(_is_noise_within, levels, sides[::-1])):
         chance = _chance_in_series(sides, None if groups is None else groups[sampled])
+        if chance is None and groups is None and len(usable) > SAMPLED_ROWS:
+            # A memory shorter than the sample's step shows only in unbroken rows.
+            unbroken = core.normal_scores(rows, usable[:SAMPLED_ROWS], SAMPLED_COLUMNS)
+            if (chance := _chance_in_series(unbroken, None)) is not None:
+                chance *= SAMPLED_ROWS / len(usable)
 
     # Folds are ranges of the units, unless those are dealt out.
     if groups is not None:
