@@ -73,6 +73,7 @@ def joined(*parts: Cases) -> Cases:
 
 WALK, USUAL, STRONG, WIDE = walk(), (0.8, 0.5), (0.9, 0.7), (0.97, 0.9)
 RETURNS = s.stochastic_volatility(0.97, 0.7, shared=True)
+BURSTS = s.stochastic_volatility(0.9, 1.0, shared=True)
 HALF: dict[str, Any] = {"shrinkage": 0.5}
 
 TUNED = joined(
@@ -140,6 +141,7 @@ TUNED = joined(
             unrelated("shared stochastic volatility", RETURNS, 1000, 3, 3),
             unrelated("shared GARCH", s.garch(0.12, 0.86, shared=True), 500, 5, 5),
             unrelated("prices with shared volatility", s.summed(RETURNS), 500, 3, 3),
+            unrelated("prices with shared volatility", s.summed(BURSTS), 250, 2, 4),
             Case("lead and lag of such returns, 1,000 rows", s.lead_lag(RETURNS, 1000, 3)),
             unrelated("oscillations", s.oscillation(12, 0.995), 200, 8, 8),
             unrelated("oscillations", s.oscillation(12, 0.995), 200, 3, 3),
@@ -175,6 +177,7 @@ TUNED = joined(
             unrelated("walks, in groups of 30 rows", WALK, 600, 3, 3, groups=np.arange(600) // 30),
             unrelated("wide, groups, 3 confounds", s.clustered, 63, 80, 50, c=3, **HALF),
             unrelated('"auto"', gaussian, 40, 10, 10, shrinkage="auto"),
+            unrelated('"auto"', gaussian, 60, 25, 8, shrinkage="auto"),
             Case(
                 "after 3 shared of 6 factors, 64 × (1000+10)",
                 s.factors(64, 1000, 10, 3, 3, 1, **HALF),
@@ -257,8 +260,6 @@ TUNED = joined(
     ),
 )
 
-CALM = s.stochastic_volatility(0.9, 1.0, shared=True)
-
 UNSEEN = joined(
     with_two_pairs("heavy tails (t, 5 d.f.)", s.student(5), 90, 3, 7, STRONG),
     with_two_pairs("AR(0.7), 2 confounds", autoregressive(0.7), 250, 6, 2, STRONG, c=2),
@@ -277,10 +278,19 @@ UNSEEN = joined(
             Case("sparse: log-normal, 70 × (40+15)", s.sparse(s.log_normal(1), 70, 40, 15, 4)),
             Case("sparse: noise on trends, 150 × (10+16)", s.sparse(s.trend(4), 150, 10, 16, 3)),
             unrelated("lags: y_lags=[-3, 0, 3] of walks", WALK, 250, 3, 1, y_lags=[-3, 0, 3]),
-            unrelated("shared stochastic volatility", CALM, 300, 8, 2),
+            unrelated("shared stochastic volatility", BURSTS, 300, 8, 2),
             unrelated("shared GARCH", s.garch(0.08, 0.9, shared=True), 2500, 1, 1),
-            unrelated("prices with shared volatility", s.summed(CALM), 250, 2, 4),
-            Case("lead and lag of such returns, 400 rows", s.lead_lag(CALM, 400, 5)),
+            unrelated(
+                "prices with shared GARCH", s.summed(s.garch(0.25, 0.72, shared=True)), 350, 4, 1
+            ),
+            unrelated(
+                "prices with shared volatility",
+                s.summed(s.stochastic_volatility(0.8, 1.2, shared=True)),
+                150,
+                3,
+                2,
+            ),
+            Case("lead and lag of such returns, 400 rows", s.lead_lag(BURSTS, 400, 5)),
             unrelated("oscillations", s.oscillation(7, 0.99), 150, 5, 2),
             unrelated("oscillations", s.oscillation(30, 0.998), 500, 4, 4),
             unrelated("oscillations in noise", s.oscillation(20, 0.99, 1.0), 400, 2, 6),
@@ -320,7 +330,7 @@ UNSEEN = joined(
                 2,
                 groups=np.arange(500) // 20,
             ),
-            unrelated('"auto"', gaussian, 60, 25, 8, shrinkage="auto"),
+            unrelated('"auto"', gaussian, 50, 18, 14, shrinkage="auto"),
             Case(
                 "after 2 shared of 7 factors, 50 × (600+15)",
                 s.factors(50, 600, 15, 2, 5, 1.5, shrinkage=0.3),

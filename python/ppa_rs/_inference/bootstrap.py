@@ -25,7 +25,7 @@ from .._model.sparse import SparsePairs
 from . import progress
 from .carriers import carriers
 from .flips import is_shrunk
-from .p_values import Plan
+from .p_values import Plan, after_choice
 from .results import Intervals, bits
 from .scores import Scores, summed
 from .searches import chosen, fitted, structure_of
@@ -92,6 +92,7 @@ def intervals(
         plan = Plan(int(min(10 / (1 - level), 10**5)) - 1, draws[1], None, counter)
         if task is None:
             p_values = test.by_flips(count, plan, series=stated != 1).p_values
+            p_values = after_choice(p_values, model.shrinkage)
         else:
             p_values = verdict(structure, choice.setting, count, plan, choice.tried).p_values
         sums, labelled = drawn.resampled(design.owners)

@@ -54,7 +54,9 @@ def less_levels(side: Floats, other: Floats) -> Floats:
     left = np.sum(rest[:, :LEADING] ** 2)
     smooth = np.sum(cosine_coefficients(side[:, :LEADING])[2 * steps.shape[1] + 1 :] ** 2)
     noise = np.mean(rest[:, :LEADING] ** 2, axis=0).max()
-    is_white = np.sum(rest[1:] * rest[:-1]) < 0.3 * np.sum(rest**2)
+    # Rows count equally too, or a walk's one burst of volatility would hide its calm drift.
+    even = rest / np.maximum(np.linalg.norm(rest, axis=1, keepdims=True), 1e-150)
+    is_white = all(np.sum(own[1:] * own[:-1]) < 0.3 * np.sum(own**2) for own in (rest, even))
     return rest if is_white and left + MARGIN * noise < smooth else side
 
 

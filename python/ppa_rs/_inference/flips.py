@@ -98,17 +98,19 @@ def _with_run_means_apart(products: Floats, runs: Indices) -> Floats:
 def check_series(
     structure: Structure, memory: Memory, solver: Solver, count: int, plan: Plan, inflation: float
 ) -> Floats:
-    """The p-values from flipping the cosine components of filtered rows, in interleaved bundles."""
+    """The p-values of filtered rows: the larger of those from flipping blocks of them, which smooth
+    series would fool, and bundles of their cosine components, which shared volatility would."""
     x, y, confounds = structure.series.for_testing(memory)
     if structure.sums is None:
         scores, shrunk = _scores(x, y, confounds, solver)
-        scores = Scores(*map(cosine_coefficients, scores[:3]))
-        owners = np.arange(len(scores.x)) % BLOCKS
+        rows, cosines = np.arange(len(scores.x)), Scores(*map(cosine_coefficients, scores[:3]))
+        ways = [(cosines, rows % BLOCKS), (scores, rows * min(BLOCKS, len(rows)) // len(rows))]
     else:
         sums = _with_fast_parts(structure, structure.sums, np.hstack([x, y, confounds]))
         scores, shrunk = Scores.of_sums(sums, structure.solver(solver)), is_shrunk(solver)
-        owners = np.arange(len(sums.counts))
-    return flip_blocks(scores, owners, count, shrunk, plan, inflation=inflation).p_values
+        ways = [(scores, np.arange(len(sums.counts)))]
+    found = (flip_blocks(*way, count, shrunk, plan, inflation=inflation).p_values for way in ways)
+    return np.asarray(np.max(list(found), axis=0))
 
 
 def _with_fast_parts(structure: Structure, sums: Sums, filtered_means: Floats) -> Sums:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .._base import core
+from .._base.options import is_auto
 from .._data.arrays import Floats
 from .scores import Scores
 from .structure import FOLD_SEED
@@ -22,6 +23,8 @@ ALWAYS_TESTED = 32
 """Each pair costs a factorisation per resample. Up to this many are all tested..."""
 HOPELESS = 0.25
 """...and otherwise testing goes on in rounds, until a p-value has passed this."""
+CHOICE = 1.5
+"""The shrinkage that holds out best also flatters a test, about as the best of this many would."""
 MOST_BITS = 1e4
 """Counts for an exact pair's infinite bits."""
 
@@ -86,6 +89,10 @@ def step_down(
     return Outcome(np.maximum.accumulate(p_values), nulls)
 
 
+def after_choice(p_values: Floats, shrinkage: object) -> Floats:
+    return np.minimum(CHOICE * p_values, 1) if is_auto(shrinkage) else p_values
+
+
 def _departing(scores: Scores, side: Floats, count: int) -> Floats:
     """For each of the first columns, the unit vector that leaves the span of the columns from there
     on when that one is dropped. Without shrinkage it is the column itself."""
@@ -102,8 +109,10 @@ def _p_values(null: Floats, statistic: Statistic) -> Floats:
     """The first row is observed. Two statistics are judged by the one that stands out more."""
     chosen = null if statistic is None else null[..., [int(statistic == "largest")]]
     roots = np.sqrt(np.minimum(chosen, MOST_BITS))
-    spread = roots.std(axis=0) + 1e-5 * roots.mean(axis=0) + 1e-7
-    standing = (roots - roots.mean(axis=0)) / spread
+    mean = roots.mean(axis=0)
+    roots -= mean
+    spread = np.sqrt(np.einsum("rij,rij->ij", roots, roots) / len(roots))
+    standing = roots / (spread + 1e-5 * mean + 1e-7)
     standing = np.maximum(standing[..., 0], standing[..., -1])
     # Resamples that change nothing must count as ties, whatever their rounding.
     return np.asarray(np.mean(standing >= standing[0] - 1e-4, axis=0))

@@ -67,7 +67,9 @@ def arranged(
     order = np.lexsort((units, kinds[units]))
     lengths = sizes[np.unique(kinds, return_index=True)[1]]
     classes = list(zip(members.tolist(), lengths.tolist(), strict=True))
-    return Scores(*(table[order] for table in scores[:3])), (classes, shift)
+    if np.any(order[1:] < order[:-1]):
+        scores = Scores(*(table[order] for table in scores[:3]))
+    return scores, (classes, shift)
 
 
 def as_orders(permutations: Data, structure: Structure) -> Indices:

@@ -18,7 +18,7 @@ from .carriers import carriers
 from .classical import wilks
 from .flips import is_shrunk
 from .held_out import held_out
-from .p_values import HOPELESS, Outcome, Plan, Statistic
+from .p_values import HOPELESS, Outcome, Plan, Statistic, after_choice
 from .recombining import splits
 from .results import Significance
 from .searches import chosen, fitted, structure_of
@@ -84,7 +84,7 @@ def of_rows(
     memory = None if method == "permutation" else structure.memory_if_known
     _check_information(memory, outcome.p_values)
     return Significance(
-        read_only(outcome.p_values),
+        read_only(after_choice(outcome.p_values, model.shrinkage)),
         "sign-flip" if method == "auto" else method,
         pairs if count == len(pairs) else pairs.top(count),
         len(outcome.null[0]) if outcome.null else 0,

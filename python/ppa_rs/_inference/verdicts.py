@@ -14,7 +14,7 @@ import numpy as np
 from .._base.options import as_solver
 from .._data.arrays import Floats
 from .confirmation import confirm, pairs_fitter
-from .p_values import Plan
+from .p_values import CHOICE, Plan
 from .recombining import ManyViews, Table, recombined, splits
 from .serial import Memory
 from .settings import Setting
@@ -40,6 +40,7 @@ def verdict(
         return Verdict(np.ones(0), None)
     if isinstance(structure, ManyViews):
         p_values, memory = _of_views(structure, setting, count, plan, strict)
+        p_values = p_values * min(tried, CHOICE)
     else:
         p_values, memory = _of_sparse(structure, setting, count, strict)
         p_values = p_values * tried
