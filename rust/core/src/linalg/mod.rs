@@ -22,7 +22,7 @@ pub use product::{
     Shape, gram, multiply_into, product, shaped_product, subtract_product, symmetric_product,
 };
 pub use sparse::Entries;
-pub use svd::{Svd, select_rows, svd};
+pub use svd::{Svd, select_rows, singular_values, svd};
 pub use transpose::{mirror_lower, transposed};
 pub use triangular::{cholesky, cholesky_skipping, into_cholesky, invert_lower, solve_lower};
 

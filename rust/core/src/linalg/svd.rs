@@ -5,6 +5,7 @@
 
 use ndarray::{Array1, Array2, ArrayRef2, s};
 
+use super::eigen::eigenvalues;
 use super::{
     gram, leading_eigen, product, scatter, squared_norm, subtract_product, symmetric_eigen, to_faer,
 };
@@ -89,6 +90,18 @@ pub fn svd(matrix: &ArrayRef2<f64>, count: usize) -> Result<Svd> {
         values: values.slice_move(s![..count]),
         right: right.slice_move(s![..count, ..]),
     })
+}
+
+/// The values of [`svd`], each within about 1e-11 of the largest.
+pub fn singular_values(matrix: &ArrayRef2<f64>, count: usize) -> Result<Array1<f64>> {
+    let short = if matrix.nrows() > matrix.ncols() { matrix.t() } else { matrix.view() };
+    if (1..=short.nrows()).contains(&count) {
+        let squares = eigenvalues(&gram(&short))?;
+        if squares[count - 1] > 1e-10 * squares[0] {
+            return Ok(squares.slice(s![..count]).sqrt());
+        }
+    }
+    Ok(svd(matrix, count)?.values)
 }
 
 fn layer_size(squares: &Array1<f64>) -> usize {

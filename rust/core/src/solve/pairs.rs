@@ -9,7 +9,7 @@ use super::information::total_bits;
 use super::reversible::shared_directions;
 use super::{Answer, Pairs, View};
 use crate::Result;
-use crate::linalg::{Svd, product, row_products, select_rows, squared_norm, svd};
+use crate::linalg::{Svd, product, row_products, select_rows, singular_values, squared_norm, svd};
 use crate::rows::Rows;
 use crate::runtime::threads;
 use crate::whiten::{Choice, Combinations, Options, WhitenedView, WhitenedViews, rules};
@@ -80,7 +80,7 @@ pub(super) fn spectrum(
 ) -> Result<[Array1<f64>; 2]> {
     if whitened.views.iter().all(WhitenedView::always_varies) {
         let count = pair_count(&whitened, options)?;
-        let found = svd(&whitened.shrunk_cross(0, 1), count)?.values;
+        let found = singular_values(&whitened.shrunk_cross(0, 1), count)?;
         if found.iter().all(|r| 1.0 - r * r > rules::LOOSEST_EXACT_RESIDUAL) {
             return Ok([found.clone(), found.mapv_into(rules::bits_of)]);
         }

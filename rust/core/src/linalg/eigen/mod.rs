@@ -10,7 +10,7 @@ mod tridiagonal;
 
 use ndarray::{Array1, Array2, ArrayRef2, Axis};
 
-use super::{scatter, select_rows, to_faer, unit_scale};
+use super::{dot, scatter, select_rows, squared_norm, to_faer, unit_scale};
 use crate::runtime::shortcut::Shortcut;
 use crate::{Result, invalid};
 
@@ -42,6 +42,22 @@ pub fn leading_eigen(symmetric: &ArrayRef2<f64>, count: usize) -> Result<Eigen> 
     })?;
     eigen.values /= scale;
     Ok(eigen)
+}
+
+/// The eigenvalues alone, descending, of a matrix whose entries' squares are representable.
+pub fn eigenvalues(symmetric: &ArrayRef2<f64>) -> Result<Array1<f64>> {
+    let (size, norm) = (symmetric.nrows(), squared_norm(symmetric));
+    if Shortcut::Eigensolver.is_on() && (1e-6..1e6).contains(&norm) {
+        let (reduced, mut none) = (reduction::reduce(symmetric)?.0, Array2::zeros((size, 0)));
+        let (negligible, mut values) = (f64::EPSILON * reduced.reach() / 4.0, reduced.diagonal);
+        tridiagonal::by_rotations(&mut values, &reduced.beside, none.view_mut(), negligible);
+        // Rotations keep the norm, so it shows whether anything is left off the diagonal.
+        if (dot(&values, &values) - norm).abs() <= 16.0 * (size + 4) as f64 * f64::EPSILON * norm {
+            values.sort_by(|a, b| b.total_cmp(a));
+            return Ok(values.into());
+        }
+    }
+    Ok(symmetric_eigen(symmetric)?.values)
 }
 
 /// Reduces to tridiagonal form, finds eigenpairs there, and carries them back.
@@ -148,6 +164,11 @@ mod tests {
                 let mut expected = copy.symmetric_eigenvalues().as_slice().to_vec();
                 expected.sort_by(|a, b| b.total_cmp(a));
                 let tolerance = 1e-13 * expected[0].max(-expected[size - 1]) + 1e-90;
+                assert_close(
+                    &eigenvalues(&matrix).unwrap(),
+                    &ndarray::aview1(&expected),
+                    tolerance,
+                );
                 for count in [size, size / 12] {
                     let found = by_reduction(&matrix, count).unwrap();
                     let count = found.values.len();

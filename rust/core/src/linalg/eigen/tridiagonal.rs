@@ -98,7 +98,8 @@ impl Tridiagonal {
 }
 
 /// Replaces the diagonal `d` by the eigenvalues, unsorted, by the implicit QL method. The scale being
-/// known, rotations need no `hypot`, which is most of a general routine's time at this size.
+/// known, rotations need no `hypot`, which is most of a general routine's time at this size. `out`
+/// takes the eigenvectors, unless it has no columns.
 pub(super) fn by_rotations(
     d: &mut [f64],
     beside: &[f64],
@@ -108,8 +109,8 @@ pub(super) fn by_rotations(
     let size = d.len();
     let mut e: Vec<f64> =
         beside.iter().copied().take(size.saturating_sub(1)).chain([0.0]).collect();
-    let mut vectors = Padded::zeros(size, size);
-    (0..size).for_each(|i| vectors.row_mut(i)[i] = 1.0);
+    let mut vectors = Padded::zeros(size, out.ncols());
+    (0..out.ncols()).for_each(|i| vectors.row_mut(i)[i] = 1.0);
     vectorised(
         #[inline(always)]
         || {
