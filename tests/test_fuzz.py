@@ -581,6 +581,31 @@ def estimator(draw):
 
 
 @case
+def views_and_sparse_pairs(draw):
+    x, y, rows, p = two_sides(draw)
+    kind, options = draw.pick("views", "shared map", "pairwise", "sparse"), {}
+    options["weights"], weights = draw.weights(len(rows))
+    options |= draw.options(shrinkage=[0, 0.3], missing=["drop"])
+    expected = plain_correlations(draw, plain_covariance(draw, rows, weights), p, options)
+    answerable = draw.fair and expected is not None
+    if kind == "sparse":
+        options |= {"keep": draw.option(1, 2), "k": draw.option(1, 2)}
+        found = call(ppa.fit_sparse, x, y, **options)
+        assert (np.abs(found.correlations) <= 1).all() and (found.information >= 0).all()
+        if expected is not None and not options.get("shrinkage"):
+            assert (found.correlations <= expected[0] + 1e-7).all()
+    elif kind == "pairwise":
+        found = call(ppa.pairwise, [x, y, x], answerable=answerable, **options)
+        if expected is not None:
+            assert_near(found.mean_correlation[1, 2], expected.mean())
+    else:
+        found = call(ppa.fit_views, [x, y, x], shared_map=kind == "shared map", **options)
+        assert (np.abs(found.correlations) <= 1).all()
+        assert_no_nan(found.shares, *found.maps)
+    assert "nan" not in call(repr, found, answerable=True)
+
+
+@case
 def gaussianize(draw):
     x, exact = draw.rows(draw.height(), draw.width())
     options = draw.options(missing=["drop"])
@@ -595,9 +620,12 @@ def gaussianize(draw):
 
 def something_to_save(draw):
     x, y = draw.rng.normal(size=(2, 2, 40, 2))
-    kind = draw.pick("pairs", "lagged", "stack", "stream", "lagged stream", "kernel", "additive")
+    models = "kernel", "additive", "views", "sparse"
+    kind = draw.pick("pairs", "lagged", "stack", "stream", "lagged stream", *models)
     if kind in ("kernel", "additive"):
         return ppa.fit_nonlinear(x[0], y[0], kind=kind, features=8)
+    if kind in ("views", "sparse"):
+        return ppa.fit_views([*x, *y]) if kind == "views" else ppa.fit_sparse(*x, keep=1, k=2)
     if kind == "pairs":
         return ppa.fit(x[0], y[0], confounds=draw.pick(None, x[1]))
     if kind in ("lagged", "stack"):
@@ -677,6 +705,12 @@ def load(draw):
     assert "nan" not in call(repr, loaded, answerable=True)
     if isinstance(loaded, ppa.NonlinearPairs):
         return assert_no_nan(call(loaded.encode_x, np.ones((1, 2))))
+    if isinstance(loaded, ppa.Components):
+        call(loaded.encode, draw.rng.normal(size=(4, 30, 2)))
+        return
+    if isinstance(loaded, ppa.SparsePairs):
+        call(loaded.score, *draw.rng.normal(size=(2, 30, 2)))
+        return
     if not isinstance(loaded, ppa.Pairs):
         rows = draw.rng.normal(size=(2, 30, 2))
         call(loaded.update, *rows[isinstance(loaded, ppa.LaggedCovariance) :])

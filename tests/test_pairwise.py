@@ -105,3 +105,14 @@ def test_tables_and_pickles(rng):
     assert_close(found.to_frame("cka").iloc[:, 1:].to_numpy(), found.cka)
     assert "&lt;i&gt;" in found._repr_html_()
     assert "bits" not in ppa.pairwise(related(rng), shrinkage=0.5).summary()
+
+
+@pytest.mark.parametrize("least", [0.1, 3e-5, 1e-7, 0])
+def test_small_correlations_keep_their_digits_in_the_mean(least, rng):
+    basis = np.linalg.qr(np.column_stack([np.ones(300), rng.normal(size=(300, 90))]))[0][:, 1:]
+    r = np.linspace(0.99, least, 40)
+    x = np.hstack([basis[:, :40], basis[:, 80:]]) @ np.linalg.qr(rng.normal(size=(50, 50)))[0]
+    y = basis[:, :40] * r + basis[:, 40:80] * np.sqrt(1 - r**2)
+    found = ppa.pairwise([x, y @ np.linalg.qr(rng.normal(size=(40, 40)))[0]])
+    assert_close(found.mean_correlation[0, 1], r.mean(), 1e-11)
+    assert_close(found.bits[0, 1], -np.log2(1 - r**2).sum() / 2, 1e-11)

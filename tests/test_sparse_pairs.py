@@ -237,3 +237,46 @@ def test_any_number_of_threads_gives_the_same_pairs(rng):
     found = ppa.fit_sparse(x, y, keep=8, k=2)
     with pytest.importorskip("threadpoolctl").threadpool_limits(1):
         assert_close(ppa.fit_sparse(x, y, keep=8, k=2).x_map, found.x_map, 0)
+
+
+def test_scores_as_many_as_the_rows_have_no_frontier(rng, tmp_path):
+    x, y = rng.normal(size=(2, 12, 40))
+    found = reopened(ppa.fit_sparse(x, y, keep=2, k=7), tmp_path)
+    scores = np.hstack([found.encode_x(x)[:, :5], found.encode_y(y)[:, :5]])
+    assert_close(found.frontier[4], determinant_bits(np.cov(scores.T), 5), 1e-7)
+    assert np.isnan(found.frontier[5:]).all()
+
+
+def test_pictures_call_the_bits_the_scores_own(rng):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    from ppa_rs import plot
+
+    found = ppa.fit_sparse(*related(rng, 60, (20, 9)), keep=3, k=2)
+    for draw in (plot.frontier, plot.information):
+        assert draw(found, ax=pyplot.Figure().subplots()).get_ylabel().startswith("Mutual")
+
+
+def test_auto_finds_the_count_and_a_correlation_that_holds(rng, tmp_path):
+    x, y = rng.normal(size=(2, 2200, 12))
+    y[:, 0] += x[:, :3].sum(axis=1) - y[:, 1] - y[:, 2]
+    confounds = rng.normal(size=(2200, 1))
+    x, y = x + 3 * confounds, y - 3 * confounds
+    found = ppa.fit_sparse(x[:200], y[:200], keep="auto", k=2, confounds=confounds[:200])
+    found = reopened(found, tmp_path)
+    assert found.keep == (3, 3)
+    assert found.x_selected[0] == found.y_selected[0] == [0, 1, 2]
+    assert_close(found.held_out_correlations[0], np.sqrt(3 / 4), 0.05)
+    assert abs(found.held_out_correlations[1]) < 0.25
+    assert found.keep_grid[found.keep_curve.argmax()].tolist() == [3, 3]
+    assert "noise" not in found.summary()
+    assert len(found.top(1).keep_curve) == len(found.keep_grid)
+
+
+def test_auto_sees_through_noise_and_keeps_groups_whole(rng):
+    x, y = rng.normal(size=(2, 30, 15)).repeat(3, axis=1)
+    options = {"keep": 5, "shrinkage": "auto", "groups": np.arange(90) // 3}
+    found = ppa.fit_sparse(x, y, **options)
+    assert found.correlations[0] > 0.7 > 0.45 > found.held_out_correlations[0]
+    assert "may be noise" in ppa.fit_sparse(*rng.normal(size=(2, 60, 8)), keep="auto").summary()
+    with refused("too few rows", "give more rows"):
+        ppa.fit_sparse(x[:4], y[:4], keep="auto")

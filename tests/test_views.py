@@ -330,3 +330,58 @@ def test_saving_keeps_everything(frames, rng, tmp_path):
         file.seek(0)
         with refused("damaged"):
             ppa.load(file)
+
+
+def test_numbered_views_go_by_their_numbers(rng):
+    layers = dict(zip((2, 1, 3), related(rng), strict=True))
+    found = ppa.fit_views(layers)
+    for depth, layer in layers.items():
+        scores = (layer - layer.mean(axis=0)) @ found.maps[depth].T
+        assert_close(found.encode(layers)[depth], scores)
+    with refused("no view is called '0'", error=KeyError):
+        found.maps[0]
+
+
+def test_a_shared_map_never_joins_different_variables(rng):
+    views = [pd.DataFrame(view, columns=["Fz", "Cz", "Pz"]) for view in subjects(rng, 3, 50, 3)]
+    mixed = [*views[:2], views[2][["Cz", "Fz", "Pz"]]]
+    stream = ppa.Covariance(3, 3, 3)
+    stream.update(*mixed)
+    for fit in (lambda **options: ppa.fit_views(mixed, **options), stream.views):
+        with refused("Cz' is column 1", r"column 0 of views\[2\]", "one order"):
+            fit(shared_map=True)
+    xr, values = pytest.importorskip("xarray"), rng.normal(size=(50, 2, 2))
+    field = xr.DataArray(values, dims=("time", "lat", "lon"), coords={"lat": [10, 20]})
+    for other in (field.transpose("time", "lon", "lat"), field.isel(lat=[1, 0])):
+        with refused("one order"):
+            ppa.fit_views([field, other], shared_map=True)
+    own_names = [view.add_prefix(f"{i} ") for i, view in enumerate(views)]
+    assert_close(*(ppa.fit_views(v, shared_map=True).correlations for v in (views, own_names)))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_summary_says_when_chance_matters(shared, rng):
+    noise = rng.normal(size=(12, 3000, 4))
+    assert "Chance" in ppa.fit_views(noise[:, :100], shared_map=shared).summary()
+    assert "Chance" not in ppa.fit_views(noise, shared_map=shared).summary()
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_auto_shrinkage_gives_a_correlation_that_holds(shared, rng):
+    signal = rng.normal(size=(2100, 1)) * rng.normal(size=120)
+    views = 0.2 * signal + rng.normal(size=(3, 2100, 120))
+    found = ppa.fit_views(views[:, :100], k=1, shrinkage="auto", shared_map=shared)
+    assert found.shrinkage[0] > 0.2
+    assert_close(found.held_out_correlations, found.score(views[:, 100:]), 0.12)
+    tall = ppa.fit_views(views[..., :4], shrinkage="auto", shared_map=shared)
+    assert not any(tall.shrinkage)
+
+
+def test_auto_shrinkage_of_two_views_is_that_of_the_pairs(rng):
+    x, y = related(rng, 40, (30, 25))
+    found, pairs = (
+        ppa.fit_views([x, y], k=2, shrinkage="auto"),
+        ppa.fit(x, y, k=2, shrinkage="auto"),
+    )
+    assert found.shrinkage == pairs.shrinkage
+    assert_close(found.held_out_correlations, pairs.held_out_correlations)

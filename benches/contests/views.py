@@ -114,7 +114,7 @@ def pairwise(count: int, n: int, p: int) -> Contest:
 
 
 def sparse(n: int, p: int, q: int, keep: int, k: int, alpha: tuple[float, float]) -> Contest:
-    """The methods differ, so what must agree is the first pair's correlation on new rows.
+    """The methods differ, so what must agree is the pairs' correlations on new rows, in any order.
 
     `alpha` is the penalty of IPLS, for x and for y.
     """
@@ -126,9 +126,9 @@ def sparse(n: int, p: int, q: int, keep: int, k: int, alpha: tuple[float, float]
     training = [data.standardise(x)[:n], data.standardise(y)[:n]]
     x, y = data.standardise(x)[n:], data.standardise(y)[n:]
 
-    def held_out(model: Any) -> float:
+    def held_out(model: Any) -> Array:
         u, v = model.transform([x, y])
-        return np.corrcoef(u[:, 0], v[:, 0])[0, 1]
+        return np.sort(np.corrcoef(u.T, v.T).diagonal(k))
 
     def published() -> list[Entry]:
         from cca_zoo.sparse import IPLSCCA
@@ -141,7 +141,7 @@ def sparse(n: int, p: int, q: int, keep: int, k: int, alpha: tuple[float, float]
         Entry(
             "ppa-rs",
             lambda: ppa.fit_sparse(*training, keep=keep, k=k),
-            lambda fit: fit.score(x, y)[0],
+            lambda fit: np.sort(fit.score(x, y)),
         ),
         published=published,
         tolerance=0.05,

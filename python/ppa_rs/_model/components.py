@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from .._data.views import Given, Views, view_labels, view_names
 from .decomposition import Decomposition, views
 from .fields import Field, Fields, checked, for_views
 from .model import Model
-from .new_rows import NewViews, as_xarray
+from .new_rows import NewViews, as_xarray, fitted_arguments
 from .summary import by_variable, per_view, reading_notes
 
 MOST_SHOWN_VIEWS = 6
@@ -34,7 +35,10 @@ def view_prefixes(count: int) -> list[str]:
 
 
 class ByView(tuple[Any, ...]):
-    """A tuple with an entry for each view. If the views had names, those serve as keys too."""
+    """A tuple with an entry for each view. If the views had names, those serve as keys too.
+
+    If some names are whole numbers, such as depths, a number is a key and not a place.
+    """
 
     names: tuple[str, ...] = ()
 
@@ -45,6 +49,8 @@ class ByView(tuple[Any, ...]):
         return found
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Integral) and any(name.lstrip("-").isdigit() for name in self.names):
+            key = str(key)
         if isinstance(key, str) and key not in self.names:
             raise KeyError(f"no view is called {key!r}; the names are {list(self.names)}")
         return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
@@ -68,7 +74,8 @@ class Components(Model, Tabulated):
         The bits that a component's scores share, ``-log2(det(R)) / 2`` for their correlation matrix
         R. They do not add up across components. They are NaN if the views outnumber the rows.
     shares : array of shape (k, views)
-        How much of each component each view carries. A row sums to 1.
+        How much of each component each view carries. A row sums to 1. With a shared map, a view
+        that goes against the others has a negative share.
     fitted_correlations : array of shape (k,)
         With shrinkage, `correlations` and `information` are the shrunk covariance's, and these are
         the scores' own.
@@ -101,7 +108,28 @@ class Components(Model, Tabulated):
         count = len(fields["rank"])
         defaults = {"doubted_directions": 0, "shrinkage": 0.0, "pca_sides": False}
         fields = {name: (value,) * count for name, value in defaults.items()} | fields
-        return cls(fields | {"view_keys": keys, "shared_map": bool(shared_map)})
+        found = cls(fields | {"view_keys": keys, "shared_map": bool(shared_map)})
+        if shared_map:
+            found._check_column_order()
+        return found
+
+    def _check_column_order(self) -> None:
+        """One map treats the columns at one place as one variable."""
+        seen: dict[tuple[str, Any], tuple[str, int]] = {}
+        for view in views(self):
+            grid = fitted_arguments(self)[view.label].schema.grid or {"sizes": {}, "coords": {}}
+            orders = {"column": view.names or (), "dimension": grid["sizes"]}
+            for dim in grid["sizes"].keys() & grid["coords"].keys():
+                orders[f"{dim} entry"] = np.asarray(grid["coords"][dim]["values"]).tolist()
+            for noun, names in orders.items():
+                for name, place in {name: i for i, name in enumerate(names)}.items():
+                    label, first = seen.setdefault((noun, name), (view.label, place))
+                    if first != place:
+                        raise ValueError(
+                            f"shared_map=True applies one map to every view, but {name!r} is "
+                            f"{noun} {first} of {label} and {noun} {place} of {view.label}; put "
+                            "them in one order, or give plain arrays to match by position"
+                        )
 
     def __getattr__(self, name: str) -> Any:
         """A view's fields have the defaults of x's."""
@@ -258,6 +286,12 @@ class Components(Model, Tabulated):
             f"share of {name}": own for name, own in zip(self.names, self.shares.T, strict=True)
         }
 
+    def _is_crowded(self) -> bool:
+        """Whether a component's weights and correlations are many for the rows."""
+        count = len(self.rank)
+        weights = self.rank[0] / count if self.shared_map else sum(self.rank)
+        return weights + count * (count - 1) / 2 > (self.n_samples or 0) / 10
+
     def _report(self, most_rows: int | None) -> Report:
         columns: dict[str, Sequence[str]] = {
             heading: cells(values, ".3f" if heading == "bits" else ".4f")
@@ -278,6 +312,8 @@ class Components(Model, Tabulated):
             )
         elif len(self) > 1 and len(self.rank) > 2:
             notes.append("The bits of different components do not add up.")
+        if len(self) and self.held_out_correlations is None and self._is_crowded():
+            notes.append("Chance inflates these at this size; check them by score on new rows.")
         title = f"{counted(len(self), 'component')} of {len(self.rank)} views"
         title += (
             " through one map" * self.shared_map + f", from {counted(self.n_samples or 0, 'row')}"

@@ -85,7 +85,8 @@ class Pairwise(Tabulated):
         notes = more_rows(count - len(columns["view"]))
         for heading in columns.keys() & MEASURES.values():
             columns[heading] = cells(columns[heading], ".3f" if heading == "bits" else ".4f")
-        if np.isnan(self.bits).any():
+        given = np.triu(~np.isnan(self.bits), 1)
+        if given.sum() < count:
             notes.append(
                 "Where two views' ranks add up to the rows or more, correlations would be 1 "
                 "whatever they held, so none is given; use pca or shrinkage."
@@ -96,7 +97,7 @@ class Pairwise(Tabulated):
                 name.replace("mean r", "mean shrunk r"): own for name, own in columns.items()
             }
             notes.append(f"With shrinkage {per_view(self.shrinkage, self.names)}.")
-        elif sum(sorted(self.rank)[-2:]) > self.n_samples / 10:
+        elif (np.add.outer(self.rank, self.rank)[given] > self.n_samples / 10).any():
             notes.append("With so many directions for the rows, chance inflates the bits and r.")
         if flat := [name for name, rank in zip(self.names, self.rank, strict=True) if not rank]:
             notes.append(f"Nothing varies by more than rounding error in {', '.join(flat)}.")

@@ -16,8 +16,10 @@ from .fields import FIELDS, Field, Fields, checked, leading_pairs
 from .new_rows import NewRows, on_grid
 from .summary import as_frame, listed, per_view, reading_notes
 
+CHANCE = 4.5
+"""In standard errors: in noise, the best of many held-out correlations seldom gets there."""
 _TABLE = FIELDS | {
-    "joint_information": Field("k", "array", 0, np.inf),
+    "joint_information": Field("k", "array", 0, np.inf, gaps=True),
     "keep": Field("v", "count", 1, 2**62, shared=True),
     "keep_grid": Field("gv", "array", 1, 2**62),
     "keep_curve": Field("g", "array", -1, 1),
@@ -89,7 +91,10 @@ class SparsePairs(Decomposition, Tabulated):
 
     @property
     def frontier(self) -> Floats:
-        """Shape (k,): the bits that the first 1, 2, … pairs keep together."""
+        """Shape (k,): the bits that the first 1, 2, … pairs keep together.
+
+        They are NaN once the scores are as many as the rows, which would make them infinite.
+        """
         return self.joint_information
 
     @property
@@ -207,6 +212,10 @@ class SparsePairs(Decomposition, Tabulated):
         yield f"Searched with shrinkage {per_view(self.shrinkage, 'xy')}."
         if self.held_out_correlations is None:
             yield "The choice inflates r, even in noise; cross_validate gives what holds up."
+        elif (self.held_out_correlations > CHANCE / np.sqrt(self.n_samples or 1)).any():
+            yield "The held-out r also chose the settings, so it runs a little high."
+        elif len(self):
+            yield "No pair holds up clearly on rows left out, so these variables may be noise."
 
     def _report(self, most_rows: int | None) -> Report:
         columns: dict[str, Sequence[str]] = {

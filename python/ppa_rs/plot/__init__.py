@@ -12,7 +12,7 @@ from ._map import loadings_map
 from ._scatter import scatter
 from ._series import forecast, response, transfer
 from ._timescales import timescales
-from ._views import pairwise, view_scores
+from ._views import keep_path, pairwise, view_scores
 
 __all__ = [
     "correlation_circle",
@@ -21,6 +21,7 @@ __all__ = [
     "frontier",
     "held_out",
     "information",
+    "keep_path",
     "loading_intervals",
     "loadings",
     "loadings_map",

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._data.arrays import Floats
 from .._model.pairs import Pairs
+from .._model.sparse import SparsePairs
 from ._style import BLUE, COLOURS, MARKERS, axes, count_along_x, plain, single
 
 if TYPE_CHECKING:
@@ -25,6 +26,11 @@ METHOD_NAMES = {
 }
 MOST_MARKERS = 40
 _SHRUNK = "Bits in the shrunk covariance"
+
+
+def _is_shrunk(pairs: Pairs) -> bool:
+    """The bits of sparse pairs are their scores' own, whatever the shrinkage of the search."""
+    return any(pairs.shrinkage) and not isinstance(pairs, SparsePairs)
 
 
 def frontier(curves: Pairs | Mapping[str, ArrayLike], *, ax: Axes | None = None) -> Axes:
@@ -46,7 +52,7 @@ def frontier(curves: Pairs | Mapping[str, ArrayLike], *, ax: Axes | None = None)
     """
     label = "Mutual information kept (bits)"
     if not isinstance(curves, Mapping):
-        label = _SHRUNK if any(single(curves).shrinkage) else label
+        label = _SHRUNK if _is_shrunk(single(curves)) else label
         curves = {"ppa": curves.frontier}
     bits = {name: np.asarray(curve, dtype=float) for name, curve in curves.items()}
     for name, curve in bits.items():
@@ -96,7 +102,7 @@ def information(pairs: Pairs, *, ax: Axes | None = None) -> Axes:
     20
     """
     bits, label = single(pairs).information, "Mutual information (bits)"
-    if any(pairs.shrinkage):
+    if _is_shrunk(pairs):
         held_out = pairs.held_out_information
         bits, label = (bits, _SHRUNK) if held_out is None else (held_out, "Held-out bits")
     ax = axes(ax)

@@ -1,4 +1,4 @@
-"""Pictures of many views."""
+"""Pictures of many views, and of sparse pairs."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from .._data.arrays import Data
 from .._data.views import Views
 from .._model.components import Components
 from .._model.pairwise import MEASURES, Pairwise
+from .._model.sparse import SparsePairs
 from ._scatter import MOST_LABELS, MOST_POINTS
-from ._style import COLOURS, MARKERS, axes, shortened
+from ._style import BLUE, COLOURS, GREY, MARKERS, axes, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -137,4 +138,38 @@ def pairwise(
         text = "" if np.isnan(value) else "∞" if np.isinf(value) else f"{round(value, 2) + 0:.3g}"
         colour = "white" if value < 0.6 * top else "black"
         ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
+    return ax
+
+
+def keep_path(pairs: SparsePairs, *, ax: Axes | None = None) -> Axes:
+    """Plot the first pair's held-out correlation against the number of variables.
+
+    Parameters
+    ----------
+    pairs : SparsePairs
+        The result of `fit_sparse` with ``keep="auto"``.
+
+    Examples
+    --------
+    >>> import numpy as np, ppa_rs as ppa, ppa_rs.plot
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 200, 4))
+    >>> found = ppa.fit_sparse(x, x[:, :2].sum(axis=1) + noise[:, 0], keep="auto")
+    >>> ppa.plot.keep_path(found).get_title()
+    'Chosen: 2 of x and 1 of y'
+    """
+    if not isinstance(pairs, SparsePairs):
+        raise TypeError(f"expected the result of fit_sparse, but got {type(pairs).__name__}")
+    if pairs.keep_grid is None or pairs.keep_curve is None:
+        raise ValueError('this fit tried only one count; give fit_sparse keep="auto"')
+    ax, counts = axes(ax), pairs.keep_grid.max(axis=1)
+    ax.plot(counts, pairs.keep_curve, "o-", color=BLUE, markersize=4)
+    ax.axvline(max(pairs.keep), color=GREY, linestyle=":")
+    ax.set_xscale("log")
+    ax.set_xticks(counts, [f"{count:g}" for count in counts])
+    ax.set_xticks([], minor=True)
+    ax.set(
+        xlabel="Variables kept of each side, at most",
+        ylabel="Held-out correlation of pair 1",
+        title=f"Chosen: {pairs.keep[0]} of x and {pairs.keep[1]} of y",
+    )
     return ax

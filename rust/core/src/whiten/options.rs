@@ -131,7 +131,7 @@ impl Options {
             require!(
                 (1..=most).contains(&k),
                 "k is {k}, but {p} and {q} columns make at most {most} pairs; give 1 to {most}, \
-                 or leave k out for all of them"
+                 or leave k out"
             );
         }
         if let Some(epsilon) = self.epsilon {

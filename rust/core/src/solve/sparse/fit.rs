@@ -18,7 +18,7 @@ pub struct SparsePairs {
     /// The scores have unit variance, and the correlations and the bits are their own.
     pub pairs: Pairs,
     /// The bits that the first 1, 2, … pairs keep together. Their scores are correlated, so this is
-    /// no running sum.
+    /// no running sum. NaN where so many scores would force infinite bits from these rows.
     pub frontier: Array1<f64>,
     /// For x and for y.
     pub shrinkage: [f64; 2],
@@ -131,7 +131,9 @@ fn from_variables(
             (*r, rules::bits(*r * *r, residual))
         };
     }
-    let frontier = frontier(&concatenate![Axis(0), u, v], &information)?;
+    let mut frontier = frontier(&concatenate![Axis(0), u, v], &information)?;
+    let supported = sample.counted_rows().map_or(usize::MAX, |rows| (rows.max(3) as usize - 1) / 2);
+    frontier.iter_mut().skip(supported).for_each(|bits| *bits = f64::NAN);
 
     let with_variables = |side: usize, scores| product(scores, &variables.vectors(side).t());
     let combined = [(0, x_map, &u), (1, y_map, &v)]
