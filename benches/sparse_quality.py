@@ -86,8 +86,6 @@ def zoo_weights(name: str, views: list[Array], keep: tuple[int, int]) -> list[Ar
             w[:, 0] for w in getattr(sparse, name)(random_state=0, **settings).fit(views).weights_
         ]
 
-    if name == "SAR":  # It chooses its own count.
-        return [weights[:, 0] for weights in sparse.SAR().fit(views).weights_]
     if name in COUNTS:
         return fit(**{COUNTS[name]: list(keep)})
     parameter, least, most, adds = PENALTIES[name]
@@ -121,7 +119,7 @@ def scores(split: Split, keep: tuple[int, int], names: list[str]) -> Iterator[tu
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--rivals", nargs="*", default=[*PENALTIES, *COUNTS, "SAR"])
+    parser.add_argument("--rivals", nargs="*", default=[*PENALTIES, *COUNTS])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for case in arguments.cases:
