@@ -10,11 +10,12 @@ Examples
 [0.8] 0.737
 """
 
-from . import _saved
-from ._api import fit, fit_lagged, mutual_information
-from ._api_sparse import fit_sparse
-from ._api_views import fit_views, pairwise
+from typing import TYPE_CHECKING
+
+from ._api.old_pickles import accept_format_1_pickles as _accept_format_1_pickles
+from ._api.pairs import fit, fit_lagged, mutual_information
 from ._base import runtime as _runtime
+from ._base.exports import publish as _publish
 from ._base.runtime import build_info, set_threads
 
 # typing.get_type_hints looks for the names in the classes' annotations here.
@@ -29,29 +30,16 @@ from ._fit.decompositions import (
 )
 from ._fit.rolling import rolling_covariance, rolling_information
 from ._fit.streams import Covariance, LaggedCovariance
-from ._inference.calls import bootstrap, cross_validate, significance
-from ._inference.copula import gaussianize
-from ._inference.results import HeldOut, Intervals, Significance
 from ._model.components import Components
 from ._model.pairs import Pairs
 from ._model.pairwise import Pairwise
-from ._model.sparse import SparsePairs
-from ._nonlinear.bound import InformationBound, information_bound
-from ._nonlinear.fit import fit_nonlinear
-from ._nonlinear.pairs import NonlinearPairs
-from ._process.autoregressive import ARProcess
-from ._process.equations import lyapunov
-from ._process.examples import oscillators
-from ._process.forecasts import Forecast
-from ._process.information import frontiers, retained_information
-from ._process.transfer import TransferEntropy, transfer_entropy
-from ._saved import load
 
 _runtime.limit_memory_to_the_machine()
 _runtime.register_with_threadpoolctl()
 
 __version__ = build_info()["version"]
 
+# ruff: noqa: F405
 __all__ = [
     "ARProcess",
     "Components",
@@ -96,5 +84,20 @@ __all__ = [
     "transfer_entropy",
 ]
 
-_saved.publish(__name__)
-_saved.accept_format_1_pickles({name: globals()[name] for name in __all__})
+if TYPE_CHECKING:
+    from ._api.deferred import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'ppa_rs' has no attribute {name!r}")
+        from ._api import deferred
+
+        return globals().setdefault(name, getattr(deferred, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+_publish(globals(), __name__)
+_accept_format_1_pickles()

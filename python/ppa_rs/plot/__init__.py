@@ -3,7 +3,7 @@
 They need Matplotlib: ``pip install "ppa-rs[plot]"``.
 """
 
-from .. import _saved
+from .._base.exports import publish
 from ._curves import curves
 from ._inference import held_out, loading_intervals, null_distribution, selection
 from ._information import frontier, information
@@ -35,4 +35,4 @@ __all__ = [
     "view_scores",
 ]
 
-_saved.publish(__name__)
+publish(globals(), __name__)

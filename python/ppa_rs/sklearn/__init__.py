@@ -3,7 +3,7 @@
 # The check for scikit-learn comes before the imports that need it.
 # ruff: noqa: E402
 
-from .. import _saved
+from .._base.exports import publish
 from .._base.extras import require
 
 require("sklearn", "sklearn", "ppa_rs.sklearn")
@@ -14,4 +14,4 @@ from ._views import MultisetPPA
 
 __all__ = ["PPA", "MultisetPPA", "SparsePPA"]
 
-_saved.publish(__name__)
+publish(globals(), __name__)

@@ -13,7 +13,7 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._api_sparse import fit_sparse
+from .._api.deferred import fit_sparse
 from .._base.options import (
     Keep,
     ShrinkageOrAuto,

@@ -16,7 +16,7 @@ from sklearn.base import (
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from .._api_views import fit_views
+from .._api.deferred import fit_views
 from .._base.options import (
     PerView,
     WeightKind,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from ._base.options import (
+from .._base.options import (
     Lags,
     Missing,
     PerView,
@@ -17,14 +17,14 @@ from ._base.options import (
     is_auto,
     solver_for_views,
 )
-from ._data.arrays import Data
-from ._data.views import Given, Views
-from ._fit.rows import with_input
-from ._fit.tasks import solve_rows, task_of
-from ._inference.shrinkage import fit_chosen
-from ._inference.study import Model
-from ._model.components import Components, view_prefixes
-from ._model.pairwise import Pairwise
+from .._data.arrays import Data
+from .._data.views import Given, Views
+from .._fit.rows import with_input
+from .._fit.tasks import solve_rows, task_of
+from .._inference.shrinkage import fit_chosen
+from .._inference.study import Model
+from .._model.components import Components, view_prefixes
+from .._model.pairwise import Pairwise
 
 
 def fit_views(

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 import numpy as np  # noqa: F401 (`Seed` names it.)
 from numpy.typing import ArrayLike
 
-from ._base.options import (
+from .._base.options import (
     Keep,
     Lags,
     Missing,
@@ -20,14 +20,14 @@ from ._base.options import (
     is_auto,
     sparse_solver,
 )
-from ._data.arrays import Data
-from ._data.reader import read_pair
-from ._fit.rows import with_input
-from ._fit.tasks import solve_rows
-from ._inference import progress
-from ._inference.shrinkage import fit_chosen
-from ._inference.study import Model
-from ._model.sparse import SparsePairs
+from .._data.arrays import Data
+from .._data.reader import read_pair
+from .._fit.rows import with_input
+from .._fit.tasks import solve_rows
+from .._inference import progress
+from .._inference.shrinkage import fit_chosen
+from .._inference.study import Model
+from .._model.sparse import SparsePairs
 
 
 def fit_sparse(

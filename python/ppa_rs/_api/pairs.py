@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._base import core
-from ._base.options import (
+from .._base import core
+from .._base.options import (
     Lags,
     Missing,
     Pca,
@@ -20,15 +20,14 @@ from ._base.options import (
     as_solver,
     is_auto,
 )
-from ._data.arrays import Data
-from ._data.reader import POOL_TRIALS, read_pair, read_series
-from ._data.rows import Rows
-from ._fit.covariance import fit_covariance
-from ._fit.rows import fit_rows
-from ._fit.stacks import fit_row_stack
-from ._inference.shrinkage import chosen_shrinkage
-from ._model.fields import with_held_out
-from ._model.pairs import Pairs
+from .._data.arrays import Data
+from .._data.reader import POOL_TRIALS, read_pair, read_series
+from .._data.rows import Rows
+from .._fit.covariance import fit_covariance
+from .._fit.rows import fit_rows
+from .._fit.stacks import fit_row_stack
+from .._model.fields import with_held_out
+from .._model.pairs import Pairs
 
 
 def fit(
@@ -146,6 +145,8 @@ def _fit_read(rows: Rows, solving: Solving, reversible: bool, bits_only: bool) -
     k, epsilon, shrinkage, pca = solving
     held_out = None
     if is_auto(shrinkage):
+        from .._inference.shrinkage import chosen_shrinkage
+
         shrinkage, held_out = chosen_shrinkage(
             rows, k=k, epsilon=epsilon, pca=pca, reversible=reversible
         )

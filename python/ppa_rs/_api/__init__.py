@@ -1,0 +1,1 @@
+"""The public calls that fit models, and the one that opens them."""
