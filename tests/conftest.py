@@ -12,6 +12,12 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+import ppa_rs
+
+# doctest finds the examples of only those names that have been used.
+for name in ppa_rs.__all__:
+    getattr(ppa_rs, name)
+
 # A shell's background job ignores Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -104,7 +104,7 @@ def work(kind, s):
         "lyapunov": lambda: (ppa.lyapunov, transition(d), np.eye(d)),
         "unstable lyapunov": lambda: (refuse, ppa.lyapunov, transition(d, 1.5), np.eye(d)),
         "lags": lambda: (
-            lambda x, y: ppa.fit(x, y, x_lags=range(8 * s), y_lags=range(16)),
+            lambda x, y: fit(x, y, x_lags=range(8 * s), y_lags=range(16)),
             *tall(n // 2, 4 * s),
         ),
         "transfer": lambda: (

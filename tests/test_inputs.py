@@ -283,8 +283,9 @@ def test_a_float32_covariance_is_judged_at_float32_precision(seed):
     assert tuple(pairs.rank) == (4, 3)
     assert_close(pairs.correlations, [1, 0.6, 0.2], 1e-5)
     assert pairs.mutual_information == ppa.mutual_information(matrix, split=5) == np.inf
+    assert tuple(ppa.from_covariance(matrix.astype(float), split=5).rank) == (4, 3)
     with refused("(a|un)?symmetr"):
-        ppa.from_covariance(matrix.astype(float), split=5)
+        ppa.from_covariance(matrix.astype(float) * np.pi, split=5)
 
 
 def test_mutual_information_takes_two_sides_or_a_split(rng):

@@ -95,6 +95,7 @@ class Components(Model, Tabulated):
     1 component of 3 views, from 5 rows
     component       r   bits  share of a  share of b  share of c
             1  0.7699  2.105       37.9%       29.4%       32.6%
+    Chance inflates these at this size; check them by score on new rows.
     """
 
     _KIND, _NOUN = "components", "component"
