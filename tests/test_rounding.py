@@ -148,17 +148,82 @@ def test_real_eeg_after_an_average_reference(data_dir):
         assert ppa.fit_lagged(x, lag=5, reversible=True).rank == (13, 13)
 
 
+def band_passed(rows, band):
+    return signal.sosfiltfilt(signal.butter(4, band, "band", fs=128, output="sos"), rows, axis=0)
+
+
 @routes.each(routes.LAGGED)
+@pytest.mark.parametrize("dtype", [float, np.float32])
 @pytest.mark.parametrize("options", [{"lag": 1}, {"lag": 3}, {"lag": 6, "reversible": True}])
 @pytest.mark.parametrize("band", [[9, 11], [0.5, 1.5]])
-def test_filtered_rounding_is_no_rhythm(fit, options, band, rng):
+def test_filtered_rounding_is_no_rhythm(fit, dtype, options, band, rng):
     """EEG's usual steps: an average reference in float32, and then a narrow band."""
     z = np.float32(rng.normal(size=(4000, 10)) + 300)
     z -= z.mean(axis=1, keepdims=True)
-    z = signal.sosfiltfilt(signal.butter(4, band, "band", fs=128, output="sos"), z, axis=0)
-    pairs = fit(np.float32(z), **options)
+    z = band_passed(z, band)
+    pairs = fit(z.astype(dtype), **options)
     assert (pairs.rank, pairs.doubted_directions) == ((9, 9), (1, 1))
     assert_close(pairs.correlations, ppa.fit_lagged(z[:, 1:], **options).correlations, 1e-4)
+
+
+@pytest.mark.parametrize("fit", [ppa.fit, routes.stacked])
+@pytest.mark.parametrize("band", [[9, 11], [1, 4], [20, 24]])
+def test_filtered_rounding_is_not_borne_out_by_chance(fit, band, rng):
+    x = np.float32(rng.normal(size=(4000, 10)) + 300)
+    x = band_passed(x - x.mean(axis=1, keepdims=True), band)
+    y = band_passed(rng.normal(size=(4000, 3)), band)
+    assert_finds(fit(x, y), x, y, (9, 3), 1e-4)
+
+
+@pytest.mark.parametrize("order", ["as drawn", "sorted", "filtered"])
+def test_a_weak_faint_signal_is_kept_in_any_order(order, rng):
+    u, y = oracle.white_views(rng, 4000, 3, 1, [0.6 if order == "filtered" else 0.15])
+    if order == "filtered":
+        u, y = band_passed(u, [8, 13]), band_passed(y, [8, 13])
+    rows = np.argsort(y[:, 0]) if order == "sorted" else slice(None)
+    x = (u * [1e-9, 1, 1]) @ oracle.orthonormal(rng, 3, 3)
+    assert_close(ppa.fit(x[rows], y[rows]).correlations, oracle.by_qr(u, y), 1e-6)
+
+
+@routes.each(routes.ALL)
+def test_shares_rounded_to_six_decimals_lose_one_direction(fit, rng):
+    x = rng.dirichlet(np.ones(8), 500).round(6)
+    y = rng.normal(size=(500, 2)) + 5 * x[:, :2]
+    assert_finds(fit(x, y), x, y, (7, 2), 1e-6)
+
+
+@routes.each(routes.ALL)
+@pytest.mark.parametrize(("mean", "std", "dtype"), [(2000, 1.2, "f2"), (1.7e9, 100, "f4")])
+def test_a_column_that_varies_by_one_rounding_step_is_a_variable(fit, mean, std, dtype, rng):
+    x = rng.normal(size=(300, 3))
+    y = x[:, :1] + 0.3 * rng.normal(size=(300, 1))
+    x[:, 0] = mean + std * x[:, 0]
+    x, coarse = x.astype(dtype), (mean + std * y).astype(dtype)
+    for other in y, coarse:
+        assert_finds(fit(x, other), np.float64(x), np.float64(other), (3, 1))
+    centred = np.float64(x) - np.float64(x).mean(axis=0)
+    shrunk = fit(x, y, shrinkage=0.1).correlations
+    assert_close(shrunk, ppa.fit(centred, y, shrinkage=0.1).correlations, 1e-9)
+
+
+@routes.each(routes.ALL)
+def test_a_direction_within_rounding_stays_only_if_it_is_borne_out(fit, rng):
+    """The start and end of events in float32 Unix seconds, which come in steps of 128."""
+    start, duration, noise = rng.normal(size=(3, 500, 1))
+    x = np.float32(1.7e9 + 1e5 * start + [0, 150] * duration)
+    y = duration + 0.3 * noise
+    assert_finds(fit(x, y), np.float64(x), y, (2, 1), 1e-8)
+    assert fit(x, noise).rank == (1, 1)
+
+
+@routes.each(routes.ALL)
+def test_a_float32_total_of_shares_is_no_variable(fit, rng):
+    shares = np.float32(rng.dirichlet(np.ones(6), 500))
+    x, y = np.column_stack([shares[:, :2], shares.sum(axis=1)]), rng.normal(size=(500, 2))
+    pairs = fit(x, y)
+    assert pairs.rank == (2, 2)
+    assert_close(pairs.encode_x(x + np.float32([0, 0, 1e-7])), pairs.encode_x(x), 1e-4)
+    assert_close(pairs.correlations, oracle.by_qr(np.float64(x[:, :2]), y), 1e-6)
 
 
 def test_a_faint_series_that_drives_the_others_is_kept(rng):

@@ -27,8 +27,8 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// Takes a column for constant when it varies by no more than rounding error. `precision` gives
-    /// each one's machine epsilon, and `width` is that of the whole table.
+    /// Takes a column for constant when it varies by no more than float64's rounding error.
+    /// `precision` gives each one's machine epsilon, and `width` is that of the whole table.
     pub(super) fn new(
         mean: Array1<f64>,
         std: Array1<f64>,
@@ -39,11 +39,16 @@ impl Columns {
         let precision = (0..mean.len()).map(precision).collect();
         let mut columns =
             Self { rounding: zeros(), possible_rounding: zeros(), precision, mean, std };
+        let earlier = rules::earlier_rounding(width);
         for j in 0..columns.len() {
             let (std, precision) = (columns.std[j], columns.precision[j]);
-            let rounding =
-                rules::rounding(rules::rounding_parts(precision, width), columns.mean[j] / std);
-            columns.set(j, std, [rounding, rules::earlier_rounding(precision)]);
+            let mean = columns.mean[j] / std;
+            let [finest, computed, given] =
+                [f64::EPSILON, rules::computed_precision(precision), precision].map(|precision| {
+                    rules::rounding(rules::rounding_parts(precision, width), mean)
+                });
+            let std = if rules::CONSTANT_MARGIN * finest < 1.0 { std } else { 0.0 };
+            columns.set(j, std, [given.min(rules::COARSEST_ROUNDING), computed.max(earlier)]);
         }
         columns
     }

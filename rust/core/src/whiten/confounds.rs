@@ -41,7 +41,8 @@ impl Regressors {
         let context = Context { epsilon: context.epsilon.filter(|&e| e == 0.0), ..*context };
         let draft = Draft::new(root, ViewOptions::default(), &context)?;
         let others = draft.has_doubts().then(others).transpose()?;
-        let others = others.map(|undoubted| Witnesses { undoubted, echoes: None });
+        let others =
+            others.map(|undoubted| Witnesses { undoubted, echoes: None, rows_per_sample: 1.0 });
         let (Root { columns, .. }, basis, _) = draft.settle(others.as_ref(), &context)?;
         Ok(Self { columns, whitening: basis.whitening, vectors: basis.vectors })
     }

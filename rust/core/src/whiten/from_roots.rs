@@ -10,6 +10,7 @@ use super::options::Options;
 use super::rank::{Context, Draft, Witnesses};
 use super::root::Root;
 use super::rules::Resolution;
+use super::serial::Steps;
 use super::variables::Variables;
 use super::views::{WhitenedView, WhitenedViews};
 use super::wide::{Dual, Reader};
@@ -43,11 +44,23 @@ impl Reversal {
 }
 
 pub(super) fn by_square_root(input: &mut Input, options: &Options) -> Result<WhitenedViews> {
-    by_variables(Variables::by_square_root(input, options)?, options)
+    let variables = Variables::by_square_root(input, options)?;
+    let layout = &variables.layout;
+    let steps = (0..layout.view_count()).map(|view| match input.rows_in_memory() {
+        Some(rows) => Steps::of(rows, layout.view(view), &variables.columns(view)),
+        None => Steps::default(),
+    });
+    let steps = steps.collect();
+    in_order(variables, steps, options)
 }
 
 /// Whitens variables that have been read already.
 pub fn by_variables(variables: Variables, options: &Options) -> Result<WhitenedViews> {
+    in_order(variables, Vec::new(), options)
+}
+
+/// `steps` has an entry for each view, or none if the order of the rows is unknown.
+fn in_order(variables: Variables, steps: Vec<Steps>, options: &Options) -> Result<WhitenedViews> {
     let (Variables { root, layout, confounds, sample, resolution, .. }, options) =
         (variables, options.clone());
     let (width, len) = root.vectors.dim();
@@ -59,7 +72,7 @@ pub fn by_variables(variables: Variables, options: &Options) -> Result<WhitenedV
             options.reversible.then(|| Reversal::Root(root.part(layout.view(1)).vectors));
         drop(root);
         let context = Context { sample, resolution, epsilon: options.epsilon };
-        settle(pending, reversal, confounds, &layout, &options, context)
+        settle(pending, reversal, confounds, &steps, &layout, &options, context)
     })
 }
 
@@ -95,6 +108,12 @@ pub(super) fn by_columns(rows: &Rows, options: &Options) -> Result<WhitenedViews
             flops += 20.0 * n as f64 * width * width.min(n as f64);
         }
     }
+    let steps = pending.iter().enumerate().map(|(view, stage)| match stage {
+        Stage::Open(root) => Steps::of(rows, layout.view(view), &root.columns),
+        Stage::Done(done) => Steps::of(rows, layout.view(view), &done.columns),
+    });
+    let any_open = pending.iter().any(|stage| matches!(stage, Stage::Open(_)));
+    let steps = if any_open { steps.collect() } else { Vec::new() };
     let confounds = reader.confounds(&coefficients)?;
     let confound_vectors = reader.regressors.as_ref().map(|regressors| regressors.vectors.clone());
     let context = Context {
@@ -104,7 +123,7 @@ pub(super) fn by_columns(rows: &Rows, options: &Options) -> Result<WhitenedViews
     };
     let (reversal, options) = (options.reversible.then_some(Reversal::Halves), options.clone());
     let settled = threads::abandonable(flops, move || {
-        settle(pending, reversal, confounds, &layout, &options, context)
+        settle(pending, reversal, confounds, &steps, &layout, &options, context)
     })?;
     Ok(WhitenedViews { resolution, confound_vectors, ..settled })
 }
@@ -114,6 +133,7 @@ fn settle(
     pending: Vec<Stage<Root>>,
     reversal: Option<Reversal>,
     confounds: Option<Confounds>,
+    steps: &[Steps],
     layout: &Layout,
     options: &Options,
     context: Context,
@@ -135,8 +155,9 @@ fn settle(
             },
         )?;
     let directions = |view: usize, doubted: bool| match &drafts[view] {
-        Stage::Open(draft) => Some(draft.directions(doubted)[1]),
-        Stage::Done(done) => done.vectors.as_ref().filter(|_| !doubted).map(|rows| rows.view()),
+        Stage::Open(draft) if doubted => Some(draft.directions(true)[1].to_owned()),
+        Stage::Open(draft) => Some(draft.witnesses()),
+        Stage::Done(done) => done.vectors.as_ref().filter(|_| !doubted).cloned(),
     };
     let is_lagged = layout.reach() != [0; 2];
     let others = |view: usize| {
@@ -148,12 +169,16 @@ fn settle(
             }
             None => {
                 let others = (0..drafts.len()).filter(|&other| other != view);
-                let others = others.filter_map(|other| directions(other, doubted));
-                concatenate(Axis(0), &Vec::from_iter(others)).ok()
+                let others = Vec::from_iter(others.filter_map(|other| directions(other, doubted)));
+                concatenate(Axis(0), &Vec::from_iter(others.iter().map(|rows| rows.view()))).ok()
             }
         };
         let undoubted = draft.has_doubts().then(|| vectors(false))??;
-        Some(Witnesses { undoubted, echoes: is_lagged.then(|| vectors(true)).flatten() })
+        let others = (0..steps.len()).filter(|&other| other != view);
+        let rows_per_sample =
+            others.map(|other| steps[view].rows_per_sample(&steps[other])).fold(1.0, f64::max);
+        let echoes = is_lagged.then(|| vectors(true)).flatten();
+        Some(Witnesses { undoubted, echoes, rows_per_sample })
     };
     let others: Vec<_> = (0..drafts.len()).map(others).collect();
     let jobs = drafts.into_iter().zip(others).enumerate();

@@ -18,6 +18,7 @@ mod residuals;
 mod root;
 mod route;
 pub mod rules;
+mod serial;
 mod variables;
 mod views;
 mod whitening;

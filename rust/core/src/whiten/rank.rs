@@ -1,8 +1,8 @@
 //! Which directions of a view are kept. No other code decides that where it is in question.
 //!
-//! In this order, a direction goes if it is within the rounding error of the values given; if it
-//! looks like rounding error left by an earlier step, and the other views do not bear it out; or if
-//! `epsilon` or `pca` cuts it off.
+//! A direction is in doubt if it is within the rounding error of the values given, or looks like
+//! rounding error left by an earlier step. It then goes unless the other views bear it out. Of the
+//! rest, `epsilon` or `pca` may cut some off.
 
 use ndarray::{Array2, ArrayRef2, ArrayView2, s};
 
@@ -10,7 +10,7 @@ use super::options::{Cut, ViewOptions};
 use super::root::{Basis, Root};
 use super::rules::{self, Resolution};
 use crate::Result;
-use crate::linalg::{Svd, product, reciprocal, squared_norm, subtract_product, svd};
+use crate::linalg::{Svd, product, reciprocal, select_rows, squared_norm, subtract_product, svd};
 use crate::moments::Sample;
 use crate::runtime::shortcut::Shortcut;
 
@@ -27,6 +27,8 @@ pub(super) struct Witnesses {
     pub undoubted: Array2<f64>,
     /// Where rows are lagged, the doubted ones, which may be the same rounding error at another time.
     pub echoes: Option<Array2<f64>>,
+    /// Above 1 where both sides are filtered series.
+    pub rows_per_sample: f64,
 }
 
 /// A view whose rank may still depend on the other views.
@@ -36,6 +38,8 @@ pub(super) struct Draft {
     options: ViewOptions,
     /// The first direction and the size of each group in doubt. The groups run to the basis's end.
     doubts: Vec<(usize, f64)>,
+    /// How many directions come before those within the rounding error of the values given.
+    above_rounding: usize,
 }
 
 impl Draft {
@@ -43,15 +47,51 @@ impl Draft {
         if options.ridge() > 0.0 {
             // The ridge keeps rounding error from being magnified, so no direction need go.
             let basis = root.ridge_basis(options.ridge(), |v| options.count(v, context.epsilon))?;
-            return Ok(Self { root, basis, options, doubts: Vec::new() });
+            return Ok(Self::undoubted(root, basis, options));
         }
         let basis = above_rounding(&root, context)?;
-        let mut draft = Self { root, basis, options, doubts: Vec::new() };
+        let mut draft = Self::undoubted(root, basis, options);
         // Without a count of the rows, nothing can be said about chance.
-        if context.epsilon != Some(0.0) && context.sample.rows.is_some() {
-            draft.find_doubts()?;
+        if context.sample.rows.is_some() {
+            if context.epsilon != Some(0.0) {
+                draft.find_doubts()?;
+            }
+            draft.add_coarse_directions(context)?;
         }
         Ok(draft)
+    }
+
+    fn undoubted(root: Root, basis: Basis, options: ViewOptions) -> Self {
+        Self { above_rounding: basis.vectors.nrows(), root, basis, options, doubts: Vec::new() }
+    }
+
+    /// The vectors that can bear out another view's: the undoubted, and whole coarse columns, whose
+    /// rounding two views would not share.
+    pub fn witnesses(&self) -> Array2<f64> {
+        let undoubted = self.directions(false)[1].nrows();
+        let maps = self.basis.whitening.map.outer_iter().enumerate();
+        let large = maps.filter(|(i, map)| {
+            *i < undoubted || rules::COARSEST_ROUNDING * map.dot(map).sqrt() < 1.0
+        });
+        select_rows(&self.basis.vectors, &Vec::from_iter(large.map(|(i, _)| i)))
+    }
+
+    /// Adds, in doubt, the directions within the columns' rounding error that may yet hold signal.
+    fn add_coarse_directions(&mut self, context: &Context) -> Result<()> {
+        let (columns, first) = (&self.root.columns, self.above_rounding);
+        let width = columns.varying_count();
+        let edge = rules::noise_edge(width, &context.sample);
+        let unresolved = 2.0 * edge * context.resolution.eigenvalue_floor(width as f64).sqrt();
+        let least = rules::LEAST_COARSE_STD.max(unresolved);
+        if first == width || columns.rounding.iter().all(|error| edge * error <= least) {
+            return Ok(());
+        }
+        let Some((basis, sizes)) = self.root.extended(&self.basis, least)? else { return Ok(()) };
+        let starts =
+            (0..sizes.len()).filter(|&i| i == 0 || sizes[i - 1] >= rules::CLEAR_GAP * sizes[i]);
+        self.doubts.extend(starts.map(|i| (first + i, sizes[i])));
+        self.basis = basis;
+        Ok(())
     }
 
     pub fn has_doubts(&self) -> bool {
@@ -98,7 +138,7 @@ impl Draft {
         Ok(())
     }
 
-    /// The final basis, and how many more directions it would have but for doubts, which alone
+    /// The final basis, and how many more directions it would have with `epsilon` at 0. Only doubts
     /// need `others`.
     pub fn settle(
         self,
@@ -124,7 +164,8 @@ impl Draft {
             _ if context.epsilon.is_some() => 0,
             _ => usize::MAX,
         };
-        let doubted = self.basis.vectors.nrows().min(wanted).saturating_sub(kept.len());
+        let coarse = kept.iter().filter(|&&i| i >= self.above_rounding).count();
+        let doubted = (self.above_rounding + coarse).min(wanted).saturating_sub(kept.len());
         let basis = if self.has_doubts() { self.basis.select(&kept) } else { self.basis };
         let columns = &self.root.columns;
         let units = match (self.options.pca, context.epsilon) {
@@ -167,7 +208,7 @@ fn is_borne_out(
     group: &ArrayRef2<f64>,
     size: f64,
     own: &ArrayRef2<f64>,
-    Witnesses { undoubted: others, echoes }: &Witnesses,
+    Witnesses { undoubted: others, echoes, rows_per_sample }: &Witnesses,
     sample: &Sample,
 ) -> Result<bool> {
     let rows = sample.effective_rows().unwrap_or(0.0) - 1.0 - own.nrows() as f64;
@@ -175,17 +216,23 @@ fn is_borne_out(
     subtract_product(&mut residuals, &product(others, &own.t()), own);
     // At most half the spare rows are spent, so that a wide view does not explain everything.
     let affordable = (0.5 * (rows - group.nrows() as f64)) as usize;
+    if affordable == 0 || others.is_empty() {
+        return Ok(false);
+    }
     let Svd { values, right, .. } = svd(&residuals, affordable)?;
     // What was computed from these very columns holds their rounding error, and no more than that.
-    let count = values.iter().take_while(|&&v| v > (rules::WIDE_GAP * size).min(0.1)).count();
+    let least = (rules::WIDE_GAP * size).min(rules::COARSEST_ROUNDING);
+    let count = values.iter().take_while(|&&v| v > least).count();
     let log_lambda = |vectors: ArrayView2<f64>| -> Result<f64> {
         let correlations = svd(&product(group, &vectors.t()), usize::MAX)?.values;
         Ok(correlations.iter().map(|r| (1.0 - r * r).max(1e-16).ln()).sum())
     };
     let echo = echoes.as_ref().map(|echoes| log_lambda(echoes.view())).transpose()?;
-    let echo = echo.map_or(0.0, |echo| echo.min((-rules::SERIAL_CHANCE.powi(2)).ln_1p()));
-    let excess = echo - log_lambda(right.slice(s![..count, ..]))?;
-    let statistic = (rows - 0.5 * (group.nrows() + count + 1) as f64).max(0.0) * excess;
+    let floor = echo.map_or(0.0, |echo| echo.min((-rules::SERIAL_CHANCE.powi(2)).ln_1p()));
+    let found = log_lambda(right.slice(s![..count, ..]))?;
+    let spare = (rows - 0.5 * (group.nrows() + count + 1) as f64).max(0.0);
+    let samples = (spare / rows_per_sample).max(spare.min(rules::FEWEST_SAMPLES));
+    let statistic = (spare * (floor - found)).min(samples * -found);
     Ok(count > 0 && rules::is_beyond_chance(statistic, (group.nrows() * count) as f64))
 }
 

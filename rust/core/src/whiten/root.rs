@@ -10,8 +10,8 @@ use super::joint::Joint;
 use super::rules::Resolution;
 use super::whitening::Whitening;
 use crate::linalg::{
-    Shape, Svd, gram, into_cholesky, invert_lower, product, select_rows, shaped_product,
-    solve_lower, squared_norm, svd,
+    Shape, Svd, gram, into_cholesky, invert_lower, joined, product, select_rows, shaped_product,
+    solve_lower, squared_norm, subtract_product, svd,
 };
 use crate::runtime::error::Obstacle;
 use crate::{Error, Result};
@@ -82,6 +82,28 @@ impl Root {
         let variances = values.pow2().to_vec();
         let rough = Whitening::spectral(&variances[..count(&variances)], &left, units);
         Ok(self.orthonormalised(rough.map, Shape::Full)?.0)
+    }
+
+    /// `basis`, followed by the principal components of what it leaves that are larger than `least`,
+    /// and their sizes. `None` if there are none.
+    pub(super) fn extended(&self, basis: &Basis, least: f64) -> Result<Option<(Basis, Vec<f64>)>> {
+        let (Whitening { map, mixing, .. }, mut rest) = (&basis.whitening, self.vectors.clone());
+        subtract_product(&mut rest, &mixing.t(), &basis.vectors);
+        if squared_norm(&rest) <= least * least {
+            return Ok(None);
+        }
+        let Svd { left, values, .. } = svd(&rest, self.columns.varying_count() - map.nrows())?;
+        let sizes: Vec<f64> =
+            values.into_iter().take(left.nrows()).filter(|&v| v > least).collect();
+        if sizes.is_empty() {
+            return Ok(None);
+        }
+        let variances = Vec::from_iter(sizes.iter().map(|size| size * size));
+        let mut more = Whitening::spectral(&variances, &left, &self.columns.indicator()).map;
+        let overlaps = product(&more, &mixing.t());
+        subtract_product(&mut more, &overlaps, map);
+        let both = joined(Axis(0), &[map.clone(), more]);
+        Ok(Some((self.orthonormalised(both, Shape::Full)?.0, sizes)))
     }
 
     /// The axes of the shrunk correlation matrix, as many as `count` says of their variances.

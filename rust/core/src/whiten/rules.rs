@@ -28,14 +28,28 @@ pub const RESOLVED_SCORE_VARIANCE: f64 = 1e-7;
 /// However poor the precision, a pair with 1 − r² above this is not called exact.
 pub const LOOSEST_EXACT_RESIDUAL: f64 = 0.01;
 
-/// A column is constant unless its standard deviation is above this many rounding errors.
+/// However poor the precision, no more of a column's standard deviation than this is put down to
+/// rounding unasked. A constant rounds to a constant, and keeping what is larger magnifies little.
+pub const COARSEST_ROUNDING: f64 = 0.1;
+
+/// A column is constant unless its standard deviation is above this many of float64's rounding
+/// errors, and what confounds leave of it above this many of its own.
 pub const CONSTANT_MARGIN: f64 = 1.5;
+
+/// A direction within its columns' rounding error may still hold signal if it is larger than this,
+/// as half precision or a large mean allows.
+pub const LEAST_COARSE_STD: f64 = 4e-6;
+
+/// The machine epsilon of the arithmetic behind a column. Half-precision numbers are computed in
+/// float32, and so are rounded only once.
+pub fn computed_precision(precision: f64) -> f64 {
+    precision.min(SINGLE)
+}
 
 /// The rounding error of a column with this machine epsilon among `width` columns: a part that grows
 /// with its mean, and a fixed part, which allows for the column being a sum of the others.
 pub fn rounding_parts(precision: f64, width: usize) -> [f64; 2] {
-    // Half-precision numbers are computed in float32, and so are rounded only once.
-    let computed = precision.min(SINGLE);
+    let computed = computed_precision(precision);
     [0.5 * (precision + computed), 0.25 * computed * (width as f64).sqrt() + 8.0 * f64::EPSILON]
 }
 
@@ -46,10 +60,12 @@ pub fn rounding<T: Number>([growing, fixed]: [T; 2], mean: T) -> T {
     growing * one.if_below(size, size, one) + fixed
 }
 
-/// The most rounding error that an earlier cast, centring or average reference may have left.
+/// The most rounding error that an earlier cast, centring or average reference may have left in
+/// each of `width` columns. Their type does not tell, since a later step in float64 hides float32.
+/// Together they stay under any direction that [`ONE_PASS_CONDITION`] allows.
 #[inline(always)]
-pub fn earlier_rounding(precision: f64) -> f64 {
-    if precision > 1e-10 { 1e-4 } else { 1e-6 }
+pub fn earlier_rounding(width: usize) -> f64 {
+    (2e-3 / (width as f64).sqrt()).min(1e-4)
 }
 
 /// No direction can be rounding error, known or earlier, if the condition estimate times the sum of
@@ -66,14 +82,21 @@ pub fn noise_edge(width: usize, sample: &Sample) -> f64 {
 /// if they all had one sign; `gap` is the ratio of the next larger direction to it, and `usual_gap`
 /// the median of those ratios above it. A spectrum that falls evenly, however steeply, is real.
 pub fn is_in_doubt(size: f64, [known, possible]: [f64; 2], gap: f64, usual_gap: f64) -> bool {
-    (size <= possible && gap >= WIDE_GAP.max(10.0 * usual_gap)) || (size <= known && gap >= 4.0)
+    (size <= possible && gap >= WIDE_GAP.max(10.0 * usual_gap))
+        || (size <= known && gap >= CLEAR_GAP)
 }
+
+/// Directions this far apart in size are not of one bulk of noise.
+pub const CLEAR_GAP: f64 = 4.0;
 
 /// Directions this far apart in size have different causes.
 pub const WIDE_GAP: f64 = 100.0;
 
 /// The correlation that chance alone can give series in a narrow band, such as a minute of EEG's.
 pub const SERIAL_CHANCE: f64 = 0.5;
+
+/// However smooth a series, it counts for this many rows, so that a close fit is still evidence.
+pub const FEWEST_SAMPLES: f64 = 30.0;
 
 /// Whether a χ² statistic is far beyond chance: p under 1e-4 by Laurent and Massart's bound.
 pub fn is_beyond_chance(statistic: f64, degrees_of_freedom: f64) -> bool {

@@ -46,7 +46,7 @@ struct Side<S> {
     whitening: Matrix<S>,
     map: Matrix<S>,
     loadings: Matrix<S>,
-    /// [`rules::rounding_parts`] and [`rules::earlier_rounding`] of its coarsest column.
+    /// [`rules::rounding_parts`] of its coarsest column.
     rounding_parts: [Lanes<S>; 2],
     earlier_rounding: Lanes<S>,
     /// Its eigenvalues must be above this.
@@ -120,7 +120,7 @@ impl<S: Simd> Batch<S> {
             map: matrix(few, size),
             loadings: matrix(few, size),
             rounding_parts: rules::rounding_parts(f64::EPSILON, width).map(|part| zero.all(part)),
-            earlier_rounding: zero.all(rules::earlier_rounding(f64::EPSILON)),
+            earlier_rounding: zero.all(rules::earlier_rounding(width)),
             least_eigenvalue: resolution
                 .eigenvalue_floor(size as f64)
                 .max(options.epsilon.unwrap_or(0.0) * size as f64),
@@ -179,7 +179,6 @@ impl<S: Simd> Batch<S> {
             let [growing, fixed] = &mut side.rounding_parts;
             [growing.values[lane], fixed.values[lane]] =
                 rules::rounding_parts(coarsest, precision.len());
-            side.earlier_rounding.values[lane] = rules::earlier_rounding(coarsest);
         }
     }
 

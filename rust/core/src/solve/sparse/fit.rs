@@ -91,6 +91,7 @@ fn from_variables(
     let (columns, sample) = ([0, 1].map(|side| variables.columns(side)), variables.sample);
     let mut sides = [0, 1].map(|side| {
         let rounding = columns[side].possible_rounding.fold(0.0, |most: f64, &own| most.max(own));
+        let rounding = rounding.min(crate::whiten::rules::COARSEST_ROUNDING);
         Side::new(variables.vectors(side), keep[side], shrinkage[side], rounding)
     });
     let names = ["what is kept of x", "what is kept of y"];
