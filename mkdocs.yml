@@ -17,6 +17,7 @@ nav:
   - Sparse pairs: sparse.md
   - Non-Gaussian data: non-gaussian.md
   - Inference: inference.md
+  - Calibration: calibration.md
   - Pictures: pictures.md
   - Other tools: ecosystem.md
   - Migrating: migrating.md
