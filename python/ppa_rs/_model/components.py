@@ -378,7 +378,12 @@ class Components(Model, Tabulated):
         fields = checked(fields, Components({}), for_views(count) | _OWN_FIELDS, count)
         Model.__init__(self, fields)
         removed = self.confound_coefficients
-        if count < 2 or (removed is not None and removed.shape[1] != sum(map(len, self.means))):
+        uneven = {*map(len, (self.shrinkage, self.pca_sides, self.doubted_directions))} != {count}
+        if (
+            uneven
+            or count < 2
+            or (removed is not None and removed.shape[1] != sum(map(len, self.means)))
+        ):
             raise ValueError("the views do not fit the other fields")
 
 

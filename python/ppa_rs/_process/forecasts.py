@@ -111,7 +111,8 @@ def variable_names(names: Names, width: int) -> list[str]:
 
 def located(values: Floats, stds: Floats) -> list[str]:
     """Cells with enough digits to show a tenth of each value's standard deviation."""
-    ratios = np.fmax(np.abs(values) / np.where(stds > 0, stds, np.inf), 1)
+    with np.errstate(over="ignore"):
+        ratios = np.fmax(np.abs(values) / np.where(stds > 0, stds, np.inf), 1)
     digits = np.clip(np.log10(ratios) + 3, 4, 15).astype(int)
     return [cells([value], f".{count}g")[0] for value, count in zip(values, digits, strict=True)]
 
