@@ -103,5 +103,13 @@ def fit_sparse(
         return found
     counts = as_keep(keep)
     with progress.shown("sparse pairs") as counter:
-        fields = solve_rows(rows, counts, sparse_solver(k, shrinkage), counter)
+        try:
+            fields = solve_rows(rows, counts, sparse_solver(k, shrinkage), counter)
+        except ValueError as error:
+            if not hasattr(error, "too_few_rows") or shrinkage is None:
+                raise
+            raise ValueError(
+                f"keep is {keep}, but x and y have so few usable rows that as many variables force "
+                "a correlation of 1; give more rows or a smaller keep, or leave shrinkage out"
+            ) from None
     return SparsePairs(with_input(fields, rows) | {"keep": counts})

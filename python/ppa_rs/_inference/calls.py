@@ -293,7 +293,7 @@ def cross_validate(
     array([0.7, 0.4])
     """
     given = dict(locals())
-    from .held_out import as_cuts, held_out
+    from .held_out import as_cuts, folds_to_score, held_out
     from .searches import search, structure_of
     from .structure import FOLD_SEED, fold_labels
 
@@ -307,7 +307,7 @@ def cross_validate(
     else:
         count = as_count(folds, "folds", 2)
         structure = structure_of(rows, model)
-        owners = structure.folds(count, key)
+        owners = folds_to_score(structure, count, key)
     if not model.is_of_pairs:
         check = search(structure, model, owners, in_full=True).check
         assert check is not None

@@ -6,8 +6,18 @@ import numpy as np
 
 from .._base import core
 from .._data.arrays import Floats, read_only
+from .._model.decomposition import filled_shares
 from .._model.pairs import Pairs
 from .results import Significance
+
+
+def check_not_filled(pairs: Pairs, method: str) -> None:
+    """A row with gaps on both sides varies less on both, so the rows are not exchangeable."""
+    if all(filled_shares(pairs, side).any() for side in "xy"):
+        raise ValueError(
+            f'method="{method}" gives false alarms where gaps were filled on both sides; give the '
+            'rows with method="auto", or use missing="drop"'
+        )
 
 
 def wilks(pairs: Pairs, count: int | None) -> Significance:
@@ -22,6 +32,7 @@ def wilks(pairs: Pairs, count: int | None) -> Significance:
             "Wilks's test needs all the pairs of one fit with two maps; fit without k or "
             "reversible, and test each problem of a stack as pairs[i]"
         )
+    check_not_filled(pairs, "wilks")
     (p, q), freedom = pairs.rank, pairs.n_samples - 1 - pairs.confound_rank
     bits, steps = np.cumsum(pairs.information[::-1])[::-1], np.arange(len(pairs))
     a, b = (p - steps).astype(float), (q - steps).astype(float)

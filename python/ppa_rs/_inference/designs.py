@@ -90,3 +90,22 @@ def cosine_coefficients(table: Floats) -> Floats:
     phase[0] /= np.sqrt(2)
     spectrum *= phase[:, None]
     return np.concatenate([spectrum.real, -spectrum.imag[(n - 1) // 2 : 0 : -1]])
+
+
+def places_in_levels(view: Floats, folds: int) -> Floats | None:
+    """How far through its level each row is, from 0 to 1, if a fold in one run would lack levels.
+
+    A level is a stretch in which the view is constant. It counts if it could fill half a fold, or
+    if it is the only stretch of its class. What lies between such levels counts as one more.
+    """
+    starts = np.flatnonzero(np.append(True, (view[1:] != view[:-1]).any(axis=1)))
+    sizes, values = np.diff(starts, append=len(view)), view[starts]
+    counts = sizes >= len(view) / (2 * folds)
+    are_indicators = np.all((values == values.min(axis=0)) | (values == values.max(axis=0)))
+    if are_indicators and len(starts) <= view.shape[1] + 1:
+        counts |= sizes >= folds
+    if not counts.any():
+        return None
+    starts = starts[counts | np.append(True, counts[:-1])]
+    sizes = np.diff(starts, append=len(view))
+    return np.asarray((np.arange(len(view)) - np.repeat(starts, sizes) + 0.5) / sizes.repeat(sizes))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -21,10 +22,12 @@ from .._data.labels import Indices
 from .._model.scoring import vamp_score
 from . import progress
 from .confirmation import held_out_scores, pairs_fitter
+from .designs import places_in_levels
 from .flips import check_series
 from .p_values import Plan
 from .results import HeldOut, bits
-from .structure import Structure
+from .serial import MOST_SEARCHED, Memory
+from .structure import FOLD_SEED, Structure
 from .sums import plain_rows
 
 GRID = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99)
@@ -59,7 +62,7 @@ def held_out(
     solvers = [structure.solver(as_solver(k, epsilon, 0, cut, reversible)) for cut in cuts]
     if is_auto(shrinkage) and cuts == [None] and sum(structure.rows.view_widths) >= 2 * rows:
         grid = grid[1:]  # No shrinkage would be refused, but only after costly work.
-    folds = structure.folds(None) if folds is None else folds
+    folds = folds_to_score(structure) if folds is None else folds
     by_cut = _trials(structure, folds, solvers, grid)
     chosen = {}
     for cut, trials in by_cut.items():
@@ -90,6 +93,28 @@ def held_out(
         pca_curve=read_only(curve_of(chosen.values())),
         fold_vamp_scores=read_only(_vamp_scores(structure, folds, solver)) if scored else None,
     )
+
+
+def folds_to_score(
+    structure: Structure, count: int | None = None, seed: int = FOLD_SEED
+) -> Indices:
+    """A run in which one side is constant, as a class label is, has no correlation. So each fold
+    takes a run from each level, if filtered rows show that the relation is no chance drift.
+    """
+    plain = structure.groups is None and structure.runs is None and len(structure.rows.views) == 2
+    if plain and structure.is_in_runs and (memory := structure.memory) and memory.is_whitened:
+        rows, solver = structure.series.rows, structure.solver(as_solver(1, None, 0.1, None))
+        edges = itertools.pairwise(np.cumsum([0, *rows.view_widths]))
+        views = (core.copied_rows(rows, *span) for span in edges if np.ptp(span) <= MOST_SEARCHED)
+        found = (places_in_levels(view, count or 5) for view in views)
+        places = next((places for places in found if places is not None), None)
+        if places is not None and _is_confirmed(structure, memory, solver):
+            return structure.folds(count, order=np.argsort(np.argsort(places, kind="stable")))
+    return structure.folds(count, seed)
+
+
+def _is_confirmed(structure: Structure, memory: Memory, solver: Solver) -> bool:
+    return bool(check_series(structure, memory, solver, 1, Plan.quick(), 1.0)[0] <= 0.05)
 
 
 def _trials(
@@ -131,8 +156,7 @@ def _of_innovations(
     memory = structure.memory if structure.is_in_runs else None
     if memory is None or memory.independent_rows >= FEWEST_INDEPENDENT_ROWS:
         return None
-    plan = Plan.quick()
-    if memory.is_whitened and check_series(structure, memory, solver, 1, plan, 1.0)[0] <= 0.05:
+    if memory.is_whitened and _is_confirmed(structure, memory, solver):
         return None
     *views, confounds = structure.series.innovations(memory)
     filtered = Structure(plain_rows(views, confounds))

@@ -526,7 +526,6 @@ class HeldOut(_Tabulated):
                 "the innovations, which are what is new in each row given those before it."
             )
         if self.serial:
-            notes.append(
-                "Rows were taken as a series. If they are only sorted, give your own folds."
-            )
+            advice = " If they are only sorted, give your own folds."
+            notes.append("Rows were taken as a series." + advice * (self.fold_vamp_scores is None))
         return Report(title, columns, notes)

@@ -20,7 +20,15 @@ from .._fit.tasks import solve_rows, task_of
 from .._model.components import Components, view_prefixes
 from .._model.fields import Fields, with_held_out
 from .._model.sparse import SparsePairs
-from .held_out import FEWEST_INDEPENDENT_ROWS, GRID, Trial, as_cuts, best_of, curve_of
+from .held_out import (
+    FEWEST_INDEPENDENT_ROWS,
+    GRID,
+    Trial,
+    as_cuts,
+    best_of,
+    curve_of,
+    folds_to_score,
+)
 from .p_values import Plan
 from .recombining import ManyViews, Table
 from .results import HeldOut
@@ -57,7 +65,7 @@ def chosen(structure: Structure, model: Model, folds: Indices | None = None) -> 
         # Only cross_validate takes a grid, which this refuses.
         amount = None if is_auto(model.shrinkage) else model.shrinkage
         _setting(model, amount, 1 if is_auto(model.keep) else size)
-        return search(structure, model, structure.folds(None) if folds is None else folds)
+        return search(structure, model, folds_to_score(structure) if folds is None else folds)
     return Choice(_setting(model, model.shrinkage, size))
 
 

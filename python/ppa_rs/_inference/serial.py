@@ -25,6 +25,8 @@ SMOOTHED_ROWS = 50
 """Smoothing leaves at least about this many independent rows, unless it is slight anyway."""
 SLIGHT_SMOOTHING = 0.4
 VOLATILITY_ROWS = 7
+UNBROKEN_SHARE = 0.2
+"""Groups with effects of their own leave more of their first rows unpredicted than this."""
 ROOT_BIAS = 7
 """A root near 1 is underestimated by about this much, over the number of rows."""
 
@@ -50,6 +52,8 @@ class Order(NamedTuple):
     """None unless both sides depend on their past, within blocks or from each to the next."""
     is_sorted: bool = False
     """Whether a design, or levels that the sides share, is all that makes neighbours alike."""
+    continues: bool = False
+    """Whether each group goes on from where the one before it ended."""
 
 
 class Series(NamedTuple):
@@ -117,18 +121,20 @@ class Series(NamedTuple):
             radius = np.abs(np.roots(weights)).max()
             weights = weights * min(1 + ROOT_BIAS / length, 1 / radius) ** np.arange(len(weights))
         innovations = self.filtered(own, weights)
-        if groups is not None and not all(slow):
-            # Groups are independent if one's last rows do not help to predict the next one's first.
+        continues = False
+        if groups is not None:
             kept = self.ages >= len(weights) - 1
             first = np.diff(groups, prepend=groups[0])[kept] != 0
-            if np.sum(innovations[first] ** 2) >= (1 + share) / 2 * np.sum(own[kept][first] ** 2):
+            starts = own[kept][first], innovations[first]
+            if not all(slow) and not _are_predicted(*starts, (1 + share) / 2):
                 return Order()
+            continues = _are_predicted(*starts, UNBROKEN_SHARE)
         x, y, left = (_autocorrelations(t, length // 3, pooled=True) for t in (*sides, innovations))
         # A pattern that repeats scores of times is no chance either.
         repeats = left[max(1, length // 40) :].max(initial=0) > max(0.3, 4 / np.sqrt(length))
         independent = length / max(1 + 2 * float(x @ y), 1)
         memory = Memory(side, weights, float((x, y)[side][0]), independent, not repeats)
-        return Order(memory, patterned and independent > 0.8 * length)
+        return Order(memory, patterned and independent > 0.8 * length, continues)
 
     def _variates(self, order: int) -> tuple[list[Floats], Floats, list[float]] | None:
         """Both sides' leading scores, weighted by how much they matter; the confounds; and for
@@ -197,6 +203,17 @@ def _centred(table: Floats) -> Floats:
     """Measured from one row, a constant column becomes exactly 0."""
     table = table - table[:1]
     return np.asarray(table - table.mean(axis=0))
+
+
+def _are_predicted(values: Floats, innovations: Floats, share: float) -> bool:
+    """Whether the rows before these leave under this share of their variance, beyond chance."""
+    if len(values) < 3:
+        return False
+    values, innovations = _centred(values), _centred(innovations)
+    predicted, whole = values - innovations, np.sum(values**2)
+    chance = 2 * np.sqrt(whole * np.sum(predicted**2) / len(values))
+    helps = np.sum(innovations**2) < share * whole
+    return bool(helps and np.sum(predicted * values) > chance)
 
 
 def _smoothed(table: Floats, kernel: Floats) -> Floats:

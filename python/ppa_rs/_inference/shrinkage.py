@@ -24,9 +24,10 @@ def chosen_shrinkage(study: Rows, **options: Any) -> tuple[Any, Floats]:
 
 def fit_chosen(rows: Rows, model: Model, seed: Seed = None) -> Any:
     """The `Components` or `SparsePairs` at the options that hold out best."""
+    from .held_out import folds_to_score
     from .searches import chosen, fitted, structure_of
     from .structure import FOLD_SEED
 
     structure = structure_of(rows, model)
-    folds = structure.folds(None, FOLD_SEED if seed is None else as_seed(seed))
+    folds = folds_to_score(structure, None, FOLD_SEED if seed is None else as_seed(seed))
     return fitted(rows, model, chosen(structure, model, folds))

@@ -15,7 +15,7 @@ from .._fit.rows import fit_rows, with_input
 from .._model.pairs import Pairs
 from . import progress
 from .carriers import carriers
-from .classical import wilks
+from .classical import check_not_filled, wilks
 from .flips import is_shrunk
 from .held_out import held_out
 from .p_values import HOPELESS, Outcome, Plan, Statistic, after_choice
@@ -74,6 +74,8 @@ def of_rows(
             raise ValueError(f'method="{method}" takes no weights or reversible; use method="auto"')
         rows = in_memory(rows)
     test, pairs, strata, copied = _prepared(rows, model, whole=method != "auto")
+    if method == "permutation":
+        check_not_filled(pairs, method)
     count, structure = min(len(pairs), model.k or len(pairs)), test.structure
     groups = _count_groups(structure, 2 if method == "permutation" else FEWEST_GROUPS)
     with progress.shown("significance") as counter:
@@ -140,7 +142,8 @@ def _check_information(memory: Memory | None, p_values: Floats) -> None:
         raise ValueError(
             "the rows hold too little independent information for a test: both sides repeat a slow "
             "pattern that no filter removes, as the lines of a flattened smooth image do. Give "
-            "groups of rows that are independent, or your own permutations"
+            "groups of rows that are independent, or your own permutations. If the rows were "
+            "interpolated, test the values that were measured"
         )
 
 

@@ -153,9 +153,11 @@ class Structure:
         owners = _merged(self.units, count)
         return owners if self.runs is None else _renumbered(owners + self.runs)
 
-    def folds(self, count: int | None, seed: int = FOLD_SEED) -> Indices:
+    def folds(
+        self, count: int | None, seed: int = FOLD_SEED, order: Indices | None = None
+    ) -> Indices:
         """Owners for this many folds; by default five, or as many as the rows allow."""
-        units = self.fold_order(count or 5, seed)
+        units = self.fold_order(count or 5, seed) if order is None else order
         return _cut(units, self.sizes, count, "rows" if self.groups is None else "groups")
 
     def fold_order(self, rounds: int, seed: int = FOLD_SEED) -> Indices:
@@ -191,7 +193,10 @@ class Structure:
         else:
             skipped = np.diff(self.usable) > 1
             stretches = np.searchsorted(np.cumsum(self.rows.lengths), self.usable, side="right")
-            starts = np.flatnonzero(skipped | (np.diff(stretches) > 0)) + 1
+            broken = skipped | (np.diff(stretches) > 0)
+            if self.groups is not None and self.rows.groups is None:
+                broken &= np.diff(self.groups) == 0  # Trials may be epochs of one recording.
+            starts = np.flatnonzero(broken) + 1
             weights, usable = self.rows.weights, self.usable
             table = self.rows._replace(weights=None if weights is None else np.sign(weights))
         return serial.Series.of(table, usable, starts)
@@ -199,11 +204,11 @@ class Structure:
     @cached_property
     def order(self) -> serial.Order:
         """A series beside its own future has none: there, that dependence is the question."""
-        trials = self.groups is not None and self.rows.groups is None
-        if self.rows.lag is not None or trials:
+        if self.rows.lag is not None:
             return serial.Order()
         found = self.series.order(self.blocks(), self.groups, may_be_sorted=self.runs is None)
-        if found.memory is not None and self.groups is not None and self.sums is None:
+        grouped = self.groups is not None and self.sums is None and not found.continues
+        if found.memory is not None and self.groups is not None and grouped:
             # Each group's own effect hides the steps between the levels of a sorted table.
             sizes = np.bincount(self.groups)[:, None]
             *views, confounds = (summed(t, self.groups) / sizes for t in copied(self.rows))

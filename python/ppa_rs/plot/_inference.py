@@ -44,6 +44,8 @@ def null_distribution(test: Significance, *, pair: int = 0, ax: Axes | None = No
     null, observed = test.null[pair], test.statistic[pair]
     ax.hist(null[np.isfinite(null)], bins=30, color=_style.SKY, label=f"by chance ({test.method})")
     label = f"observed, p = {test.p_values[pair]:.2g}"
+    if test.p_values[pair] > 3 * np.mean(np.append(null, np.inf) >= observed):
+        label += " after further checks"
     if np.isfinite(observed):
         ax.axvline(observed, color=_style.VERMILION, label=label)
     else:
