@@ -52,9 +52,9 @@ impl Draft {
         let basis = above_rounding(&root, context)?;
         let mut draft = Self::undoubted(root, basis, options);
         // Without a count of the rows, nothing can be said about chance.
-        if context.sample.rows.is_some() {
+        if let Some(rows) = context.sample.rows {
             if context.epsilon != Some(0.0) {
-                draft.find_doubts()?;
+                draft.find_doubts(rows)?;
             }
             draft.add_coarse_directions(context)?;
         }
@@ -107,7 +107,7 @@ impl Draft {
             .map(|rows| rows.slice(s![range.clone(), ..]))
     }
 
-    fn find_doubts(&mut self) -> Result<()> {
+    fn find_doubts(&mut self, rows: u64) -> Result<()> {
         let (columns, whitening) = (&self.root.columns, &self.basis.whitening);
         let possible = &columns.possible_rounding;
         if squared_norm(&(&whitening.map * possible)) * (columns.len() as f64) < 1.0 {
@@ -118,12 +118,15 @@ impl Draft {
             variances = found.to_vec();
             found.len()
         })?;
+        let coarsest = columns.precision.fold(0.0, |most: f64, &own| most.max(own));
+        let share = rules::suspected_share(coarsest, rows);
         let mut sorted_gaps: Vec<f64> = Vec::new();
         for (i, map) in sorted.whitening.map.outer_iter().enumerate() {
             let gap = if i == 0 { f64::INFINITY } else { (variances[i - 1] / variances[i]).sqrt() };
             // In standard deviations of this direction, as the map's weights are.
             let size = (variances[i..].iter().sum::<f64>() / variances[i]).sqrt();
-            let errors = [&columns.rounding, possible].map(|error| map.abs().dot(error));
+            let [known, earlier] = [&columns.rounding, possible].map(|error| map.abs().dot(error));
+            let errors = [known, known.max(share * earlier)];
             let usual_gap = sorted_gaps.get(i.saturating_sub(2) / 2).copied().unwrap_or(1.0);
             if rules::is_in_doubt(size, errors, gap, usual_gap) {
                 self.doubts.push((i, map.dot(&map).sqrt().recip()));

@@ -68,6 +68,12 @@ pub fn earlier_rounding(width: usize) -> f64 {
     (2e-3 / (width as f64).sqrt()).min(1e-4)
 }
 
+/// How much of [`earlier_rounding`] to suspect in columns of this machine epsilon. Under 256 rows
+/// even a strong signal may not be borne out, so float64 is then taken to have been float64 all along.
+pub fn suspected_share(precision: f64, rows: u64) -> f64 {
+    if precision < 1e-10 && rows < 256 { 0.01 } else { 1.0 }
+}
+
 /// No direction can be rounding error, known or earlier, if the condition estimate times the sum of
 /// the squares of each column's larger one is below this.
 pub const CLEAR_OF_ROUNDING: f64 = 0.25;
