@@ -10,15 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from saved_rows import CONFOUND, SAVED_ROWS, X, Y, correlations, fitted, opened
 
 import ppa_rs as ppa
 from ppa_rs.sklearn import PPA
 
 FIXTURES = Path(__file__).with_name("fixtures")
-# Patternless whole numbers, which no change in a random generator can alter.
-ROWS = (np.arange(1, 2401).reshape(400, 6) ** 3 % 1009).astype(float)
-X, Y, CONFOUND = ROWS[:, :3], ROWS[:, 3:5] + ROWS[:, :2], ROWS[:, 5]
-SAVED_ROWS, LAG = 330, 3
+LAG = 3
 MEMORIES = {"plain": {}, "halflife": {"halflife": 40}, "window": {"window": 200}}
 
 
@@ -52,23 +50,9 @@ def write_pickles(folder):
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
 
 
-def opened(path):
-    return ppa.load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
-
-
-@pytest.fixture(params=["format-1"])
+@pytest.fixture(params=["format-1", "format-2"])
 def folder(request):
     return FIXTURES / request.param
-
-
-def correlations(x, y):
-    x_basis, y_basis = (np.linalg.qr(side - side.mean(axis=0))[0] for side in (x, y))
-    return np.linalg.svd(x_basis.T @ y_basis, compute_uv=False)
-
-
-def fitted(predictors, targets):
-    design = np.column_stack([np.ones(len(targets)), predictors])
-    return design @ np.linalg.lstsq(design, targets, rcond=None)[0]
 
 
 def test_pairs_with_names_and_confounds(folder):
@@ -142,6 +126,9 @@ def test_a_lagged_stream_goes_on(folder, name):
 
 
 if __name__ == "__main__":
-    from ppa_rs._base.storage import VERSION
+    import test_old_files_format_2
 
-    write(FIXTURES / f"format-{VERSION}")
+    from ppa_rs._base import FORMAT_VERSION
+
+    for writer in (write, test_old_files_format_2.write):
+        writer(FIXTURES / f"format-{FORMAT_VERSION}")
