@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved_rows import CONFOUND, SAVED_ROWS, X, Y, correlations, fitted, opened
 
 import ppa_rs as ppa
 from ppa_rs.sklearn import PPA
+from saved_rows import CONFOUND, SAVED_ROWS, X, Y, correlations, fitted, opened
 
 FIXTURES = Path(__file__).with_name("fixtures")
 LAG = 3
@@ -127,7 +127,6 @@ def test_a_lagged_stream_goes_on(folder, name):
 
 if __name__ == "__main__":
     import test_old_files_format_2
-
     from ppa_rs._base import FORMAT_VERSION
 
     for writer in (write, test_old_files_format_2.write):

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
-from saved_rows import CONFOUND, SAVED_ROWS, X, Y, correlations, fitted, opened
 
 import ppa_rs as ppa
+from saved_rows import CONFOUND, SAVED_ROWS, X, Y, correlations, fitted, opened
 
 SITES = np.array(["north", "south", "west"])[np.arange(400) % 3]
 WEIGHTS = 0.1 + CONFOUND / 1009
