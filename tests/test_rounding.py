@@ -47,10 +47,13 @@ def test_layers_that_share_a_massive_activation_are_not_exact(fit, rounded, rng)
 
 @routes.each(routes.ALL)
 @pytest.mark.parametrize("rounded", [*HALVES.values(), np.float32])
-def test_a_linear_function_stays_exact_once_rounded_and_cast_up(fit, rounded, rng):
+def test_a_rounded_linear_function_is_exact_in_float32_but_not_in_half_precision(fit, rounded, rng):
     x = rounded(rng.normal(size=(400, 6)))
     y = rounded(x @ oracle.mixing(rng, 4, 6).T)
-    assert fit(x.astype(float), y.astype(float)).information.tolist() == [np.inf] * 4
+    x, y = x.astype(float), y.astype(float)
+    # In half precision, real pairs come as near as that.
+    bits = np.inf if rounded is np.float32 else oracle.information(oracle.by_qr(x, y))
+    np.testing.assert_allclose(fit(x, y).information, np.broadcast_to(bits, 4), rtol=1e-6)
 
 
 @routes.each(routes.ALL)
@@ -279,3 +282,11 @@ def test_dead_columns_are_named(rng):
     x, y = oracle.ordinary(rng, p=6)
     assert "dead" not in ppa.fit(x * [1, 1e-6, 1, 1, 1e6, 1], y).summary()
     assert "(1, 4). If they are dead" in ppa.fit(x * [1, 1e-33, 1, 0, 1e-30, 1], y).summary()
+
+
+def test_a_slow_series_in_half_precision_has_no_exact_pair(rng):
+    z = np.float16(
+        40 + 0.02 * rng.normal(size=(8000, 3)).cumsum(axis=0) + np.linspace(0, 9, 8000)[:, None]
+    )
+    expected = oracle.by_qr(np.float64(z[:-1]), np.float64(z[1:]))
+    assert_close(ppa.fit_lagged(z, lag=1).correlations, expected, 1e-9)

@@ -29,13 +29,10 @@ pub(super) struct Exactness<'a> {
     pub resolution: Resolution,
     /// Of each view.
     pub columns: Vec<&'a Columns>,
-    /// Real pairs come as near as half precision's rounding, as between a network's layers, so that
-    /// is taken for the cause only if all the pairs are near.
-    pub all_near_exact: bool,
 }
 
 impl<'a> Exactness<'a> {
-    pub fn of(whitened: &'a WhitenedViews, all_near_exact: bool, options: &Options) -> Self {
+    pub fn of(whitened: &'a WhitenedViews, options: &Options) -> Self {
         let resolution = match whitened.resolution {
             // With shrinkage, 1 − r² came by subtraction.
             rows if options.is_shrunk() && !rows.is_of_moments() => {
@@ -44,7 +41,7 @@ impl<'a> Exactness<'a> {
             resolution => resolution,
         };
         let columns = whitened.views.iter().map(|view| &view.columns).collect();
-        Self { resolution, columns, all_near_exact }
+        Self { resolution, columns }
     }
 
     /// `maps` has the weights of each view's score.
@@ -55,8 +52,8 @@ impl<'a> Exactness<'a> {
     ) -> bool {
         let add = |sums: [f64; 2], (columns, map): (&&Columns, _)| {
             let [weights, rounding] = weights_and_rounding(columns, map);
-            let counts = self.all_near_exact || !columns.is_half_precision();
-            [sums[0] + weights, sums[1] + if counts { rounding } else { 0.0 }]
+            // Real pairs come as near as half precision's rounding, in slow series and in networks.
+            [sums[0] + weights, sums[1] + if columns.is_half_precision() { 0.0 } else { rounding }]
         };
         residual <= rules::LOOSEST_EXACT_RESIDUAL && {
             let [weights, rounding] = self.columns.iter().zip(maps).fold([0.0; 2], add);

@@ -9,7 +9,7 @@ use super::information::total_bits;
 use super::reversible::shared_directions;
 use super::{Answer, Pairs, View};
 use crate::Result;
-use crate::linalg::{Svd, product, row_products, select_rows, singular_values, squared_norm, svd};
+use crate::linalg::{Svd, product, row_products, select_rows, singular_values, svd};
 use crate::rows::Rows;
 use crate::runtime::threads;
 use crate::whiten::{Choice, Combinations, Options, WhitenedView, WhitenedViews, rules};
@@ -25,8 +25,6 @@ pub(super) fn solve<A: Answer>(
     if let Some(answer) = A::from_bits(|| bits_alone(&whitened, &cross, options)) {
         return Ok(answer);
     }
-    let most = cross.nrows().min(cross.ncols()) as f64;
-    let all_near_exact = squared_norm(&cross) > most * (1.0 - rules::LOOSEST_EXACT_RESIDUAL);
     let mut pairs = Paired::new(&whitened, cross, count, options)?;
     let least = pairs.residuals.first().copied().unwrap_or(1.0);
     check_resolved(whitened.one_pass_condition, least)?;
@@ -34,7 +32,7 @@ pub(super) fn solve<A: Answer>(
         whitened.check_definite()?;
     }
     let mut combined = combine(&whitened, &pairs.directions, options, rows)?;
-    pairs.mark_exact(Exactness::of(&whitened, all_near_exact, options), &combined);
+    pairs.mark_exact(Exactness::of(&whitened, options), &combined);
     let mut order = pairs.order();
     for (view, combinations) in whitened.views.iter().zip(&mut combined) {
         let varies = standardise_scores(&whitened, view, combinations)?;

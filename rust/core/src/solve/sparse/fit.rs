@@ -116,11 +116,8 @@ fn from_variables(
         standardised(found.iter().map(|pair| &pair.scores[side]), variables.vectors(side).dim())
     });
     let mut correlations = row_products(&u, &v).clamp(-1.0, 1.0);
-    let exactness = Exactness {
-        resolution: variables.resolution,
-        columns: columns.iter().collect(),
-        all_near_exact: false,
-    };
+    let exactness =
+        Exactness { resolution: variables.resolution, columns: columns.iter().collect() };
     let mut information = Array1::zeros(found.len());
     for (i, (r, bits)) in correlations.iter_mut().zip(&mut information).enumerate() {
         let residual = (&v.row(i) - &u.row(i) * *r).pow2().sum();

@@ -57,8 +57,7 @@ fn components(
     let between = joint.score_correlations(&directions);
     let mut combined = combine(&whitened, &directions, options, rows)?;
 
-    let all_near_exact = correlations.iter().all(|r| 1.0 - r * r <= rules::LOOSEST_EXACT_RESIDUAL);
-    let exactness = Exactness::of(&whitened, all_near_exact, options);
+    let exactness = Exactness::of(&whitened, options);
     let mut information = Array1::from_elem(count, f64::NAN);
     for (c, (bits, r)) in information.iter_mut().zip(&mut correlations).enumerate() {
         if !has_rows_for_bits(&whitened.sample, views, options) {

@@ -56,7 +56,6 @@ pub fn shared_map(input: &mut Input, options: &Options) -> Result<Components> {
     let exactness = Exactness {
         resolution: Resolution::of_moments(f64::EPSILON, views),
         columns: subjects.columns.iter().collect(),
-        all_near_exact: correlations.iter().all(|r| 1.0 - r * r <= rules::LOOSEST_EXACT_RESIDUAL),
     };
     let (count, ridge) = (kept.len(), pooled.options.ridge());
     let (mut information, mut fitted_correlations) = (Array1::zeros(count), Array1::zeros(count));
