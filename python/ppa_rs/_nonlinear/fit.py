@@ -24,12 +24,12 @@ from .._base.options import (
     per_side,
     shrinkage_per_side,
 )
-from .._data.arrays import Data
+from .._data.arrays import Data, read_only
 from .._data.gaps import refuse_filling
 from .._data.reader import read_pair, read_series
 from .._data.rows import Rows
 from .._model.fields import Fields
-from .pairs import NonlinearPairs
+from .pairs import NOTABLE_CHANCE, NonlinearPairs, chance_limit
 
 if TYPE_CHECKING:
     from .folds import Folds
@@ -143,6 +143,9 @@ def fit_nonlinear(
     found = core.fit_nonlinear(rows, folds.rows, independent_rows=independent, **settings)
     found |= {"held_out": folds.held_out, "reversible": settings["reversible"]}
     found["chance_variance"] = chance
+    if np.sqrt(chance) > NOTABLE_CHANCE:
+        clear = found["correlations"] > chance_limit(np.sqrt(chance))
+        found["correlations"] = read_only(np.where(clear, found["correlations"], np.nan))
     return NonlinearPairs(found | _how_read(rows, folds))
 
 

@@ -18,8 +18,9 @@ from .._model.new_rows import Fitted, NewViews, as_given, check_enough, pair_axi
 from . import IN_RUNS
 
 NOTABLE_CHANCE = 0.15
-_SHARED = "correlations shrinkage reversible lag trials n_samples rows_dropped metadata_json"
+_SHARED = "shrinkage reversible lag trials n_samples rows_dropped metadata_json"
 FIELDS = {name: fields.FIELDS[name] for name in _SHARED.split()} | {
+    "correlations": fields.FIELDS["correlations"]._replace(gaps=True),
     "fitted_correlations": fields.FIELDS["correlations"],
     "bandwidth": Field("v", "real", 0),
     "held_out": Field("", "word"),
@@ -37,6 +38,13 @@ for side, columns, points, features in map(tuple, ("xpab", "yqef")):
     }
 
 
+def chance_limit(chance: float) -> float:
+    """Functions of two drifting series both learn the time, which carries into held-out runs: on
+    unrelated prices the held-out r averages about one such standard deviation above 0.
+    """
+    return float(np.tanh(3 * chance))
+
+
 class NonlinearPairs(Model, Tabulated):
     """Pairs of functions of x and of y, most correlated first. Immutable; made by `fit_nonlinear`.
 
@@ -49,6 +57,7 @@ class NonlinearPairs(Model, Tabulated):
     ----------
     correlations : array of shape (k,)
         On held-out rows, so a pair of noise has about 0. For a reversible fit they are signed.
+        NaN where slow series or few groups cannot tell a pair from chance.
     fitted_correlations : array of shape (k,)
         On the rows that were fitted.
     kind : {"kernel", "additive"}
@@ -201,7 +210,10 @@ class NonlinearPairs(Model, Tabulated):
         features = f"{self.x_coefficients.shape[1]} + {self.y_coefficients.shape[1]} features"
         notes = [f"With {', '.join([features, *chosen])}; {self.held_out} were held out."]
         if (chance := np.sqrt(self.chance_variance)) > NOTABLE_CHANCE:
-            notes.append(f"Rows this alike give a held-out r of about ±{chance:.1f} by chance.")
+            notes.append(
+                "These rows hold little independent information, so a held-out r under "
+                f"{chance_limit(chance):.2f} may be chance, and is left out. Use score on new rows."
+            )
         if self.held_out == "runs" and self.lag is None:
             notes.append(IN_RUNS)
         if self.rows_dropped:

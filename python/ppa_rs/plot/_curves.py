@@ -59,7 +59,7 @@ def curves(
     ax = axes(ax)
     drawn = zip(values_at(pairs, side, grid).T, pairs.correlations, COLOURS, LINES, strict=False)
     for number, (values, r, colour, line) in enumerate(drawn, start=1):
-        label = f"Pair {number}, held-out r = {r:.2f}"
+        label = f"Pair {number}, " + ("within chance" if np.isnan(r) else f"held-out r = {r:.2f}")
         ax.plot(along, values, color=colour, linestyle=line, label=label)
     ax.set_xlabel(shortened(names[column]) if names else f"Column {column % width} of {side}")
     ax.set_ylabel("Score (standard deviations)")
