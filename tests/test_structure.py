@@ -54,3 +54,18 @@ def test_tests_of_exchangeable_rows_refuse_gaps_filled_on_both_sides(method, rng
 def test_too_many_variables_for_the_rows_names_keep(rng):
     with refused("smaller keep"):
         ppa.fit_sparse(*rng.normal(size=(2, 30, 50)), keep=20, shrinkage=0)
+
+
+def test_nonlinear_pairs_of_unrelated_walks_claim_no_held_out_correlation(rng):
+    walks = rng.normal(size=(8, 2, 500, 2)).cumsum(axis=2)
+    found = [ppa.fit_nonlinear(x, y, k=1, features=64).correlations[0] for x, y in walks]
+    assert np.nan_to_num(found).mean() < 0.15
+    x = walks[0, 0, :, 0] / walks[0, 0, :, 0].std()
+    assert ppa.fit_nonlinear(x, x**2 + 0.05 * rng.normal(size=500), k=1).correlations[0] > 0.9
+
+
+def test_a_panel_of_firms_is_tested_as_the_groups_that_it_names():
+    from statsmodels.datasets import grunfeld
+
+    table = grunfeld.load_pandas().data
+    assert rejects(table.invest, table[["value", "capital"]], groups=table.firm)

@@ -132,6 +132,8 @@ class Series(NamedTuple):
         x, y, left = (_autocorrelations(t, length // 3, pooled=True) for t in (*sides, innovations))
         # A pattern that repeats scores of times is no chance either.
         repeats = left[max(1, length // 40) :].max(initial=0) > max(0.3, 4 / np.sqrt(length))
+        if repeats and groups is not None and not continues:
+            return Order()  # A panel: each group runs through the same times.
         independent = length / max(1 + 2 * float(x @ y), 1)
         memory = Memory(side, weights, float((x, y)[side][0]), independent, not repeats)
         return Order(memory, patterned and independent > 0.8 * length, continues)
@@ -195,6 +197,8 @@ class Series(NamedTuple):
         window = np.ones(VOLATILITY_ROWS)
         volatility = _smoothed(sizes, window) / _smoothed(np.ones_like(sizes), window)
         steady = 1 / (volatility / max(sizes.mean(), 1e-150) + 0.05)
+        # Bursts make the plain mean's error large, and rescaling would turn that into a pattern.
+        white = white - np.sum(white * steady**2, axis=0) / np.sum(steady**2)
         sides = [other, white * steady] if memory.side else [white * steady, other]
         return [*sides, confounds * steady]
 
