@@ -35,6 +35,7 @@ class Contest:
 
     `published` is a function so that slow imports wait until the libraries are wanted.
     `tolerance` is relative to the largest number of the answer. Times are divided by `calls`.
+    Where methods differ and `higher_is_better`, a rival may fall short of us, but not we of it.
     `flops` and `traffic` (bytes) are the least that any method must compute and move.
     """
 
@@ -43,6 +44,7 @@ class Contest:
     numpy: Entry | None = None
     published: Callable[[], Sequence[Entry]] = tuple
     tolerance: float = 1e-8
+    higher_is_better: bool = False
     calls: int = 1
     flops: float = 0.0
     traffic: float = 0.0
@@ -125,6 +127,7 @@ def race(contest: Contest, effort: Effort, *, alone: bool = False) -> Outcome:
                 warnings.simplefilter("ignore")
                 theirs, seconds = first_run(rival)
             ours = answer if rival.share == 1 else answer[: len(theirs)]
+            theirs = np.maximum(theirs, ours) if contest.higher_is_better else theirs
             require_agreement(ours, theirs, contest.tolerance)
             best[rival] = seconds
         except Exception as error:  # Libraries fail on awkward data in every way there is.

@@ -114,7 +114,7 @@ def pairwise(count: int, n: int, p: int) -> Contest:
 
 
 def sparse(n: int, p: int, q: int, keep: int, k: int, alpha: tuple[float, float]) -> Contest:
-    """The methods differ, so what must agree is the pairs' correlations on new rows, in any order.
+    """The methods differ, so they are compared by the pairs' correlations on new rows, in any order.
 
     `alpha` is the penalty of IPLS, for x and for y.
     """
@@ -144,5 +144,6 @@ def sparse(n: int, p: int, q: int, keep: int, k: int, alpha: tuple[float, float]
             lambda fit: np.sort(fit.score(x, y)),
         ),
         published=published,
-        tolerance=0.05,
+        tolerance=0.02,
+        higher_is_better=True,
     )
