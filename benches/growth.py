@@ -106,6 +106,7 @@ def main() -> None:
     report.show(("case", "one thread", "all threads", "serial share"), widths)
     for race in cases.HEADLINES:
         contest = race.contest()
+        contest.ours.run()
         if harness.first_run(contest.ours)[1] / contest.calls > LARGE:
             one, every, share = serial_share(contest.ours.run)
             report.show((race.name, *map(report.duration, (one, every)), f"{share:.0%}"), widths)

@@ -13,29 +13,30 @@ macro_rules! shortcuts {
     };
 }
 
+// Each one's best gain on two AVX-512 cores, and the call that shows it.
 shortcuts![
-    Helpers,
-    TiledProduct,
-    PackedProduct,
-    BlockedCholesky,
-    Eigensolver,
-    LayeredSvd,
-    SmallProduct,
-    Substitution,
-    Exponential,
-    GatheredColumns,
-    EncodeInPlace,
-    EncodeByColumns,
-    NarrowMoments,
-    SpareAccumulator,
-    SharedDelays,
-    SpectralDelays,
-    RedundantColumns,
-    NearlySquare,
-    RepeatedCholesky,
-    SingleLane,
-    StreamRun,
-    NarrowPaths,
+    Helpers,          // 1.43: fit, 4000 × (16+16)
+    TiledProduct,     // 1.63: fit, 10000 × (512+512)
+    PackedProduct,    // 1.39: fit, 10000 × (512+512)
+    BlockedCholesky,  // 1.20: fit, 2000 × (1000+8)
+    Eigensolver,      // 1.68: covariance, 256+256
+    LayeredSvd,       // 2.70: covariance, 256+256
+    SmallProduct,     // 1.75: fit, 1000000 × (16+16)
+    Substitution,     // 1.20: fit, 500000 × (16+16), ill-conditioned
+    Exponential,      // 1.68: kernel fit, 100000 × (2+2)
+    GatheredColumns,  // 1.73: fit, 1000000 × (16+16), separate columns
+    EncodeInPlace,    // 1.44: encode, 10 × 16, k = 8
+    EncodeByColumns,  // 1.35: encode, 1000000 × 3, k = 1
+    NarrowMoments,    // 2.90: fit, 1000000 × (1+1)
+    SpareAccumulator, // 1.18: fit, 20 × (2+2)
+    SharedDelays,     // 3.68: 100000 × 20 against 8 lags
+    SpectralDelays,   // 9.36: 1000000 × 2 against 200 lags
+    RedundantColumns, // 2.58: fit, 200000 × (32+32), one redundant
+    NearlySquare,     // 2.62: fit, 300 × (320+100), shrunk
+    RepeatedCholesky, // 1.23: fit, 1000 × (256+256), ill-conditioned
+    SingleLane,       // 4.31: covariance, 4+4
+    StreamRun,        // 2.07: 640 updates of 64 × (16+16)
+    NarrowPaths,      // 2.88: simulate, 10000 × 1
 ];
 
 #[cfg(feature = "races")]
