@@ -114,7 +114,7 @@ def pairwise(count: int, n: int, p: int) -> Contest:
 
 
 def sparse(n: int, p: int, q: int, keep: int, k: int, alpha: tuple[float, float]) -> Contest:
-    """The methods differ, so they are compared by the pairs' correlations on new rows, in any order.
+    """The methods differ, so their pairs' correlations on new rows are compared, in any order.
 
     `alpha` is the penalty of IPLS, for x and for y.
     """
