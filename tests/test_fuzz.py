@@ -497,7 +497,9 @@ def nonlinear(draw):
         return
     options |= draw.options(kind=["additive"], k=[1], shrinkage=[0, 0.3], bandwidth=[1])
     pairs = call(ppa.fit_nonlinear, x, y, features=draw.pick(1, 8), **options)
-    assert (np.abs([pairs.correlations, pairs.fitted_correlations]) <= 1).all()
+    withheld = np.isnan(pairs.correlations)
+    assert not withheld.any() or "may be chance" in call(pairs.summary)
+    assert (np.abs([*pairs.correlations[~withheld], *pairs.fitted_correlations]) <= 1).all()
     assert call(pairs.summary) and not np.isinf(call(pairs.encode_x, x, missing="drop")).any()
 
 
