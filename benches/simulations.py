@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter
 from scipy.signal import butter, lfilter
 
@@ -79,6 +80,17 @@ def trend(rise: float) -> Noise:
 
 def low_pass(cutoff: float) -> Noise:
     return lambda rng, n, d: lfilter(*butter(4, cutoff), gaussian(rng, n + 300, d), axis=0)[300:]
+
+
+def interpolated(noise: Noise, factor: float, degree: int) -> Noise:
+    """Values on a grid that is `factor` times as fine: held (degree 0), or joined by a spline."""
+
+    def draw(rng: Generator, n: int, d: int) -> Array:
+        values = noise(rng, int(n / factor) + 2, d)
+        spline = make_interp_spline(np.arange(len(values)), values, k=degree)
+        return np.asarray(spline(np.arange(n) / factor))
+
+    return draw
 
 
 def field(width: float) -> Noise:

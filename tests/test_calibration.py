@@ -21,6 +21,7 @@ KINDS = {
     "plain": "^(independent|few rows|heavy|rare|log-normal|40 confounds)",
     "volatility": "volatility|GARCH|such returns",
     "series": r"^(AR\(0.[89]\), [^w]|random walks|oscillations|noise on|twice|low-pass).* \d{3} ×",
+    "interpolated": "^interpolated",
     "labels": "within|groups|trials|imputed",
     "views": "independent|groups|shared",
     "wide": r"^(wide(, 30|, 5|, AR|, pca)|after 3|\"auto)",

@@ -29,16 +29,23 @@ UNBROKEN_SHARE = 0.2
 """Groups with effects of their own leave more of their first rows unpredicted than this."""
 ROOT_BIAS = 7
 """A root near 1 is underestimated by about this much, over the number of rows."""
+ALIKE_SLOPES = 0.2
+"""Rows whose slopes correlate above this lie on one smooth stroke."""
+FEWEST_THINNED = 16
+NO_NEWS = 1e-4
+"""A squared change under this share of a large one is none, or rounding."""
 
 
 class Memory(NamedTuple):
     """An autoregression for the less predictable side, on which a test's validity can rest."""
 
     side: int
+    step: int
+    """Of an oversampled series, such as an interpolated one, one row in this many is filtered."""
     filter: Floats
     """A row's innovation is the sum of these times that row and the rows before it."""
     autocorrelation: float
-    """At a lag of one row."""
+    """At a lag of one step."""
     independent_rows: float
     """About how many the series is worth, for a correlation between the sides (Bartlett)."""
     is_whitened: bool
@@ -79,20 +86,46 @@ class Series(NamedTuple):
         kept = np.flatnonzero(self.ages >= len(weights) - 1)
         return np.asarray(sum(weight * table[kept - lag] for lag, weight in enumerate(weights)))
 
+    def thinned(self, step: int, *tables: Floats) -> tuple[Series, list[Floats]]:
+        """One row in every `step`, of the series and of these tables."""
+        kept = slice(None) if step == 1 else self.ages % step == 0
+        series = Series(self.rows, self.usable[kept], [-(-own // step) for own in self.lengths])
+        return series, [table[kept] for table in tables]
+
+    @property
+    def highest_order(self) -> int:
+        return min(HIGHEST_ORDER, sum(self.lengths) // max(6, 2 * len(self.lengths)))
+
+    def autoregression(self, side: Floats) -> tuple[Floats, float]:
+        """The filter, and the share of the variance that it leaves."""
+        weights, share = core.autoregression(side, self.lengths, self.highest_order)
+        return np.array(weights), share
+
+    def corrected(
+        self, fit: tuple[Floats, float], side: Floats, confounds: Floats
+    ) -> tuple[Floats, float]:
+        """The `autoregression` of a side, less the biases that make its memory seem short."""
+        weights, share = fit
+        # Slow confounds take up some of a slow series by chance, but not once both are filtered.
+        for _ in range(2 if confounds.size else 0):
+            causes, effects = (self.filtered(table, weights) for table in (confounds, side))
+            rest = side - confounds @ np.linalg.lstsq(causes, effects, rcond=None)[0]
+            weights, share = self.autoregression(rest - rest.mean(axis=0))
+        if len(weights) > 1:
+            # A short series always seems to forget sooner than it does, so the roots move outward.
+            growth = min(1 + ROOT_BIAS / len(side), 1 / np.abs(np.roots(weights)).max())
+            weights = weights * growth ** np.arange(len(weights))
+        return weights, share
+
     def order(self, blocks: Indices, groups: Indices | None, may_be_sorted: bool) -> Order:
         length = sum(self.lengths)
-        order = min(HIGHEST_ORDER, length // max(6, 2 * len(self.lengths)))
-        if length < FEWEST_ROWS or (found := self._variates(order)) is None:
+        if length < FEWEST_ROWS or (found := self._variates(self.highest_order)) is None:
             return Order()
         sides, confounds, gains = found
 
         def is_slow(side: Floats) -> bool:
             means = summed(side, blocks) / np.sqrt(np.bincount(blocks))[:, None]
             return core.autoregression(means, [len(means)], 1)[0][-1] < 0
-
-        def fitted(side: Floats) -> tuple[Floats, float]:
-            weights, share = core.autoregression(side, self.lengths, order)
-            return np.array(weights), share
 
         if any(gain <= 0 and not is_slow(side) for gain, side in zip(gains, sides, strict=True)):
             return Order()
@@ -106,20 +139,12 @@ class Series(NamedTuple):
         if may_be_sorted:
             sides = [less_levels(*sides), less_levels(*sides[::-1])]
         patterned = any(np.sum(s**2) < 0.95 * own for s, own in zip(sides, squares, strict=True))
-        fits, slow = list(map(fitted, sides)), list(map(is_slow, sides))
+        fits, slow = list(map(self.autoregression, sides)), list(map(is_slow, sides))
         if any(len(fit[0]) == 1 and not own for fit, own in zip(fits, slow, strict=True)):
             return Order(None, patterned)
         side = int(fits[1][1] > fits[0][1])
-        (weights, share), own = fits[side], sides[side]
-        # Slow confounds take up some of a slow series by chance, but not once both are filtered.
-        for _ in range(2 if confounds.size else 0):
-            causes, effects = (self.filtered(table, weights) for table in (confounds, own))
-            rest = own - confounds @ np.linalg.lstsq(causes, effects, rcond=None)[0]
-            weights, share = fitted(rest - rest.mean(axis=0))
-        if len(weights) > 1:
-            # A short series always seems to forget sooner than it does, so the roots move outward.
-            radius = np.abs(np.roots(weights)).max()
-            weights = weights * min(1 + ROOT_BIAS / length, 1 / radius) ** np.arange(len(weights))
+        own = sides[side]
+        weights, share = self.corrected(fits[side], own, confounds)
         innovations = self.filtered(own, weights)
         continues = False
         if groups is not None:
@@ -135,7 +160,14 @@ class Series(NamedTuple):
         if repeats and groups is not None and not continues:
             return Order()  # A panel: each group runs through the same times.
         independent = length / max(1 + 2 * float(x @ y), 1)
-        memory = Memory(side, weights, float((x, y)[side][0]), independent, not repeats)
+        longest = length // FEWEST_THINNED
+        step = min(_rows_per_value(own, len(weights)), longest) if longest > 1 else 1
+        if step > 1:
+            series, (own, confounds) = self.thinned(step, own, confounds)
+            own = _centred(own)
+            weights, _ = series.corrected(series.autoregression(own), own, confounds)
+        alike = float((x, y)[side][step - 1])
+        memory = Memory(side, step, weights, alike, independent, not repeats)
         return Order(memory, patterned and independent > 0.8 * length, continues)
 
     def _variates(self, order: int) -> tuple[list[Floats], Floats, list[float]] | None:
@@ -173,7 +205,8 @@ class Series(NamedTuple):
 
     def innovations(self, memory: Memory) -> list[Floats]:
         """Each view and then the confounds, filtered."""
-        return [self.filtered(_centred(table), memory.filter) for table in copied(self.rows)]
+        series, tables = self.thinned(memory.step, *copied(self.rows))
+        return [series.filtered(_centred(table), memory.filter) for table in tables]
 
     def for_testing(self, memory: Memory) -> list[Floats]:
         """The same, made ready for `cosine_coefficients` and random signs.
@@ -182,10 +215,11 @@ class Series(NamedTuple):
         other holds. The other is smoothed, or the filter would also remove any relation between
         rows that are a few steps apart.
         """
-        *sides, confounds = map(_centred, copied(self.rows))
+        series, tables = self.thinned(memory.step, *copied(self.rows))
+        *sides, confounds = map(_centred, tables)
         other = residuals(sides[1 - memory.side], confounds)
         white, other, confounds = (
-            _centred(self.filtered(table, memory.filter))
+            _centred(series.filtered(table, memory.filter))
             for table in (sides[memory.side], other, confounds)
         )
         ratio = len(white) / SMOOTHED_ROWS
@@ -207,6 +241,19 @@ def _centred(table: Floats) -> Floats:
     """Measured from one row, a constant column becomes exactly 0."""
     table = table - table[:1]
     return np.asarray(table - table.mean(axis=0))
+
+
+def _rows_per_value(side: Floats, order: int) -> int:
+    """How many rows were made of each measured value, which a filter would take for as many values.
+
+    Held or linearly interpolated rows are flat or straight between values. Others lie on one smooth
+    stroke, and need a filter as long. Summed noise is smooth too, but its filter's `order` is low.
+    """
+    slopes = np.diff(side, axis=0)
+    sizes = (np.sum(change**2, axis=1) for change in (slopes, np.diff(slopes, axis=0)))
+    with_news = min(np.mean(size >= NO_NEWS * np.sort(size)[-FEWEST_THINNED]) for size in sizes)
+    alike = _autocorrelations(_centred(slopes), max(order // 2 - 1, 0), pooled=True)
+    return max(int(1.1 / with_news), 1 + int(np.argmax(np.append(alike, 0) < ALIKE_SLOPES)))
 
 
 def _are_predicted(values: Floats, innovations: Floats, share: float) -> bool:
