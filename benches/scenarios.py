@@ -196,6 +196,10 @@ TUNED = joined(
             Case("20 trials, less a shared evoked response, with gaps", s.evoked(20, 40, 4, 3)),
             Case("3 such trials", s.evoked(3, 200, 3, 3)),
             Case("4 trials, each at its own level", s.offset_trials(4, 100, 3)),
+            Case("5 short trials, 40 × (30+30)", s.white_trials(5, 40, 30, "pool")),
+            Case("5 short trials, less their mean", s.white_trials(5, 40, 30, "residual")),
+            Case("groups of 100, and 30 of 5 rows", s.uneven_groups([100] + [5] * 30, 2)),
+            Case("white noise at lag 12, less 12 seasons, 60 rows", s.seasons(60, 12, 1)),
             Case("imputed gaps that both sides share, with confounds", s.shared_gaps(200, 5, 0.15)),
             Case(
                 "AR(0.5) against itself 10 rows on",
@@ -348,6 +352,9 @@ UNSEEN = joined(
             ),
             Case("9 trials, less a shared evoked response, with gaps", s.evoked(9, 60, 6, 8)),
             Case("6 trials, each at its own level", s.offset_trials(6, 50, 2)),
+            Case("4 short trials, less their mean", s.white_trials(4, 60, 25, "residual")),
+            Case("groups of 200, 80, and 20 of 10 rows", s.uneven_groups([200, 80] + [10] * 20, 3)),
+            Case("white noise at lag 24, less 24 seasons, 144 rows", s.seasons(144, 24, 3)),
             Case("imputed gaps that both sides share, with confounds", s.shared_gaps(120, 8, 0.25)),
             Case(
                 "AR(0.7) against itself 25 rows on",

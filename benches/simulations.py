@@ -271,6 +271,25 @@ def evoked(trials: int, times: int, d: int, gaps: int) -> Draw:
     return draw
 
 
+def white_trials(count: int, length: int, p: int, trials: str) -> Draw:
+    return lambda rng: Data(*rng.standard_normal((2, count, length, p)), {"trials": trials})
+
+
+def uneven_groups(sizes: list[int], p: int) -> Draw:
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+
+    def side(rng: Generator) -> Array:
+        return gaussian(rng, len(sizes), p)[groups] + 0.5 * gaussian(rng, len(groups), p)
+
+    return lambda rng: Data(side(rng), side(rng), {"groups": groups})
+
+
+def seasons(n: int, period: int, p: int) -> Draw:
+    """One series against itself a period on, with each season's mean removed."""
+    options = {"lag": period, "confounds": (np.arange(n) % period).astype(str)}
+    return lambda rng: Data(gaussian(rng, n, p), None, options)
+
+
 def offset_trials(trials: int, times: int, d: int) -> Draw:
     def draw(rng: Generator) -> Data:
         x, y = rng.normal(size=(2, trials, times, d)) + rng.normal(size=(2, trials, 1, d))

@@ -22,7 +22,7 @@ KINDS = {
     "volatility": "volatility|GARCH|such returns",
     "series": r"^(AR\(0.[89]\), [^w]|random walks|oscillations|noise on|twice|low-pass).* \d{3} ×",
     "interpolated": "^interpolated",
-    "labels": "within|groups|trials|imputed",
+    "labels": "within|groups|trials|imputed|seasons",
     "views": "independent|groups|shared",
     "wide": r"^(wide(, 30|, 5|, AR|, pca)|after 3|\"auto)",
 }

@@ -200,7 +200,6 @@ def test_refusals(call, options, message):
         ({"views": [X, Y, X[::-1]], "groups": np.arange(40) % 6}, "takes 7"),
         ({"x": X, "y": Y, "keep": 1, "statistic": "bits"}, "statistic is for two sides"),
         ({"x": X, "y": Y, "keep": [1, 2]}, "only cross_validate"),
-        ({"x": [X, Y], "y": [Y[::-1], X[::-1]], "keep": 1, "trials": "residual"}, '"pool"'),
     ],
 )
 def test_refusals_of_the_test(options, message):

@@ -83,11 +83,16 @@ def intervals(
             return choice.setting.scores(own)
         return test.scores if own is structure else own.scores(test.solver)
 
-    block, count = 1 if block is None and structure.order.is_sorted else block, len(pairs)
+    count, missed = len(pairs), 1.0
+    if block is None and (structure.order.is_sorted or structure.order.is_nearly_sorted):
+        # Runs would leave whole levels out. Single rows miss what Bartlett's formula puts back.
+        block, memory = 1, structure.memory
+        missed = 1.0 if memory is None else len(structure.sizes) / memory.independent_rows
     mixed = block == 1 and structure.sums is not None
     drawn = structure_of(rows, model, mixed=True) if mixed else structure
     scores = scores_of(drawn)
     design = _design(drawn, scores, pairs.correlations, block)
+    design = design._replace(inflation=missed * design.inflation)
     with progress.shown("bootstrap") as counter:
         plan = Plan(int(min(10 / (1 - level), 10**5)) - 1, draws[1], None, counter)
         if task is None:

@@ -14,7 +14,7 @@ from .._base import core
 from .._base.options import Solver, as_solver
 from .._data.arrays import Floats
 from .._data.labels import Indices
-from .designs import cosine_coefficients, unit_columns
+from .designs import cosine_coefficients, orthonormal, unit_columns
 from .p_values import Outcome, Plan, Steps, step_down
 from .scores import Scores, summed
 from .serial import Memory
@@ -133,18 +133,32 @@ def _with_fast_parts(structure: Structure, sums: Sums, filtered_means: Floats) -
     return blocks._replace(products=np.concatenate([blocks.products, bundles]), counts=counts)
 
 
-def check_groups(
-    structure: Structure, groups: Indices, solver: Solver, count: int, plan: Plan
-) -> Floats:
+def check_groups(test: tuple[Structure, Solver, Scores], count: int, plan: Plan) -> Floats:
     """The p-values once the groups' means vary no more than their rows do.
 
-    A confound varies both between groups and within them, so removing it spreads each group's own
-    effect over the others, alike on both sides. After this change (the random-effects transform),
-    there is no such effect to spread.
+    Removing a confound, or a mean that one large group decides, spreads each group's own effect
+    over the others, alike on both sides. After this change (the random-effects transform), there
+    is no such effect to spread.
     """
-    x, y, confounds = copied(structure.rows)
+    structure, solver, scores = test
+    if structure.sums is None:
+        scores, shrunk = _scores(*_evened_rows(structure), solver)
+    else:
+        sums = _evened_sums(structure.sums, scores)
+        scores, shrunk = Scores.of_sums(sums, structure.solver(solver)), is_shrunk(solver)
+    return flip_blocks(scores, structure.blocks(), count, shrunk, plan).p_values
+
+
+def _variance_ratio(share: float, free: tuple[float, float], size: float, before: float) -> float:
+    """Of the groups' effects to the rows' noise, if their means hold this share of the squares."""
+    excess = share / free[0] / (max(1 - share, 1e-6) / free[1])
+    return max(excess * (1 + size * before) - 1, 0) / size
+
+
+def _evened_rows(structure: Structure) -> tuple[Floats, Floats, Floats]:
+    x, y, confounds = (table - table[:1] for table in copied(structure.rows))
+    groups = structure.units
     sizes, rows = np.bincount(groups)[:, None], len(groups)
-    x, y, confounds = (table - table[:1] for table in (x, y, confounds))
     tables, ratio = [x, y, np.column_stack([np.ones(rows), confounds])], 0.0
 
     def transformed(table: Floats) -> Floats:
@@ -157,17 +171,36 @@ def check_groups(
 
     for _ in range(4):
         *sides, removed = map(transformed, tables)
-        basis, lengths, _ = np.linalg.svd(unit_columns(removed), full_matrices=False)
-        basis = basis[:, lengths > 1e-8]
-        used = between(basis)
+        used = between(basis := orthonormal(removed))
         free = max(len(sizes) - used, 0.5), max(rows - len(sizes) - basis.shape[1] + used, 0.5)
         rests = [unit_columns(side - basis @ (basis.T @ side)) for side in sides]
         share = min(between(rest) / max(np.sum(rest**2), 1e-300) for rest in rests)
-        excess = share / free[0] / (max(1 - share, 1e-6) / free[1])
-        ratio = max(excess * (1 + sizes.mean() * ratio) - 1, 0) / sizes.mean()
+        ratio = _variance_ratio(share, free, sizes.mean(), ratio)
     x, y, confounds = map(transformed, tables)
-    scores, shrunk = _scores(x, y, confounds, solver)
-    return flip_blocks(scores, structure.blocks(), count, shrunk, plan).p_values
+    return x, y, confounds
+
+
+def _evened_sums(sums: Sums, scores: Scores) -> Sums:
+    """The same change to a tall table, each of whose parts stands for a group."""
+    weights, totals, sizes = sums.products[:, 0, 0], sums.products[:, 0], sums.counts[:, 0]
+    share = min(
+        np.sum((totals @ side) ** 2 / weights[:, None]) / np.trace(scores.cross(side, side)[0])
+        for side in scores[:2]
+    )
+    free = len(sizes) - 1, sizes.sum() - len(sizes)
+    lost = 1 - 1 / (1 + sizes * _variance_ratio(share, free, sizes.mean(), 0))
+    products = sums.products - np.einsum("b,bi,bj->bij", lost / weights, totals, totals)
+    return sums._replace(products=products * (weights.sum() / products[:, 0, 0].sum()))
+
+
+def check_without(
+    bias: Floats, structure: Structure, solver: Solver, count: int, plan: Plan
+) -> Floats:
+    """The p-values once y is rid of these coefficients on x."""
+    x, y, confounds = copied(structure.rows)
+    scores, shrunk = _scores(x, y - x @ bias, confounds, solver)
+    owners = structure.of_rows(structure.blocks())
+    return flip_blocks(scores, owners[owners >= 0], count, shrunk, plan).p_values
 
 
 def _scores(x: Floats, y: Floats, confounds: Floats, solver: Solver) -> tuple[Scores, bool]:

@@ -26,7 +26,7 @@ from .designs import places_in_levels
 from .flips import check_series
 from .p_values import Plan
 from .results import HeldOut, bits
-from .serial import MOST_SEARCHED, Memory
+from .serial import MOST_SEARCHED
 from .structure import FOLD_SEED, Structure
 from .sums import plain_rows
 
@@ -70,7 +70,7 @@ def held_out(
         chosen[cut] = trials[best_of(curve, tried, rows, k is not None, is_auto(shrinkage))]
     cut_curve = curve_of(chosen.values(), signed=False)
     cut = list(chosen)[best_of(cut_curve, [], rows, k is not None, auto=False)]
-    trials, best = by_cut[cut], chosen[cut]
+    trials, best = by_cut[cut], unflattered(chosen, cut, rows, k is not None)
     x, y = best.shrinkage
     solver = structure.solver(as_solver(k, epsilon, (x, y), cuts[cut], reversible))
     innovations = _of_innovations(structure, solver, (x, y), int(folds.max()) + 1)
@@ -102,18 +102,21 @@ def folds_to_score(
     takes a run from each level, if filtered rows show that the relation is no chance drift.
     """
     plain = structure.groups is None and structure.runs is None and len(structure.rows.views) == 2
-    if plain and structure.is_in_runs and (memory := structure.memory) and memory.is_whitened:
+    if plain and structure.is_in_runs and structure.memory:
         rows, solver = structure.series.rows, structure.solver(as_solver(1, None, 0.1, None))
         edges = itertools.pairwise(np.cumsum([0, *rows.view_widths]))
         views = (core.copied_rows(rows, *span) for span in edges if np.ptp(span) <= MOST_SEARCHED)
         found = (places_in_levels(view, count or 5) for view in views)
         places = next((places for places in found if places is not None), None)
-        if places is not None and _is_confirmed(structure, memory, solver):
+        if places is not None and is_confirmed(structure, solver):
             return structure.folds(count, order=np.argsort(np.argsort(places, kind="stable")))
     return structure.folds(count, seed)
 
 
-def _is_confirmed(structure: Structure, memory: Memory, solver: Solver) -> bool:
+def is_confirmed(structure: Structure, solver: Solver) -> bool:
+    """Whether the rows are a series whose filtered rows show a first pair."""
+    if (memory := structure.memory) is None or not memory.is_whitened:
+        return False
     return bool(check_series(structure, memory, solver, 1, Plan.quick(), 1.0)[0] <= 0.05)
 
 
@@ -149,6 +152,21 @@ def curve_of(trials: Iterable[Trial], signed: bool = True) -> Floats:
     return np.asarray(np.where(signed | (both[1] >= 0), both[0], -both[0]).mean(axis=1))
 
 
+def unflattered(by_size: dict[int, Trial], winner: int, rows: int, all_pairs: bool) -> Trial:
+    """The winner, with each fold scored at the size that the other folds favour.
+
+    The best of a dozen counts of components shows r = 0.28 in 30 rows of noise.
+    """
+    trials, held_out = list(by_size.values()), np.zeros_like(by_size[winner].held_out)
+    if len(trials) == 1:
+        return trials[0]
+    for fold, own in enumerate(held_out):
+        others = (Trial((), *(np.delete(table, fold, 0) for table in t[1:])) for t in trials)
+        found = trials[best_of(curve_of(others, signed=False), [], rows, all_pairs, auto=False)]
+        own[: found.held_out.shape[1]] = found.held_out[fold, : len(own)]
+    return by_size[winner]._replace(held_out=read_only(held_out))
+
+
 def _of_innovations(
     structure: Structure, solver: Solver, shrinkage: tuple[float, float], folds: int
 ) -> Trial | None:
@@ -156,7 +174,7 @@ def _of_innovations(
     memory = structure.memory if structure.is_in_runs else None
     if memory is None or memory.independent_rows >= FEWEST_INDEPENDENT_ROWS:
         return None
-    if memory.is_whitened and _is_confirmed(structure, memory, solver):
+    if is_confirmed(structure, solver):
         return None
     *views, confounds = structure.series.innovations(memory)
     filtered = Structure(plain_rows(views, confounds))

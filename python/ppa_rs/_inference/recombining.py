@@ -80,7 +80,7 @@ class ManyViews(Structure):
     ) -> None:
         self.shared_map = shared_map
         self._unsummed = shared_map and sum(rows.view_widths) > WIDEST_SUMMED
-        super().__init__(rows, labels, self._unsummed or rows.trials == "residual", mixed)
+        super().__init__(rows, labels, self._unsummed, mixed)
 
     def halves(self, views: Sequence[Floats], confounds: Floats) -> Iterator[Structure]:
         """For each split: each half's views side by side, or their sum if they share a map."""
@@ -93,7 +93,7 @@ class ManyViews(Structure):
     def order(self) -> serial.Order:
         table = Table.of(self)
         orders = [half.order for half in self.halves(table.views, table.confounds)]
-        series = [own for own in orders if own.memory is not None and not own.is_sorted]
+        series = [own for own in orders if own.memory is not None]
         if series:
             return min(series, key=lambda own: own.memory.independent_rows if own.memory else 0)
         return serial.Order(None, any(own.is_sorted for own in orders))

@@ -411,8 +411,9 @@ class HeldOut(_Tabulated):
     Attributes
     ----------
     correlations : array of shape (k,)
-        Each pair's signed correlation on held-out rows, averaged over the folds. As the best of a
-        grid they are slightly flattering; `significance` is the test.
+        Each pair's signed correlation on held-out rows, averaged over the folds. With a grid for
+        `pca` or `keep`, each fold is scored at the value that the other folds favour. The best of
+        a grid of shrinkages is slightly flattering; `significance` is the test.
     shrinkage : float or (float, float)
         The value chosen, at which the other attributes are given.
     pca : int, float, a pair of them, or None

@@ -28,6 +28,7 @@ from .held_out import (
     best_of,
     curve_of,
     folds_to_score,
+    unflattered,
 )
 from .p_values import Plan
 from .recombining import ManyViews, Table
@@ -121,6 +122,7 @@ def search(structure: Structure, model: Model, folds: Indices, in_full: bool = F
     trials = tried(sizes[place], grid) if staged else by_size[place]
     winner = best(trials)
     setting, count = settings[id(winner)], len(settings)
+    winner = unflattered(bests | {place: winner}, place, rows, all_pairs)
     if (filtered := _of_innovations(structure, setting, count)) is not None:
         trials, winner, bests = [filtered], filtered, {place: filtered}
     name, amounts = "keep" if sparse else "pca", winner.shrinkage

@@ -61,6 +61,8 @@ class Order(NamedTuple):
     """Whether a design, or levels that the sides share, is all that makes neighbours alike."""
     continues: bool = False
     """Whether each group goes on from where the one before it ended."""
+    is_nearly_sorted: bool = False
+    """Whether a design or levels leave only a slight memory, as that of batches within a class."""
 
 
 class Series(NamedTuple):
@@ -168,7 +170,9 @@ class Series(NamedTuple):
             weights, _ = series.corrected(series.autoregression(own), own, confounds)
         alike = float((x, y)[side][step - 1])
         memory = Memory(side, step, weights, alike, independent, not repeats)
-        return Order(memory, patterned and independent > 0.8 * length, continues)
+        if patterned and independent > 0.8 * length:
+            return Order(None, is_sorted=True)
+        return Order(memory, False, continues, patterned and independent > length / 4)
 
     def _variates(self, order: int) -> tuple[list[Floats], Floats, list[float]] | None:
         """Both sides' leading scores, weighted by how much they matter; the confounds; and for

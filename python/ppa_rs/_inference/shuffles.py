@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .._base import core
@@ -10,6 +12,9 @@ from .._data.labels import Indices
 from .p_values import Outcome, Plan, Steps, step_down
 from .scores import Scores
 from .structure import Structure
+
+FEWEST_ORDERS = 20
+"""With fewer, no p-value reaches 5%."""
 
 Classes = list[tuple[int, int]]
 """For each class of consecutive interchangeable units: how many, and the rows in each."""
@@ -53,16 +58,19 @@ def arranged(
             'permutation moves groups whole; give each group one within label, or use method="auto"'
         )
     if units is groups:
-        gaps = np.diff(structure.usable, prepend=-1, append=structure.rows.length)
+        gaps = np.diff(
+            structure.usable, prepend=structure.usable[0] - 1, append=structure.rows.length
+        )
         each = np.split(np.argsort(units, kind="stable"), np.cumsum(sizes)[:-1])
         keys = zip(kinds, (gaps[[*rows, rows[-1] + 1]].tobytes() for rows in each), strict=True)
         seen: dict[tuple[int, bytes], int] = {}
         kinds = np.array([seen.setdefault(key, len(seen)) for key in keys])
     members = np.bincount(kinds)
-    if members.max() < 2:
+    few_orders = units is groups and sum(map(math.lgamma, members + 1)) < math.log(FEWEST_ORDERS)
+    if members.max() < 2 or few_orders:
         raise ValueError(
-            "nothing can be shuffled: no two rows, or groups of the same rows, share a within "
-            'label; use method="auto", which takes any groups'
+            "too little can be shuffled: only rows, or groups of the same rows, trade places, and "
+            'only if they share any within label; use method="auto", which takes any groups'
         )
     order = np.lexsort((units, kinds[units]))
     lengths = sizes[np.unique(kinds, return_index=True)[1]]

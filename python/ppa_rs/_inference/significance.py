@@ -16,13 +16,14 @@ from .._model.pairs import Pairs
 from . import progress
 from .carriers import carriers
 from .classical import check_not_filled, wilks
+from .contrasts import untied
 from .flips import is_shrunk
 from .held_out import held_out
 from .p_values import HOPELESS, Outcome, Plan, Statistic, after_choice
 from .recombining import splits
 from .results import Significance
 from .searches import chosen, fitted, structure_of
-from .serial import Memory
+from .serial import Memory, Order
 from .shuffles import arranged, as_orders, move_rows
 from .structure import Structure
 from .study import Model
@@ -73,7 +74,7 @@ def of_rows(
         if rows.weight_kind is not None or model.reversible:
             raise ValueError(f'method="{method}" takes no weights or reversible; use method="auto"')
         rows = in_memory(rows)
-    test, pairs, strata, copied = _prepared(rows, model, whole=method != "auto")
+    test, pairs, strata = _prepared(rows, model, whole=method != "auto")
     if method == "permutation":
         check_not_filled(pairs, method)
     count, structure = min(len(pairs), model.k or len(pairs)), test.structure
@@ -96,7 +97,7 @@ def of_rows(
         statistic_name=statistic,
         groups=groups,
         serial=memory is not None,
-        carriers=carriers(structure, test.scores, count, copied),
+        carriers=carriers(structure, test.scores, count, test.copy_of),
     )
 
 
@@ -160,15 +161,14 @@ def _wilks(rows: Rows, model: Model, statistic: Statistic, labelled: bool) -> Si
     return wilks(Pairs(fit_rows(rows, solver)), model.k)
 
 
-def _prepared(
-    rows: Rows, model: Model, whole: bool
-) -> tuple[Test, Pairs, Indices | None, tuple[Rows, Indices] | None]:
-    """With any `within` labels of the usable rows, and what a copy of them was made from."""
+def _prepared(rows: Rows, model: Model, whole: bool) -> tuple[Test, Pairs, Indices | None]:
+    """With any `within` labels of the usable rows."""
     if rows.within is None:
         structure = Structure(rows, keep_rows=whole)
         solver = chosen_solver(structure, model)
         pairs = Pairs(structure.fit(solver))
-        return Test.of(structure, solver), pairs, None, None
+        return Test.of(structure, solver), pairs, None
+    rows = untied(rows)
     usable = rows.usable()
     if len(usable) < 2:
         fit_rows(rows, None)  # Refuses them.
@@ -176,6 +176,8 @@ def _prepared(
     assert strata is not None
     centred, tested = within_labels(rows, usable, strata)
     structure = Structure(tested, keep_rows=whole)
+    if rows.lag is not None:  # The copy no longer shows that its sides are one series.
+        structure.order = Order()
     solver = chosen_solver(structure, model)
     fields = core.fit(centred, structure.solver(solver), False)
     left = len(usable) - (strata.max() + 1) - fields.get("confound_rank", 0)
@@ -186,8 +188,9 @@ def _prepared(
         )
     if dropped := rows.length - len(rows._replace(weights=None).usable()):
         fields["rows_dropped"] = dropped
-    test = Test.of(structure, solver, strata if strata.max() >= MOST_INDICATORS else None)
-    return test, Pairs(with_input(fields, rows)), strata, (rows, usable)
+    unlisted = strata if strata.max() >= MOST_INDICATORS else None
+    test = Test(structure, solver, structure.scores(solver), unlisted, (rows, usable))
+    return test, Pairs(with_input(fields, rows)), strata
 
 
 def _outcome(

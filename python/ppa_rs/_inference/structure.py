@@ -15,6 +15,7 @@ from .._data.sources.remote import Blocks
 from .._fit.rows import fit_rows, suited
 from .._model.fields import Fields
 from . import serial
+from .contrasts import untied
 from .scores import Maps, Scores, summed
 from .sums import Summed, Sums, copied, in_memory, plain_rows
 
@@ -28,6 +29,8 @@ MOST_SUMMED = 2**22
 """Numbers in all the parts' sums, beyond which there are fewer parts."""
 FEWEST_RUNS = 8
 """Fewer trials or trajectories than this are cut into blocks."""
+UNEVEN = 0.6
+"""The standard deviation of blocks' sizes, over their mean."""
 FEWEST_IN_FOLD = 3
 """With two rows, every correlation is 1 or −1."""
 FOLD_SEED = 0x9E3779B97F4A7C15
@@ -62,6 +65,7 @@ class Structure:
 
         Each part of a `mixed` tall table has rows from all over it.
         """
+        self._tied, rows = rows if rows.trials == "residual" else None, untied(rows)
         self.rows, self._labels, self._mixed = rows, labels, mixed
         self.width = sum(rows.widths[i] * len(delays) for i, delays in rows.parts)
         self._length, self._span = rows.length, sum(rows.reach)
@@ -138,6 +142,12 @@ class Structure:
         return bool(2 * self.width > self.sizes.sum())
 
     @property
+    def is_uneven(self) -> bool:
+        """Whether a few blocks hold much more than their share of the rows."""
+        sizes = np.bincount(self.blocks(), self.sizes)
+        return bool(np.std(sizes) > UNEVEN * np.mean(sizes))
+
+    @property
     def units(self) -> Indices:
         """For each part, the least that is kept whole: its group, or itself."""
         return np.arange(len(self.sizes)) if self.groups is None else self.groups
@@ -182,7 +192,7 @@ class Structure:
         if self._labels is not None:
             return False
         lagged = self.groups is None and self._span > 0
-        return lagged or (self.memory is not None and not self.order.is_sorted)
+        return lagged or self.memory is not None
 
     @cached_property
     def series(self) -> serial.Series:
@@ -264,7 +274,7 @@ class Structure:
 
     def fit(self, solver: Solver) -> Fields:
         """What a fit of all the rows gives. Rows that lie elsewhere are not summed again."""
-        found: Fields = fit_rows(self.rows, solver, source=self._source)
+        found: Fields = fit_rows(self._tied or self.rows, solver, source=self._source)
         return found
 
     def training(self, chosen: NDArray[np.bool_]) -> Rows | Sums:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.options import Solver
+from .._data.arrays import Floats
 from .._data.labels import Indices
 from .._data.rows import Rows
 from .confirmation import confirm, pairs_fitter
-from .flips import check_groups, check_series, flip_blocks, is_shrunk
+from .designs import basis_of
+from .flips import check_groups, check_series, check_without, flip_blocks, is_shrunk
 from .p_values import Outcome, Plan
 from .scores import Scores, summed
 from .structure import FEWEST_RUNS, Structure
@@ -32,11 +34,12 @@ class Test(NamedTuple):
     scores: Scores
     strata: Indices | None = None
     """For each pooled row, a label whose mean was removed in a way that the scores do not know."""
+    copy_of: tuple[Rows, Indices] | None = None
+    """The rows that these were copied from, if they were, and which of them."""
 
     @classmethod
-    def of(cls, structure: Structure, solver: Solver, strata: Indices | None = None) -> Test:
-        strata = strata_of(structure.rows) if strata is None else strata
-        return cls(structure, solver, structure.scores(solver), strata)
+    def of(cls, structure: Structure, solver: Solver) -> Test:
+        return cls(structure, solver, structure.scores(solver))
 
     def by_flips(self, count: int, plan: Plan, series: bool = True, strict: bool = True) -> Outcome:
         """The default test of the first `count` pairs. Unless `strict`, it refuses no rows."""
@@ -44,6 +47,10 @@ class Test(NamedTuple):
         if series and strict:
             check_gaps(structure)
         inflation, shrunk = self._inflation(blocks), is_shrunk(self.solver)
+        if structure.runs is not None and structure.sums is None:  # Their means are set apart.
+            inflation *= _tied_share(
+                structure.of_rows(structure.runs), structure.of_rows(blocks), 1
+            )
         rest = {"sizes": structure.sizes, "runs": structure.runs}
         outcome = flip_blocks(self.scores, blocks, count, shrunk, plan, inflation=inflation, **rest)
         if series and outcome.candidates and (memory := structure.memory) is not None:
@@ -58,9 +65,11 @@ class Test(NamedTuple):
     def checked(self, outcome: Outcome, plan: Plan) -> Outcome:
         """Adds the checks that any resampling of these rows needs."""
         structure, groups = self.structure, self.structure.groups
-        confounded = structure.rows.confounds is not None and structure.sums is None
-        if outcome.candidates and confounded and groups is not None and self.strata is None:
-            found = check_groups(structure, groups, self.solver, outcome.candidates, plan)
+        spreads = structure.rows.confounds is not None or structure.is_uneven
+        if outcome.candidates and spreads and groups is not None and self.strata is None:
+            outcome = outcome.and_also(check_groups(self[:3], outcome.candidates, plan))
+        if outcome.candidates and (bias := self._own_past_bias()) is not None:
+            found = check_without(bias, structure, self.solver, outcome.candidates, plan)
             outcome = outcome.and_also(found)
         few_rows = structure.sizes.sum() < ROWS_PER_COLUMN * sum(structure.rows.view_widths)
         if outcome.candidates > 1 and few_rows and self.solver and is_shrunk(self.solver):
@@ -71,26 +80,50 @@ class Test(NamedTuple):
         return outcome
 
     def _inflation(self, blocks: Indices | None) -> float:
-        """Removing a label's mean ties its rows, alike on both sides. Signs cut some ties."""
         if self.strata is None:
             return 1.0
-        owners = self.structure.of_rows(self.structure.units if blocks is None else blocks)
-        strata, owners = self.strata[owners >= 0], owners[owners >= 0]
-        sizes = np.bincount(strata)
-        if blocks is None:
-            together = sizes.astype(float)
-        else:
-            cells, counts = np.unique(strata * (owners.max() + 1) + owners, return_counts=True)
-            together = np.bincount(cells // (owners.max() + 1), counts**2.0, len(sizes))
-        sizes, together = sizes[sizes > 1], together[sizes > 1]
-        return float(np.sum(sizes - 1) / max(np.sum(sizes - 2 + together / sizes**2), 1e-300))
+        each = np.arange(len(self.strata))
+        return _tied_share(self.strata, each if blocks is None else self.structure.of_rows(blocks))
+
+    def _own_past_bias(self) -> Floats | None:
+        """The coefficients of y on x that white noise would show, if they are one series.
+
+        A mean that is removed holds both a value and the one that follows it, which then seem to
+        be opposed (Nickell's bias). It is notable where there is a mean for every few rows.
+        """
+        structure = self.structure
+        rows, usable = self.copy_of or (structure.rows, None)
+        if rows.lag is None or (usable is None and (rows.confounds is None or structure.sums)):
+            return None
+        times = structure.usable if usable is None else usable
+        times = times + sum(rows.reach) * np.searchsorted(np.cumsum(rows.lengths), times, "right")
+        removed = basis_of(copied(structure.rows)[-1])
+        free = len(times) - removed.shape[1] - (0 if self.strata is None else self.strata.max())
+
+        def tie(distance: int) -> float:
+            _, early, late = np.intersect1d(times + distance, times, True, return_indices=True)
+            if self.strata is None:
+                return float(np.sum(removed[early] * removed[late]))
+            own = self.strata[early]
+            return float(np.sum((own == self.strata[late]) / np.bincount(self.strata)[own]))
+
+        distances = np.subtract.outer(*(list(view.delays) for view in rows.views))
+        ties = {distance: tie(distance) for distance in np.unique(distances)}
+        return np.kron(np.vectorize(ties.get)(distances) / -max(free, 1), np.eye(rows.widths[0]))
 
 
-def strata_of(rows: Rows) -> Indices | None:
-    """Each pooled row's time, if the mean over trials at that time was removed."""
-    if rows.trials != "residual":
-        return None
-    return np.arange(rows.length) % (rows.length // len(rows.tables[0]))
+def _tied_share(labels: Indices, owners: Indices, kept: int = 0) -> float:
+    """The variance of a sum of products, over that with a random sign for each owner's rows.
+
+    Removing a label's mean ties its rows, alike on both sides, and signs cut some of the ties.
+    `kept` is 1 if the means still count, with signs of their own.
+    """
+    labels, owners = labels[owners >= 0], owners[owners >= 0]
+    sizes, count = np.bincount(labels), owners.max() + 1
+    cells, counts = np.unique(labels * count + owners, return_counts=True)
+    together = np.bincount(cells // count, counts**2.0, len(sizes))[sizes > 1]
+    whole = np.sum(sizes[sizes > 1] - 1 + kept)
+    return float(whole / max(whole - np.sum(1 - together / sizes[sizes > 1] ** 2), 1e-300))
 
 
 def _steadier(solver: Solver, structure: Structure, outcome: Outcome) -> Solver:
@@ -105,7 +138,7 @@ def check_gaps(structure: Structure) -> None:
     """A filled value is a jump towards the mean, and gaps that two series share align those."""
     fillers = [schema.filler for schema in structure.rows.schemas if schema.filler]
     several = sum(filler["filled"].any() for filler in fillers) > 1
-    if several and structure.memory is not None and not structure.order.is_sorted:
+    if several and structure.memory is not None:
         raise ValueError(
             'these rows are a series with gaps on both sides, and missing="impute" fills gaps with '
             'no regard to time, which invents dependence; use missing="drop", or interpolate'

@@ -20,7 +20,7 @@ from .serial import Memory
 from .settings import Setting
 from .structure import Structure
 from .sums import plain_rows
-from .testing import Test, check_gaps, strata_of
+from .testing import Test, check_gaps
 
 CROWDED_SHRINKAGE = 0.5
 """For halves that have too many columns for the rows, although no two views do."""
@@ -65,11 +65,6 @@ def _held_out(structure: Structure, setting: Setting, count: int, split: int = 0
 
 
 def _of_sparse(structure: Structure, setting: Setting, count: int, strict: bool) -> Verdict:
-    if strict and structure.rows.trials == "residual":
-        raise ValueError(
-            'sparse pairs are tested on held-out trials, which trials="residual" ties to the '
-            'others; use trials="pool", and give each row\'s time as a categorical confound'
-        )
     p_values = _held_out(structure, setting, count)
     if (memory := _memory_of_chosen(structure, setting, strict)) is None:
         return Verdict(p_values, None)
@@ -114,7 +109,7 @@ def _of_views(
         crowded = len(views) > 2 or structure.shared_map
         least = CROWDED_SHRINKAGE * (crowded and 2 * half.width > half.sizes.sum())
         x, y = (max(float(ridges[own].max()), least) for own in (~ways[way], ways[way]))
-        test = Test.of(half, as_solver(None, epsilon, (x, y), None), strata_of(structure.rows))
+        test = Test.of(half, as_solver(None, epsilon, (x, y), None))
         p_values = test.by_flips(count, plan, strict=strict).p_values
         if structure.shared_map and p_values[0] < 1:
             # The halves may be related in a way that no shared map can carry.

@@ -14,6 +14,7 @@ from .._base.report import Report, Tabulated, cells, frame
 from .._data.arrays import Data
 from .._data.gaps import refuse_filling
 from .._data.reader import read_pair
+from .._inference.contrasts import untied
 from . import IN_RUNS
 
 CHANCE_MULTIPLES = 1, 4
@@ -124,7 +125,7 @@ def information_bound(
     drawn = as_seed(seed)
     refuse_filling(missing)
     reading = {"groups": groups, "missing": missing, "trials": trials, "dim": dim}
-    rows = read_pair(x, y, x_lags=x_lags, y_lags=y_lags, in_memory=True, **reading)
+    rows = untied(read_pair(x, y, x_lags=x_lags, y_lags=y_lags, in_memory=True, **reading))
     folds = choose_folds(rows, fewest_folds=3, fewest_units=2)
     if not folds.rows:
         if (count := len(rows.usable())) < 2:

@@ -28,6 +28,7 @@ from .._data.arrays import Data, read_only
 from .._data.gaps import refuse_filling
 from .._data.reader import read_pair, read_series
 from .._data.rows import Rows
+from .._inference.contrasts import untied
 from .._model.fields import Fields
 from .pairs import NOTABLE_CHANCE, NonlinearPairs, chance_limit
 
@@ -131,6 +132,7 @@ def fit_nonlinear(
                 raise ValueError(f"reversible=True shares one map, so give one value of {name}")
         rows = read_series(x, lag, delays, **reading)
 
+    given, rows = rows, untied(rows)
     folds = choose_folds(rows, fewest_folds=2, fewest_units=1)
     if folds.size < FEWEST_ROWS:
         raise ValueError(
@@ -146,7 +148,7 @@ def fit_nonlinear(
     if np.sqrt(chance) > NOTABLE_CHANCE:
         clear = found["correlations"] > chance_limit(np.sqrt(chance))
         found["correlations"] = read_only(np.where(clear, found["correlations"], np.nan))
-    return NonlinearPairs(found | _how_read(rows, folds))
+    return NonlinearPairs(found | _how_read(given, folds))
 
 
 def _as_shrinkage(shrinkage: ShrinkageOrAuto) -> tuple[float, float] | None:

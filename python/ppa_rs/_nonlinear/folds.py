@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import core
+from .._base.options import as_solver
 from .._data.arrays import Floats
 from .._data.labels import Indices
 from .._data.reader import read_pair
 from .._data.rows import Rows
+from .._inference.held_out import is_confirmed
 from .._inference.scores import summed
 from .._inference.structure import BLOCKS, Structure
 
@@ -29,6 +31,8 @@ SHORT_MEMORY = 0.125
 LEVEL_ROWS = 4
 """A sorted column is taken to be constant for this many rows."""
 MOST_CLASSES = 12
+FEWEST_UNCONFIRMED = 10
+"""Series worth fewer independent rows than this are little more than trends."""
 
 
 class Folds(NamedTuple):
@@ -63,6 +67,9 @@ def choose_folds(rows: Rows, fewest_folds: int, fewest_units: int) -> Folds:
             unbroken = core.normal_scores(rows, usable[:SAMPLED_ROWS], SAMPLED_COLUMNS)
             if (chance := _chance_in_series(unbroken, None)) is not None:
                 chance *= SAMPLED_ROWS / len(usable)
+
+    if chance is not None and chance * FEWEST_UNCONFIRMED > 1 and not _is_more_than_drift(rows):
+        chance = 1.0
 
     # Folds are ranges of the units, unless those are dealt out.
     if groups is not None:
@@ -112,6 +119,12 @@ def _chance_in_series(sides: list[Floats], groups: Indices | None) -> float | No
     memories = (Structure(read_pair(x, y, groups=groups)).memory for x, y in tables)
     worth = [memory.independent_rows for memory in memories if memory is not None]
     return 1 / min(worth) - 1 / len(sides[0]) if worth else None
+
+
+def _is_more_than_drift(rows: Rows) -> bool:
+    """Two trends agree in every run. Only their innovations can show that it is no accident."""
+    structure = Structure(rows)
+    return structure.memory is None or is_confirmed(structure, as_solver(1, None, 0.1, None))
 
 
 def _chance_in_groups(sides: list[Floats], groups: Indices) -> float:

@@ -42,7 +42,7 @@ def chance_limit(chance: float) -> float:
     """Functions of two drifting series both learn the time, which carries into held-out runs: on
     unrelated prices the held-out r averages about one such standard deviation above 0.
     """
-    return float(np.tanh(3 * chance))
+    return float(np.tanh(3 * chance)) if chance < 1 else 1.0
 
 
 class NonlinearPairs(Model, Tabulated):
