@@ -385,3 +385,13 @@ def test_auto_shrinkage_of_two_views_is_that_of_the_pairs(rng):
     )
     assert found.shrinkage == pairs.shrinkage
     assert_close(found.held_out_correlations, pairs.held_out_correlations)
+
+
+def test_messages_call_views_by_their_names(rng):
+    a, b = rng.normal(size=(2, 10, 6))
+    assert "0.5 for view 0 and 0 for view 1" in str(
+        ppa.fit_views([a, b[:, :2]], shrinkage=(0.5, 0))
+    )
+    for others in ({}, {"age": a[:, 0] * b[:, 0]}):
+        with pytest.raises(ValueError, match=r"views\['eeg'\] has rank 6 and views\['meg'\]"):
+            ppa.fit_views(others | {"eeg": a, "meg": b})

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from .._base import core
@@ -26,11 +28,22 @@ def solve_rows(
         else:
             fields = core.solve_remote(rows.source(), task, solver, progress)
     except ValueError as error:
+        _name_views(rows, error)
         advise_on_gaps(rows, error)
         raise
     if rows.trials == "residual":
         _check_rows_left(rows, task, fields)
     return fields
+
+
+def _name_views(rows: Rows, error: ValueError) -> None:
+    """The core calls views by their places, or two of them x and y."""
+    if hasattr(error, "too_few_rows") and rows.arguments[0] != "views[0]":
+        labels = [rows.arguments[view.argument] for view in rows.views]
+        names = dict(zip("xy", labels, strict=False))
+        names |= {f"view {place}": label for place, label in enumerate(labels)}
+        called = r"\b(view \d+|[xy])(?= has rank)"
+        error.args = (re.sub(called, lambda found: names[found[0]], str(error)),)
 
 
 def _check_rows_left(rows: Rows, task: Task, fields: Fields) -> None:

@@ -305,7 +305,7 @@ class Components(Model, Tabulated):
         if any(self.shrinkage):
             del columns["bits"]
             columns = {"shrunk r": columns.pop("r"), **columns}
-            amount = per_view(self.shrinkage, self.names)
+            amount = per_view(self.shrinkage, (f"view {name}" for name in self.names))
             notes.append(f"With shrinkage {amount}: the components are the shrunk covariance's.")
         elif np.isnan(self.information).any():
             notes.append(
