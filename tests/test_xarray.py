@@ -181,3 +181,21 @@ def test_a_window_is_labelled_by_its_last_row(rows, fields):
     gridded = ppa.rolling_information(*fields, step=7, **options)
     pd.testing.assert_series_equal(gridded.to_series(), bits, check_names=False)
     assert ppa.rolling_covariance(*fields, **options).dims == ("time", "row", "column")
+
+
+def test_a_dimension_of_trials_is_never_flattened(rng):
+    values = rng.normal(size=(6, 200, 2)).cumsum(axis=1)
+    z = xr.DataArray(values, dims=("trial", "time", "ch")).transpose("time", "ch", "trial")
+    pairs = ppa.fit_lagged(z, lag=1)
+    now, later = values[:, :-1].reshape(-1, 2), values[:, 1:].reshape(-1, 2)
+    assert_close(pairs.correlations, by_qr(now, later), 1e-10)
+    assert_close(pairs.encode_x(z), pairs.encode_x(values))
+    assert ppa.fit_lagged(z[:, 0], lag=1).encode_x(z[:, 0]).shape == (6, 200, 1)
+    assert_close(*(ppa.ARProcess.fit(v).coefficients for v in (z, values)))
+    assert_close(*(ppa.transfer_entropy(v, order=1).bits for v in (z, values)))
+    assert_close(*(ppa.cross_validate(v, lag=1, seed=0).correlations for v in (z, values)))
+    for call in (ppa.fit, lambda *views: ppa.fit_views(views)):
+        with refused("dimension 'trial", "pass trials", "rename"):
+            call(z[:, 0], z[:, 1])
+    assert ppa.fit(z[:, 0].rename(trial="a"), z[:, 1].rename(trial="a")).rank == (6, 6)
+    assert ppa.fit(z[0], z[1, 0], dim="trial").n_samples == 6

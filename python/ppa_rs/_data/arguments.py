@@ -10,9 +10,10 @@ from .._base.options import Trials
 from . import categories
 from .arrays import Data, Table, names_of
 from .foreign import is_dask, is_remote, is_xarray
-from .grids import Dims, Flat, check_trials, flattened, sample_dims
+from .grids import Dims, Flat, check_trials, flattened, named_trials, sample_dims
 from .runs import holds_runs, is_list, refuse_state_vectors, run_by_run, runs_of, shared_out
 from .schema import Schema
+from .sources.shuffles import check_sequence
 from .tables import check_width, is_frame, several_error, shape_of
 
 T = TypeVar("T")
@@ -34,14 +35,23 @@ class Arguments:
     ) -> None:
         self.views, self.values = list(views), {**views, **others}
         self.schemas = {name: fitted[name] for name in self.values if fitted and name in fitted}
-        self.dims = self._flatten(dim, trials is not None)
-        self.first = self._first_with_runs(trials, trajectories or fitted is not None, advice)
+        trajectories = trajectories or fitted is not None
+        self.dims = self._flatten(dim, trials is not None, trajectories, advice)
+        self.first = self._first_with_runs(trials, trajectories, advice)
         self.listed = self.first is not None
 
     def label(self, name: str, run: int) -> str:
         return f"{name}[{run}]" if self.listed else name
 
-    def _flatten(self, dim: Hashable | None, trials: bool) -> Dims:
+    def check_sequence(self) -> None:
+        """For lags, the views' rows must be in an order that means something."""
+        for name in self.views:
+            values = self.values[name]
+            for part in values if self.listed and is_list(values) else [values]:
+                if is_dask(part := part.values if isinstance(part, Flat) else part):
+                    check_sequence(part, name)
+
+    def _flatten(self, dim: Hashable | None, trials: bool, trajectories: bool, advice: str) -> Dims:
         """Replaces xarray's arrays, and lists of them, by their `Flat` forms."""
         firsts = {name: v[0] if is_list(v) else v for name, v in self.values.items()}
         arrays = {name: values for name, values in firsts.items() if is_xarray(values)}
@@ -53,6 +63,14 @@ class Arguments:
         listed = any(is_list(self.values[name]) for name in deciding)
         grids = {name: schema.grid for name, schema in self.schemas.items()}
         dims = sample_dims(deciding, grids, dim, trials and not listed)
+        if dims[0] is None and (found := named_trials(deciding, grids, dims[1])) is not None:
+            if listed or not trajectories:
+                remedy = "; give each trial as an entry of the list" if listed else advice
+                raise ValueError(
+                    f"{found[0]} has a dimension {found[1]!r}, which would be flattened into "
+                    f"columns{remedy}. If it does hold columns, rename it"
+                )
+            dims = found[1], dims[1]
         check_trials(arrays, dims)
         sizes = {d: n for d, n in next(iter(deciding.values())).sizes.items() if d in dims}
         for name, array in arrays.items():

@@ -18,6 +18,7 @@ Grid: TypeAlias = dict[str, Any]
 and their "coords", each with its dimensions, values, attributes and any stacked "levels"."""
 Dims: TypeAlias = tuple[Hashable | None, Hashable | None]
 """The dimension of the trials, if there are any, and that of the samples."""
+_TRIALS = ("trial", "trials")
 
 
 class Flat:
@@ -47,7 +48,18 @@ def sample_dims(
     if not others or not (trials or any(grids.get(label) for label in arrays)):
         return None, dim
     # `Dataset.to_dataarray` puts its columns first, along "variable".
-    return min(others, key=lambda d: (d not in ("trial", "trials"), d == "variable")), dim
+    return min(others, key=lambda d: (d not in _TRIALS, d == "variable")), dim
+
+
+def named_trials(
+    arrays: Mapping[str, Any], grids: Mapping[str, Grid | None], dim: Hashable | None
+) -> tuple[str, Hashable] | None:
+    """An argument and its dimension of trials, unless that holds the samples or fitted columns."""
+    for label, array in arrays.items():
+        for d in array.dims:
+            if d in _TRIALS and d != dim and d not in (grids.get(label) or {}).get("sizes", ()):
+                return label, d
+    return None
 
 
 def _refuse_dataset(array: Any, label: str) -> None:

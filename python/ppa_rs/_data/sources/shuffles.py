@@ -7,15 +7,51 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _UNORDERED = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
+_REORDERING = ("shuffle", "broadcastjoin", "hashjoinp2p")
+"""These include the shuffles that give the same order on every run, which is still not time's."""
+_SORTING = ("sortvaluesblockwise", "sortindexblockwise")
 
 
 def shuffles_in(graph: Any) -> frozenset[str]:
-    """The names of a graph's shuffles. Layers of array operations hold none, and stay unbuilt."""
+    return frozenset(name for name in _task_names(graph) if name.startswith(_UNORDERED))
+
+
+def _task_names(graph: Any) -> set[str]:
+    """Layers of array operations hold no shuffle, and stay unbuilt."""
     layers: Iterable[Any] = [graph]
     if hasattr(graph, "layers"):
         layers = (layer for layer in graph.layers.values() if layer.is_materialized())
-    names = {key[0] for layer in layers for key in layer if isinstance(key, tuple)}
-    return frozenset(name for name in names if str(name).startswith(_UNORDERED))
+    return {str(key[0]) for layer in layers for key in layer if isinstance(key, tuple)}
+
+
+def check_sequence(values: Any, label: str) -> None:
+    """Refuse to lag a Dask collection whose rows were shuffled, and not sorted afterwards."""
+    if hasattr(values, "chunks"):  # An array's graph is fused, so a later sort does not show.
+        names = {name.rpartition("-")[0] for name in _task_names(values.dask)}
+        # Dask's arrays have a plain "shuffle" of their own, which takes rows in a given order.
+        marks = ("diskshuffle", "p2pshuffle", "taskshuffle", "simpleshuffle", *_REORDERING[1:])
+        is_mixed = any(mark in name for name in names for mark in marks)
+    else:
+        is_mixed = _is_mixed(values.expr.lower_completely())
+    if is_mixed:
+        raise ValueError(
+            f"{label} comes from a Dask merge or shuffle, which leaves rows in an arbitrary order, "
+            'so lags would pair the wrong ones. Sort the frame afterwards, as set_index("time") or '
+            'sort_values("time") does, and pass its columns, not arrays made from it'
+        )
+
+
+def _is_mixed(expression: Any) -> bool:
+    """Whether any path back from the result meets a shuffle before it meets a sort."""
+    waiting, seen = [expression], set()
+    while waiting:
+        kind = type(step := waiting.pop()).__name__.lower()
+        if kind.endswith(_REORDERING):
+            return True
+        if kind not in _SORTING and step._name not in seen:
+            seen.add(step._name)
+            waiting += step.dependencies()
+    return False
 
 
 def check_shuffles(shuffles: Mapping[str, frozenset[str]], indexed: Iterable[str]) -> None:
@@ -30,6 +66,7 @@ def check_shuffles(shuffles: Mapping[str, frozenset[str]], indexed: Iterable[str
             raise ValueError(
                 f"{shuffled} comes from a Dask merge, sort or shuffle that {label} does not share. "
                 "Dask orders such rows anew on every run, so they would not pair up. Pass columns "
-                "of one frame, not arrays made from it; or call persist() on the frame first, and "
-                "take every argument from the result"
+                "of one frame, not arrays made from it; or call persist() once, on the whole "
+                "frame, and take every argument from that one result. Arguments that are persisted "
+                "or computed one by one do not pair up"
             )
