@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ppa_rs as ppa
+from oracle import by_qr
 from remote_cases import RemoteCases, assert_same_pairs, ill_conditioned, series, two_views
 
 
@@ -218,3 +219,40 @@ def test_a_vamp_score_agrees_with_memory(rng, reversible):
     z = rng.normal(size=(500, 3)).cumsum(axis=0)
     pairs = ppa.fit_lagged(z[:200], lag=2, k=2, reversible=reversible)
     assert pairs.vamp_score(da.from_array(z, chunks=(90, -1))) == pytest.approx(pairs.vamp_score(z))
+
+
+MIXES = {
+    "merge": lambda left, right: left.merge(right, on="id"),
+    "task merge": lambda left, right: left.merge(right, on="id", shuffle_method="tasks"),
+    "broadcast": lambda left, right: left.merge(right, on="id", broadcast=True),
+    "sorted too soon": lambda left, right: left.sort_values("id").merge(right, on="id"),
+    "shuffle": lambda left, right: left.merge(right.compute(), on="id").shuffle("id"),
+}
+
+
+@pytest.mark.parametrize("mix", MIXES)
+def test_lags_need_a_shuffled_frame_to_be_sorted(mix, tables):
+    left, right, _, whole = tables
+    joined = MIXES[mix](left, right)
+    for call in (
+        lambda j: ppa.fit_lagged(j[["a", "u"]], lag=1),
+        lambda j: ppa.fit_lagged([j[["a", "u"]].values], lag=1),
+        lambda j: ppa.fit(j.a, j.u, x_lags=[1]),
+        lambda j: ppa.ARProcess.fit(j[["a", "u"]]),
+        lambda j: ppa.transfer_entropy(j[["a", "u"]]),
+    ):
+        with pytest.raises(ValueError, match=r"arbitrary order.*set_index.*sort_values"):
+            call(joined)
+    z = whole[["a", "u"]].to_numpy()
+    for ordered in (joined.set_index("id"), joined.sort_values("id")):
+        pairs = ppa.fit_lagged(ordered[["a", "u"]] * 2, lag=1)
+        assert_allclose(pairs.correlations, by_qr(z[:-1], z[1:]))
+
+
+def test_advice_to_drop_an_index_works_for_frames(rng):
+    z = series(rng, 100)
+    lazy = dd.from_pandas(pd.DataFrame(z, pd.date_range("2000", periods=50).repeat(2)), 3)
+    with pytest.raises(ValueError, match=r"z\.compute\(\)\.to_numpy\(\)"):
+        ppa.fit_lagged(lazy, lag=1)
+    pairs = ppa.fit_lagged(lazy.compute().to_numpy(), lag=1)
+    assert_allclose(pairs.correlations, by_qr(z[:-1], z[1:]))

@@ -5,72 +5,86 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Columns, Table, as_columns, is_sparse
+from .._base.report import counted
+from .arrays import Columns, Floats, Table, as_columns, is_sparse
 from .labels import Indices
-from .timelines import Timeline, check_one_series, timeline_of
+from .timelines import Timeline
 
 LONGEST_HOLIDAY = 4
 """In working days."""
-_FEWEST_STAMPS, _RECENT_STAMPS = 8, 64
-"""How many stamps a stream needs to recognise a grid, and how many it keeps."""
+FORTNIGHT = 14
+"""The days that it takes to tell an unusual weekend from a gap."""
 _DAYS_IN_MONTHLY_GRID = 6
 """How far the day may vary: months' ends, their middles and their first working days all do."""
 _LEAST_SHARE = 0.1
 """Of the steps that are the grid's own. Between events, the shortest may be commonest by chance."""
+_ODD_SHARE = 0.1
+"""Of the steps that may be off the grid, like the short one that ends a year of composites."""
 _DAY = 86_400 * 10**9
 
 
-def steps_between(timelines: Sequence[Timeline]) -> list[Indices] | None:
+class Spacing(NamedTuple):
+    steps: list[Indices] | None
     """For each run, the steps of their common grid from each row to the next; 0 to a new series.
 
     None if lags just count rows: each run is one series, with no absent stamp or with no grid.
     """
-    steps = None if any(t.stamps is None for t in timelines) else _steps_on_grid(timelines)
+    irregular: bool = False
+    """Whether there are dates, but on no grid."""
+
+
+def spacing_of(timelines: Sequence[Timeline]) -> Spacing:
+    undated = any(t.stamps is None for t in timelines)
+    steps, irregular = Spacing(None) if undated else _on_grid(timelines)
     if steps is None and any(len(t.starts) for t in timelines):
         steps = [np.ones(max(t.length - 1, 0), np.intp) for t in timelines]
     for own, timeline in zip(steps or (), timelines, strict=False):
         own[timeline.starts - 1] = 0
-    return steps
+    return Spacing(steps, irregular)
 
 
-def _steps_on_grid(timelines: Sequence[Timeline]) -> list[Indices] | None:
+def _on_grid(timelines: Sequence[Timeline]) -> Spacing:
     """The series of a panel share a calendar: a day on which any has a row is no holiday."""
     even = {None if len(t.starts) else _even_step(t.stamps) for t in timelines}
-    if len(even) == 1 and None not in even:
-        return None
-    for way, clocks in enumerate(zip(*(_clocks(t.stamps) for t in timelines), strict=False)):
-        if any(clock is None for clock in clocks):
+    if (len(even) == 1 and None not in even) or all(
+        t.length <= len(t.starts) + 1 for t in timelines
+    ):
+        return Spacing(None)
+    for clock in (_working_time, _months, _elapsed):
+        if (times := clock([t.stamps for t in timelines])) is None:
             continue
-        gaps = [np.diff(clock[t.codes]) for clock, t in zip(clocks, timelines, strict=True)]
-        within = [np.delete(gap, t.starts - 1) for gap, t in zip(gaps, timelines, strict=True)]
-        lengths, counts = np.unique(np.concatenate(within), return_counts=True)
-        if not len(lengths) or lengths[0] <= 0 or (way == 0 and lengths[0] > _DAY):
-            continue
-        is_usual = counts[0] >= max(counts.max(), _LEAST_SHARE * counts.sum())
-        if is_usual and not np.any(lengths % lengths[0]):
-            return [gap // lengths[0] for gap in gaps] if len(lengths) > 1 else None
-    return None
-
-
-def check_next_dates(recent: Any, index: Any, label: str) -> Any:
-    """The labels for a lagged stream to remember, once those of its next rows show no gap.
-
-    It cannot wait to see the whole grid, as it would have to in order to skip gaps by itself.
-    """
-    if index is not None and not len(index):
-        return recent
-    if (timeline := timeline_of(both := index, label)) is not None and recent is not None:
-        timeline = timeline_of(both := recent.append(index), label)
-    if timeline is None:
-        return None
-    check_one_series(timeline, label, "give them one by one, and call end_trajectory() after each")
-    if steps_between([timeline]) is not None and len(both) > _FEWEST_STAMPS:
-        raise ValueError(
-            f"the dates of {label} have a gap between {both[0]} and {both[-1]}, across which rows "
-            "would be paired. Call end_trajectory() at each gap; or give each absent date a row of "
-            f'NaN, in a stream with missing="drop"; or pass {label}.to_numpy() to count rows'
+        gaps = [np.diff(own[t.codes]) for own, t in zip(times, timelines, strict=True)]
+        within = np.concatenate(
+            [np.delete(gap, t.starts - 1) for gap, t in zip(gaps, timelines, strict=True)]
         )
-    return both[-_RECENT_STAMPS:]
+        step = _grid_step(within)
+        if step is not None and not (clock is _working_time and step > 1.5 * _DAY):
+            has_gaps = _multiples(within.max(keepdims=True) / step)[0] > 1
+            return Spacing([_multiples(gap / step) for gap in gaps] if has_gaps else None)
+    return Spacing(None, irregular=True)
+
+
+def _grid_step(gaps: Indices) -> float | None:
+    """The typical short gap, if it is the commonest and nearly all are close to its multiples."""
+    if gaps.min() <= 0:
+        return None
+    short = np.partition(gaps, place := int(len(gaps) * _LEAST_SHARE / 2))[place]
+    # In a mean, the errors of neighbouring stamps cancel, so that long gaps are counted right.
+    step = float(gaps[(gaps >= 0.75 * short) & (gaps < 1.5 * short)].mean())
+    multiples = _multiples(ratios := gaps / step)
+    _, counts = np.unique(multiples[multiples > 1], return_counts=True)
+    singles = len(gaps) - counts.sum()
+    if singles < max(counts.max(initial=0), _LEAST_SHARE * len(gaps)):
+        return None
+    # A grid may start afresh after a long gap. Fewer single steps are less evidence of a grid, and
+    # earn less tolerance: otherwise a few random events would often pass.
+    tolerance = np.maximum(0.25, multiples / 20) * (singles / len(gaps))
+    return step if np.mean(np.abs(ratios - multiples) > tolerance) <= _ODD_SHARE else None
+
+
+def _multiples(ratios: Floats) -> Indices:
+    """Halves round down: a change of clocks makes three hours of a two-hour step."""
+    return np.maximum((ratios + 0.45).astype(np.intp), 1)
 
 
 def _even_step(index: Any) -> Any:
@@ -81,22 +95,16 @@ def _even_step(index: Any) -> Any:
     return (index.dtype, *gaps[:1]) if (gaps == gaps[:1]).all() else None
 
 
-def _clocks(index: Any) -> Iterator[Any]:
-    """The ways to count time, from working time on, as they are tried; None where one is no use."""
-    if not hasattr(index, "month") or hasattr(index, "asfreq"):  # Durations and periods.
-        daily = getattr(index, "freqstr", None) == "D" and hasattr(index, "asfreq")
-        yield _working_time(index.to_timestamp().to_numpy()) if daily else None
-        yield index.asi8
-        return
-    if not hasattr(index, "tz"):  # A model's calendar.
-        yield from (None, index.asi8, None, _months(index))
-        return
-    # Daily stamps are a day apart on the wall clock, and hourly ones an hour apart in UTC.
-    wall = index.tz_localize(None).to_numpy()
-    yield _working_time(wall)
-    yield _in_nanoseconds(index.to_numpy(wall.dtype))
-    yield _in_nanoseconds(wall)
-    yield _months(index)
+def _elapsed(indexes: list[Any]) -> list[Indices]:
+    """Periods and a model's calendar have no unit, and count in their own way."""
+    return [
+        _in_nanoseconds(i.asi8.view(ticks_of(i))) if hasattr(i, "unit") else i.asi8 for i in indexes
+    ]
+
+
+def ticks_of(index: Any) -> str:
+    """The NumPy type that the `asi8` of dates or durations stands for; zoned dates are in UTC."""
+    return f"{index.dtype.kind}8[{index.unit}]"
 
 
 def _in_nanoseconds(stamps: Any) -> Any:
@@ -106,23 +114,65 @@ def _in_nanoseconds(stamps: Any) -> Any:
     return elapsed.astype("m8[s]" if coarse else "m8[ns]").astype(np.int64)
 
 
-def _working_time(stamps: Any) -> Any:
-    """Time that stops on weekends and holidays, if no weekend holds a stamp."""
-    days = stamps.astype("M8[D]")
-    apart = np.diff(days.view(np.int64))
-    firsts = np.append(0, np.flatnonzero(apart) + 1)
-    if len(days) < 2 or apart.min() > 1 or not np.is_busday(distinct := days[firsts]).all():
-        return None
-    working = np.busday_count(distinct[:-1], distinct[1:])
-    working[(working > 1) & (working <= LONGEST_HOLIDAY + 1)] = 1
-    stopped = np.append(0, np.cumsum(apart[firsts[1:] - 1] - working)).astype("m8[D]")
-    return _in_nanoseconds(stamps - np.repeat(stopped, np.diff(firsts, append=len(days))))
+def wall_clock(index: Any) -> Any:
+    """The local dates and times, if the stamps fall on days of the week."""
+    if hasattr(index, "asfreq"):
+        return index.to_timestamp().to_numpy() if index.freqstr == "D" else None
+    return index.tz_localize(None).to_numpy() if hasattr(index, "tz") else None
 
 
-def _months(index: Any) -> Any:
-    if len(index) and np.ptp(np.asarray(index.day)) > _DAYS_IN_MONTHLY_GRID:
+def _working_time(indexes: list[Any]) -> list[Indices] | None:
+    """Time that stops on weekends and holidays, if there is a weekend."""
+    walls = list(map(wall_clock, indexes))
+    if any(wall is None for wall in walls):
         return None
-    return 12 * np.asarray(index.year, np.int64) + np.asarray(index.month)
+    days = [wall.astype("M8[D]") for wall in walls]
+    firsts = [np.flatnonzero(np.append(len(own) > 0, own[1:] != own[:-1])) for own in days]
+    distinct = [own[first] for own, first in zip(days, firsts, strict=True)]
+    aparts = [np.diff(own.view(np.int64)) for own in distinct]
+    if (week := _working_week(np.concatenate(distinct))) is None:
+        return None
+    times = []
+    for wall, first, own, apart in zip(walls, firsts, distinct, aparts, strict=True):
+        if len(wall) == len(own):
+            if len(apart) and apart.min() > 1:
+                return None
+            wall = own  # Daily stamps that were converted to UTC may move across midnight.
+        working = np.busday_count(own[:-1], own[1:], week)
+        working[working <= LONGEST_HOLIDAY + 1] = 1
+        stopped = np.append(0, np.cumsum(apart - working))[: len(own)].astype("m8[D]")
+        times.append(_in_nanoseconds(wall - np.repeat(stopped, np.diff(first, append=len(wall)))))
+    return times
+
+
+def _working_week(days: Any) -> list[bool] | None:
+    """From Monday on. The weekend is the one day, or two adjacent days, that hold no stamp."""
+    worked = np.bincount((days.view(np.int64) + 3) % 7, minlength=7) > 0  # 1970 began on Thursday.
+    if not worked[5:].any():
+        return [True] * 5 + [False] * 2
+    free = np.flatnonzero(~worked)
+    is_weekend = len(free) == 1 or (len(free) == 2 and free[1] - free[0] in (1, 6))
+    return worked.tolist() if is_weekend and np.ptp(days.view(np.int64)) >= FORTNIGHT else None
+
+
+def _months(indexes: list[Any]) -> list[Indices] | None:
+    times = []
+    for index in indexes:
+        if not hasattr(type(index), "month") or hasattr(index, "asfreq"):
+            return None
+        if len(index):  # The count rules out most stamps, before the cost of finding their days.
+            most = 12 * (index[-1].year - index[0].year + 1) * (_DAYS_IN_MONTHLY_GRID + 1)
+            if len(index) > most or np.ptp(np.asarray(index.day)) > _DAYS_IN_MONTHLY_GRID:
+                return None
+        times.append(12 * np.asarray(index.year, np.int64) + np.asarray(index.month))
+    return times
+
+
+def date_notes(absent: int, irregular: bool) -> Iterator[str]:
+    if absent:
+        yield f"Lags follow the dates, with {counted(absent, 'absent stamp')}."
+    if irregular:
+        yield "The dates lie on no regular grid, so lags count rows."
 
 
 class Gaps(NamedTuple):

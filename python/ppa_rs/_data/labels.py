@@ -26,6 +26,11 @@ def index_of(values: Any) -> Any:
     return getattr(values, "index", None) if labelled else None
 
 
+def without_index(name: str) -> str:
+    """For advice: an argument's bare rows. A Dask frame has no `to_numpy`."""
+    return f"{name}.to_numpy() (in Dask, {name}.compute().to_numpy())"
+
+
 def check_indexes(**arguments: Any) -> None:
     """Refuse arguments whose rows are labelled differently; position would mispair them."""
     compare_indexes({name: index_of(values) for name, values in arguments.items()})
@@ -54,7 +59,8 @@ def _compare_labels(first_name: str, first: Any, name: str, index: Any) -> None:
             raise ValueError(
                 f"{first_name} and {name} have different indexes: row {row} is labelled {ours} in "
                 f"{first_name} and {theirs} in {name}. Line them up, as {name}.loc[{first_name}"
-                f".index] does (or sel in xarray), or pass {name}.to_numpy() to pair by position"
+                f".index] does (or sel in xarray), or pass {without_index(name)} to pair by "
+                "position"
             )
 
 

@@ -26,7 +26,7 @@ from .._base.options import (
 from . import weights as weighing
 from .arguments import Arguments, place_of, surveyed
 from .arrays import Data, Table
-from .dates import gaps_of, spread, steps_between
+from .dates import gaps_of, spacing_of, spread
 from .empty import unobserved
 from .gaps import with_gaps_filled
 from .integers import holds_long_integers, origin_of
@@ -146,6 +146,8 @@ def read_rows(
     others = {"confounds": confounds, "weights": weights, "groups": groups, "within": within}
     others = {name: values for name, values in others.items() if values is not None}
     given = Arguments(views, others, fitted, trials, dim, trajectories, advice)
+    if parts is not None and any(any(delays) for _, delays in parts):
+        given.check_sequence()
     by_time = trials == "residual" or any(s.trial_means is not None for s in given.schemas.values())
     place = None if in_memory or by_time or fills else place_of(given)
     if has_fillers and missing is None and place is None:
@@ -360,7 +362,9 @@ def _on_dates_of(argument: int, rows: Rows, lag: int | None) -> Rows | None:
         if (timeline := timeline_of(index, f"{label}[{run}]" if rows.listed else label)) is None:
             return None
         timelines.append(timeline)
-    if (steps := steps_between(timelines)) is None:
+    steps, irregular = spacing_of(timelines)
+    rows = rows._replace(irregular_dates=irregular)
+    if steps is None:
         return rows
     stride = int(np.diff(sorted(delays | {0})).max())
     gaps = [gaps_of(own, stride) for own in steps]

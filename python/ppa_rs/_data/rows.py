@@ -60,6 +60,7 @@ class Rows(NamedTuple):
     places: list[Indices | None] | None = None
     """For each run whose other gaps were filled with NaN, where the given rows now are."""
     absent_dates: int = 0
+    irregular_dates: bool = False
     first_row: int = 0
     """Where a block's rows begin in the whole, for messages."""
     place: Any = None

@@ -13,7 +13,7 @@ from . import weights as weighing
 from .arguments import Arguments
 from .arrays import Data, Floats, as_numbers, is_sparse, precision_of
 from .categories import may_hold_text
-from .dates import steps_between
+from .dates import spacing_of
 from .foreign import is_xarray
 from .frames import column_names
 from .grids import sample_dims
@@ -47,7 +47,7 @@ def read_stack(
         dated = [t for index in layers.indexes if lagged and (t := timeline_of(index, name))]
         for timeline in dated:
             check_one_series(timeline, name, "make each a table of the stack, or leave out stack")
-        if dated and steps_between(dated) is not None:
+        if dated and spacing_of(dated).steps is not None:
             raise ValueError(
                 f"the dates of {name} have gaps, which a stack cannot skip; give each absent date "
                 'a row of NaN, as asfreq does, and pass missing="drop"'

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.extras import packages_of, require
-from .labels import Indices
+from .labels import Indices, without_index
 
 _ISO_DATE = re.compile(r"\d{4}-[01]\d(-[0-3]\d([ T]\d.*)?)?")
 _NO_ROWS = np.zeros(0, np.intp)
@@ -33,7 +33,7 @@ def timeline_of(index: Any, label: str) -> Timeline | None:
         return None
     if hasattr(index, "levels"):
         return _of_panel(index, label)
-    if (stamps := _as_stamps(index)) is None:
+    if (stamps := as_stamps(index)) is None:
         return None
     if not (stamps.is_monotonic_increasing and stamps.is_unique):
         row = int(np.append(stamps[1:] > stamps[:-1], False).argmin()) + 1
@@ -46,7 +46,7 @@ def check_one_series(timeline: Timeline | None, label: str, remedy: str) -> None
         raise ValueError(f"the index of {label} names several series; {remedy}")
 
 
-def _as_stamps(index: Any) -> Any:
+def as_stamps(index: Any) -> Any:
     """Dates, periods or durations, in any of the forms that an index holds them in; or None."""
     if hasattr(index, "asi8") and index.dtype.kind not in "biuf":
         return index
@@ -60,7 +60,7 @@ def _as_stamps(index: Any) -> Any:
         return pd.DatetimeIndex(index) if index.dtype.kind == "M" else pd.TimedeltaIndex(index)
     if index.inferred_type in ("categorical", "period", "timedelta"):
         typed = pd.Index(index.tolist())
-        return None if typed.dtype == index.dtype else _as_stamps(typed)
+        return None if typed.dtype == index.dtype else as_stamps(typed)
     if index.inferred_type in ("datetime", "date"):
         return pd.to_datetime(index, utc=getattr(first, "tzinfo", None) is not None)
     if not (isinstance(first, str) and _ISO_DATE.fullmatch(first)):
@@ -72,7 +72,7 @@ def _as_stamps(index: Any) -> Any:
 def _of_panel(index: Any, label: str) -> Timeline | None:
     """One level is time: the last of dates, or else of numbers. The others name each series."""
     index = index.remove_unused_levels()
-    dates = list(map(_as_stamps, index.levels))
+    dates = list(map(as_stamps, index.levels))
     numeric = [level.dtype.kind in "iuf" for level in index.levels]
     time = max(range(index.nlevels), key=lambda i: (dates[i] is not None, numeric[i], i))
     # A level that only numbers the rows names nothing.
@@ -96,7 +96,7 @@ def _of_panel(index: Any, label: str) -> Timeline | None:
 def _check_series(index: Any, names: Indices, levels: list[int], clear: bool, label: str) -> None:
     """`names` has a column for each stretch of rows. The last of the `levels` is time."""
     *naming, _ = called = [i if index.names[i] is None else index.names[i] for i in levels]
-    otherwise = f"If the rows are one series in order, pass {label}.to_numpy() to count them"
+    otherwise = f"If the rows are one series in order, pass {without_index(label)} to count them"
     if not clear:
         raise ValueError(
             f"the index of {label} has levels of numbers alone, so it is not clear whether lags "
@@ -115,5 +115,5 @@ def _order_error(index: Any, row: int, label: str) -> ValueError:
     return ValueError(
         f"the dates of {label} must rise for lags to count time, but {index[row]} comes after "
         f"{index[row - 1]}. Sort the rows and give each date once; name separate series in another "
-        f"level of the index; or pass {label}.to_numpy() to count rows"
+        f"level of the index; or pass {without_index(label)} to count rows"
     )

@@ -91,6 +91,8 @@ def with_input(fields: Fields, rows: Rows, prefixes: Sequence[str] = ("x", "y"))
         fields["grouped"] = True
     if rows.trials:
         fields["trials"] = rows.trials
+    if rows.irregular_dates:
+        fields["irregular_dates"] = True
     if rows.absent_dates:
         fields["absent_dates"] = rows.absent_dates
         fields["rows_dropped"] = fields.get("rows_dropped", 0) - rows.count_absent()

@@ -37,6 +37,7 @@ FROM_PYTHON = {
     "y_lags": Field("m", "count", shared=True),
     "trials": Field("", "word", shared=True),
     "absent_dates": Field("", "count", 0, shared=True),
+    "irregular_dates": Field("", "flag", shared=True),
     "x_schema": Field("", "record", shared=True),
     "y_schema": Field("", "record", shared=True),
     "confound_schema": Field("", "record", shared=True),

@@ -40,6 +40,8 @@ class Model:
     metadata_json: str = "{}"
     trials: str | None = None
     absent_dates: int = 0
+    irregular_dates: bool = False
+    """Whether lags counted rows because their dates lie on no grid."""
     confound_schema: dict[str, Any] | None = None
     confound_mean_remainder: Floats | None = None
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._base.report import Report, cells, counted, frame
 from .._data.arrays import Floats, Names
+from .._data.dates import date_notes
 from .decomposition import DEAD_BELOW, Decomposition, View, filled_shares, views
 from .model import Model
 
@@ -138,8 +139,7 @@ def reading_notes(pairs: Model) -> Iterator[str]:
             yield f"{note} (over half in columns: {mostly})." if mostly else f"{note}."
     if pairs.rows_dropped:
         yield f"Dropped {counted(pairs.rows_dropped, 'incomplete row')}."
-    if pairs.absent_dates:
-        yield f"Lags follow the dates, with {counted(pairs.absent_dates, 'absent stamp')}."
+    yield from date_notes(pairs.absent_dates, pairs.irregular_dates)
     if pairs.trials == "residual":
         yield "Removed the mean over trials at each time."
     if pairs.confound_mean is not None:

@@ -8,6 +8,7 @@ from .._base import core
 from .._base.options import ShrinkageOrAuto, as_solver, is_auto, shrinkage_per_side
 from .._base.report import counted
 from .._data.arrays import Data
+from .._data.dates import date_notes
 from .._fit.rows import fit_rows
 from .._inference.shrinkage import chosen_shrinkage
 from .._model.decomposition import views
@@ -61,7 +62,7 @@ def estimate(z: Data, order: Order, shrinkage: ShrinkageOrAuto, **options: Any) 
     if freedom < 1 and not any(pairs.shrinkage):
         raise too_few_rows(rows, remedy or "")
     lags, offset, noise = core.fitted_process(pairs, views(pairs)[1].mixing())
-    notes = list(order_notes(order, highest))
+    notes = [*order_notes(order, highest), *date_notes(rows.absent_dates, rows.irregular_dates)]
     if rank < order * width:
         notes.append(
             f"The lags have rank {rank} of {order * width}, not counting combinations that vary "

@@ -12,6 +12,7 @@ from .._base import core
 from .._base.options import Missing, Trials
 from .._base.report import Report, Tabulated, cells, counted, frame, more_rows
 from .._data.arrays import Data, Floats, Names, read_only
+from .._data.dates import date_notes
 from .._data.frames import column_name, listed
 from .._data.labels import is_absent
 from .._data.rows import Rows
@@ -169,6 +170,7 @@ class TransferEntropy(Tabulated):
         if drifts.any() and _spare_rows(at_order(rows, self.order + 1), members) >= 0:
             self._wanders = np.array([drifts[columns].any() for columns in self._members])
         self._notes = [*order_notes(self.order, highest), *self._column_notes(found)]
+        self._notes += date_notes(rows.absent_dates, rows.irregular_dates)
         if dropped := rows.length - self.n_samples:
             self._notes.append(f"Dropped {counted(dropped, 'incomplete row')}.")
 

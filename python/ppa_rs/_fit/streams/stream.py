@@ -22,10 +22,10 @@ from ..._base.options import (
     drops_missing,
 )
 from ..._data.arrays import Data, Floats, Names, Table, as_vector, names_of
-from ..._data.dates import check_next_dates
 from ..._data.foreign import is_xarray
 from ..._data.integers import holds_long_integers, less_origin, origin_of
 from ..._data.labels import check_indexes, index_of
+from ..._data.recent import Recent, as_record, check_next_dates
 from ..._data.rows import Part, Rows
 from ..._data.schema import Schema
 from ..._data.tables import as_table, is_frame
@@ -51,8 +51,8 @@ class Stream:
     _names: dict[str, Names]
     _origins: dict[str, Floats]
     """What is subtracted from the tables whose first rows held large integers."""
-    _dates: Any = None
-    """The last few stamps of a lagged stream's trajectory, if it has been given any."""
+    _dates: tuple[int | None, Recent | None] = (None, None)
+    """A count of rows seen, and the last labels of a lagged stream's trajectory at that count."""
     _metadata_json = "{}"
 
     def _start(
@@ -95,7 +95,9 @@ class Stream:
         check_indexes(**tables, weights=weights)
         (label, first), *_ = tables.items()
         is_lagged = any(any(delays) for _, delays in self._views)
-        dates = check_next_dates(self._dates, index_of(first), label) if is_lagged else None
+        dates = None
+        if is_lagged:
+            dates = check_next_dates(self._recent(self.rows_seen), index_of(first), label)
         counts = None if weights is None else as_vector(weights, "weights")
         if self._core.rows_seen() == 0 and any(map(holds_long_integers, tables.values())):
             with _FIRST_ROWS:
@@ -104,10 +106,15 @@ class Stream:
                 self._add(tables, counts, self._origins if self._core.rows_seen() else found)
         else:
             self._add(tables, counts, self._origins)
-        self._dates = dates
+        self._dates = self.rows_seen, dates
         for name, table in tables.items():
             if names := names_of(table):
                 self._names.setdefault(name, names)
+
+    def _recent(self, rows_seen: int | None) -> Recent | None:
+        """Labels are stale after unlabelled rows, or when a signal handler saves mid-update."""
+        count, recent = self._dates
+        return recent if count == rows_seen else None
 
     def _add(
         self, tables: dict[str, Table], counts: Floats | None, origins: dict[str, Any]
@@ -225,7 +232,7 @@ class Stream:
         3
         """
         self._core.end_trajectory()
-        self._dates = None
+        self._dates = None, None
 
     def merge(self: Kind, other: Kind) -> Kind:
         """A new stream that holds the rows of both; neither changes.
@@ -273,7 +280,8 @@ class Stream:
         ones. It is a dict of anything that JSON can hold.
 
         The stream that `load` gives goes on as if never stopped, up to rounding. Without a window
-        the file holds moments and no rows, but for the last few that lags still need.
+        the file holds moments and no rows, but for the last few that lags still need, and their
+        dates.
 
         Examples
         --------
@@ -290,9 +298,12 @@ class Stream:
         write(path, self._KIND, self.__getstate__() | metadata_fields(metadata or {}))
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {"settings": self._settings, "names": dict(self._names)}
+        own: dict[str, Any] = {"settings": self._settings, "names": dict(self._names)}
         own |= {"origins": self._origins} if self._origins else {}
-        return self._core.checkpoint() | own | {"metadata_json": self._metadata_json}
+        saved = self._core.checkpoint()
+        if recent := self._recent(saved["rows_seen"]):
+            own["dates"] = list(map(as_record, recent))
+        return saved | own | {"metadata_json": self._metadata_json}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         saved = saved if "weights_seen" in saved else _from_format_1(saved)
@@ -313,6 +324,7 @@ class Stream:
         # JSON has turned these tuples into lists.
         state |= {name: tuple(state[name]) for name in ("blocks", "totals") if name in state}
         self._core, self._metadata_json = self._new_core(state), saved.get("metadata_json", "{}")
+        self._dates = self.rows_seen, [dict(level) for level in saved.get("dates", ())] or None
 
     def __repr__(self) -> str:
         given = [
