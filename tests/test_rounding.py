@@ -3,7 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from scipy import signal
+from numpy.testing import assert_allclose
+from scipy import linalg, signal
 
 import oracle
 import ppa_rs as ppa
@@ -290,3 +291,16 @@ def test_a_slow_series_in_half_precision_has_no_exact_pair(rng):
     )
     expected = oracle.by_qr(np.float64(z[:-1]), np.float64(z[1:]))
     assert_close(ppa.fit_lagged(z, lag=1).correlations, expected, 1e-9)
+
+
+def test_an_artefact_that_swamps_half_precision_is_refused(rng):
+    x = rng.normal(size=(5000, 8))
+    y = x[:, :2] - x[:, 2:4] + rng.normal(size=(5000, 2))
+    x[900, 0] = 1e5
+    x -= x.mean(axis=1, keepdims=True)
+    half = x.astype(ml_dtypes.bfloat16)
+    with pytest.raises(ValueError, match="leave those rows out"):
+        ppa.fit(half, y)
+    x, half, y = (np.delete(table, 900, axis=0) for table in (x, half, y))
+    angles = linalg.subspace_angles(x[:, :7] - x[:, :7].mean(0), y - y.mean(0))
+    assert_allclose(ppa.fit(half, y).correlations, np.cos(angles[::-1]), atol=1e-3)

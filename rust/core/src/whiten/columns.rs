@@ -24,6 +24,8 @@ pub struct Columns {
     pub possible_rounding: Array1<f64>,
     /// The machine epsilon of the values as given.
     pub precision: Array1<f64>,
+    /// The size of a typical row's values, in standard deviations; 1 unless the rows have shown it.
+    pub typical: Array1<f64>,
 }
 
 impl Columns {
@@ -37,8 +39,9 @@ impl Columns {
     ) -> Self {
         let zeros = || Array1::zeros(mean.len());
         let precision = (0..mean.len()).map(precision).collect();
+        let typical = Array1::ones(mean.len());
         let mut columns =
-            Self { rounding: zeros(), possible_rounding: zeros(), precision, mean, std };
+            Self { rounding: zeros(), possible_rounding: zeros(), precision, typical, mean, std };
         let earlier = rules::earlier_rounding(width);
         for j in 0..columns.len() {
             let (std, precision) = (columns.std[j], columns.precision[j]);
@@ -82,15 +85,18 @@ impl Columns {
     /// columns `range` of `rows`.
     pub(super) fn allow_for_outliers(&mut self, rows: &Rows, range: Range<usize>) {
         let (inverse, mut row) = (self.inverse_std(), Padded::zeros(1, range.len()));
+        let count = self.varying_count() as f64;
         let size = |index: usize| {
             rows.copy_to(index..index + 1, range.clone(), &mut row, 0);
-            (&row.view().row(0) * &inverse).abs().sum()
+            let values = &row.view().row(0) * &inverse;
+            (values.dot(&values) / count).sqrt()
         };
         let sampled = (0..rows.len()).step_by(rows.len().div_ceil(SAMPLED_ROWS).max(1));
         let mut sizes: Vec<f64> = sampled.map(size).filter(|size| size.is_normal()).collect();
         sizes.sort_by(f64::total_cmp);
         let Some(median) = sizes.get(sizes.len() / 2) else { return };
-        let share = (rules::WIDE_GAP * median / self.varying_count() as f64).min(1.0);
+        self.typical.fill(*median);
+        let share = (rules::WIDE_GAP * median).min(1.0);
         self.possible_rounding.zip_mut_with(&self.rounding, |possible, known| {
             *possible = known.max(*possible * share)
         });
@@ -136,6 +142,7 @@ impl Columns {
             rounding: typical(&|view, j| relative(view, j) * view.rounding[j]),
             possible_rounding: typical(&|view, j| relative(view, j) * view.possible_rounding[j]),
             precision: Array1::from_shape_fn(width, coarsest),
+            typical: typical(&|view, j| view.typical[j]),
             std,
         }
     }
@@ -147,6 +154,7 @@ impl Columns {
             rounding: make(|columns| &columns.rounding),
             possible_rounding: make(|columns| &columns.possible_rounding),
             precision: make(|columns| &columns.precision),
+            typical: make(|columns| &columns.typical),
         }
     }
 

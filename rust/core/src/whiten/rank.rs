@@ -9,10 +9,10 @@ use ndarray::{Array2, ArrayRef2, ArrayView2, s};
 use super::options::{Cut, ViewOptions};
 use super::root::{Basis, Root};
 use super::rules::{self, Resolution};
-use crate::Result;
 use crate::linalg::{Svd, product, reciprocal, select_rows, squared_norm, subtract_product, svd};
 use crate::moments::Sample;
 use crate::runtime::shortcut::Shortcut;
+use crate::{Result, require};
 
 /// What the rules need to know beside a view's own root.
 #[derive(Clone, Copy)]
@@ -53,6 +53,9 @@ impl Draft {
         let mut draft = Self::undoubted(root, basis, options);
         // Without a count of the rows, nothing can be said about chance.
         if let Some(rows) = context.sample.rows {
+            if context.epsilon.is_none() && options.pca.is_none() {
+                draft.check_not_swamped()?;
+            }
             if context.epsilon != Some(0.0) {
                 draft.find_doubts(rows)?;
             }
@@ -63,6 +66,23 @@ impl Draft {
 
     fn undoubted(root: Root, basis: Basis, options: ViewOptions) -> Self {
         Self { above_rounding: basis.vectors.nrows(), root, basis, options, doubts: Vec::new() }
+    }
+
+    /// An artefact's rounding error can be as large as all the other rows' signal, and then no rule
+    /// tells a redundant direction from a real one.
+    fn check_not_swamped(&self) -> Result<()> {
+        let columns = &self.root.columns;
+        let typical = columns.typical.fold(1.0, |least: f64, &own| least.min(own));
+        require!(
+            !columns.is_half_precision()
+                || typical > rules::SWAMPED_ROW
+                || self.above_rounding == columns.varying_count(),
+            "a few huge rows make the standard deviations {:.0} times a typical value, and in half \
+             precision their rounding error hides the other rows' directions; leave those rows out, \
+             give the values from before the cast, or use shrinkage",
+            typical.recip()
+        );
+        Ok(())
     }
 
     /// The vectors that can bear out another view's: the undoubted, and whole coarse columns, whose
