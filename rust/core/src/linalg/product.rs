@@ -16,8 +16,11 @@ use crate::runtime::threads;
 const TILED_FLOPS: f64 = 3e5;
 /// Columns in a strip: whole tiles of faer's kernels on every instruction set.
 const STRIP: usize = 48;
-/// Packing pays if the result has this many rows and columns, and each entry half as many terms.
-const PACKED_SIZE: usize = 64;
+/// Packing pays if the result has this many rows and columns, and each entry a quarter as many terms.
+/// On smaller ones, threads that share the packed copy were up to twice as slow as faer's tiles.
+const PACKED_SIZE: usize = 512;
+/// The same where the left operand is column-major, which slows faer down sooner.
+const TRANSPOSED_PACKED_SIZE: usize = 320;
 
 /// Which part of a square matrix matters. An operand must hold zeros in the rest; in a result the
 /// rest may or may not be written.
@@ -70,7 +73,8 @@ pub fn multiply_into(
         let (a, b) = ((a.t(), a_shape.transposed()), (b.t(), b_shape.transposed()));
         return multiply_into((out.reversed_axes(), out_shape.transposed()), factor, b, a);
     }
-    let large = rows.min(columns).min(2 * depth) >= PACKED_SIZE && out.strides()[1] == 1;
+    let least = if a.strides()[1] == 1 { PACKED_SIZE } else { TRANSPOSED_PACKED_SIZE };
+    let large = rows.min(columns).min(4 * depth) >= least && out.strides()[1] == 1;
     if large && Shortcut::PackedProduct.is_on() {
         return large::multiply((out, out_shape), factor, (a, a_shape), (b, b_shape));
     }
@@ -205,7 +209,10 @@ mod tests {
                 for &shape in shapes(m == n) {
                     let mut out = integers((m, n), Shape::Full, layout & 4 > 0) * f64::NAN;
                     multiply_into((out.view_mut(), shape), None, a, b);
-                    multiply_into((out.view_mut(), shape), Some(2.0), a, b);
+                    // Sizes that would be packed of their own accord are too slow to test.
+                    let packs = k > 0 && out.strides()[1] == 1;
+                    let add = if packs { large::multiply } else { multiply_into };
+                    add((out.view_mut(), shape), Some(2.0), a, b);
                     let right = |(at, &v): (_, &f64)| !within(shape, at) || v == 3.0 * expected[at];
                     assert!(out.indexed_iter().all(right), "{m} × {k} × {n}, layout {layout}");
                 }
