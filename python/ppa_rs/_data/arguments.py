@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .._base import core
 from .._base.options import Trials
 from . import categories
@@ -48,7 +50,8 @@ class Arguments:
         for name in self.views:
             values = self.values[name]
             for part in values if self.listed and is_list(values) else [values]:
-                if is_dask(part := part.values if isinstance(part, Flat) else part):
+                part = part.values if isinstance(part, Flat) else part
+                if type(part) is not np.ndarray and is_dask(part):
                     check_sequence(part, name)
 
     def _flatten(self, dim: Hashable | None, trials: bool, trajectories: bool, advice: str) -> Dims:

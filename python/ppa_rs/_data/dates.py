@@ -68,7 +68,9 @@ def _grid_step(gaps: Indices) -> float | None:
     """The typical short gap, if it is the commonest and nearly all are close to its multiples."""
     if gaps.min() <= 0:
         return None
-    short = np.partition(gaps, place := int(len(gaps) * _LEAST_SHARE / 2))[place]
+    place, least = int(len(gaps) * _LEAST_SHARE / 2), gaps.min()
+    # Many ties make a partition slow, and needless.
+    short = least if np.count_nonzero(gaps == least) > place else np.partition(gaps, place)[place]
     # In a mean, the errors of neighbouring stamps cancel, so that long gaps are counted right.
     step = float(gaps[(gaps >= 0.75 * short) & (gaps < 1.5 * short)].mean())
     multiples = _multiples(ratios := gaps / step)

@@ -71,8 +71,10 @@ def _refuse_dataset(array: Any, label: str) -> None:
 
 def _default_dim(arrays: Mapping[str, Any], shared: list[Hashable], trials: bool) -> Hashable:
     first = next(iter(arrays.values()))
+    if "time" in shared:
+        return "time"
     dated = [d for d in shared if d in first.indexes and hasattr(first.indexes[d], "month")]
-    for found in (["time"] if "time" in shared else [], shared, dated):
+    for found in (shared, dated):
         if len(found) == 1:
             return found[0]
     leading = first.dims[:1]
@@ -84,7 +86,8 @@ def _default_dim(arrays: Mapping[str, Any], shared: list[Hashable], trials: bool
 
 
 def check_trials(arrays: Mapping[str, Any], dims: Dims) -> None:
-    compare_indexes({label: array.indexes.get(dims[0]) for label, array in arrays.items()})
+    if dims[0] is not None:
+        compare_indexes({label: array.indexes.get(dims[0]) for label, array in arrays.items()})
 
 
 def flattened(array: Any, label: str, dims: Dims, names: Names, grid: Grid | None) -> Flat:
@@ -104,7 +107,8 @@ def flattened(array: Any, label: str, dims: Dims, names: Names, grid: Grid | Non
         found = column_names(array.indexes[rest[0]])
         if (places := places_of(names, found, label)) is not None:
             array, found = array.isel({rest[0]: places}), names
-    array = array.transpose(*leading, *rest)
+    if array.dims != (*leading, *rest):
+        array = array.transpose(*leading, *rest)
     shape = (*(array.shape[: len(leading)] or [1]), math.prod(array.shape[len(leading) :]))
     values = _reshaped(array.data, shape)
     return Flat(values, found, grid or _grid_of(array, rest), array.indexes.get(dims[1]))
@@ -133,12 +137,12 @@ def _grid_of(array: Any, dims: list[Hashable]) -> Grid | None:
             "values": _plain(coord.values),
             "attrs": {str(key): v for key, v in coord.attrs.items() if type(v) is str},
         }
-        for name, coord in array.coords.items()
+        for name, coord in array.coords.variables.items()
         if coord.dims and set(coord.dims) <= set(dims)
     }
-    for d in dims:
-        if d in array.indexes and array.indexes[d].nlevels > 1:
-            coords[str(d)]["levels"] = list(map(str, array.indexes[d].names))
+    for d, index in array.indexes.items():
+        if d in dims and index.nlevels > 1:
+            coords[str(d)]["levels"] = list(map(str, index.names))
     return {"sizes": {str(d): array.sizes[d] for d in dims}, "coords": coords}
 
 
