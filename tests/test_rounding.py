@@ -304,3 +304,35 @@ def test_an_artefact_that_swamps_half_precision_is_refused(rng):
     x, half, y = (np.delete(table, 900, axis=0) for table in (x, half, y))
     angles = linalg.subspace_angles(x[:, :7] - x[:, :7].mean(0), y - y.mean(0))
     assert_allclose(ppa.fit(half, y).correlations, np.cos(angles[::-1]), atol=1e-3)
+
+
+def spiked(rng, noise, size):
+    x = rng.normal(size=(200, 4)).astype("f4")
+    y = (x[:, :3] + noise * rng.normal(size=(200, 3))).astype("f4")
+    x[50] = size
+    return x, y
+
+
+def bits_by_angles(x, y):
+    angles = linalg.subspace_angles(*(side - side.mean(0, dtype=float) for side in (x, y)))
+    return -np.log2(np.sin(angles)).sum()
+
+
+def test_a_spike_in_every_channel_hides_no_pair_from_a_window(rng):
+    x, y = spiked(rng, 0.3, 1e6)
+    y[50] = 1e6
+    assert_allclose(ppa.rolling_information(x, y, window=200), bits_by_angles(x, y), rtol=1e-3)
+
+
+def test_a_spike_makes_no_pair_exact(rng):
+    x, y = spiked(rng, 0.01, 1e6)
+    assert_allclose(ppa.mutual_information(x, y), bits_by_angles(x, y), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_fill_value_is_refused(dtype, rng):
+    x, y = spiked(rng, 0.3, 9.97e36)
+    with pytest.raises(ValueError, match="once a fill value is NaN"):
+        ppa.fit(x.astype(dtype), y)
+    found = ppa.mutual_information(np.where(x > 1e36, np.nan, x), y, missing="drop")
+    assert_allclose(found, bits_by_angles(*(np.delete(side, 50, 0) for side in (x, y))))

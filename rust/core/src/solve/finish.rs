@@ -53,7 +53,9 @@ impl<'a> Exactness<'a> {
         let add = |sums: [f64; 2], (columns, map): (&&Columns, _)| {
             let [weights, rounding] = weights_and_rounding(columns, map);
             // Real pairs come as near as half precision's rounding, in slow series and in networks.
-            [sums[0] + weights, sums[1] + if columns.is_half_precision() { 0.0 } else { rounding }]
+            // Nor does an outlier's rounding explain the residuals of the other rows.
+            let share = if columns.is_half_precision() { 0.0 } else { columns.typical_share() };
+            [sums[0] + weights, sums[1] + share * share * rounding]
         };
         residual <= rules::LOOSEST_EXACT_RESIDUAL && {
             let [weights, rounding] = self.columns.iter().zip(maps).fold([0.0; 2], add);

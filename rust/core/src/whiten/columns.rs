@@ -96,10 +96,15 @@ impl Columns {
         sizes.sort_by(f64::total_cmp);
         let Some(median) = sizes.get(sizes.len() / 2) else { return };
         self.typical.fill(*median);
-        let share = (rules::WIDE_GAP * median).min(1.0);
+        let share = self.typical_share();
         self.possible_rounding.zip_mut_with(&self.rounding, |possible, known| {
             *possible = known.max(*possible * share)
         });
+    }
+
+    /// The most of the columns' rounding error that a typical row has: all, unless there are outliers.
+    pub fn typical_share(&self) -> f64 {
+        self.typical.fold(1.0, |least: f64, &own| least.min(rules::WIDE_GAP * own))
     }
 
     pub fn is_half_precision(&self) -> bool {

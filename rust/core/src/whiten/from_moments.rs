@@ -110,7 +110,12 @@ fn whiten(
         {
             let weight = input.known_moments().map_or(1.0, |(moments, _)| moments.weight);
             let left_out = (whitening, &candidates);
-            if !redundancy::confirm(rows, view.range.start, &view.columns, left_out, weight)? {
+            // Beside a huge row, all the other directions would pass for constant.
+            let mut columns = view.columns.clone();
+            columns.allow_for_outliers(rows, view.range.clone());
+            if columns.typical_share() < 1.0
+                || !redundancy::confirm(rows, view.range.start, &columns, left_out, weight)?
+            {
                 return Err(Error::Unresolved(Obstacle::NearlyDependent));
             }
         }

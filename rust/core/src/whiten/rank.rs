@@ -73,22 +73,24 @@ impl Draft {
     fn check_not_swamped(&self) -> Result<()> {
         let columns = &self.root.columns;
         let typical = columns.typical.fold(1.0, |least: f64, &own| least.min(own));
+        let rounding = columns.rounding.fold(0.0, |most: f64, &own| most.max(own));
         require!(
-            !columns.is_half_precision()
-                || typical > rules::SWAMPED_ROW
-                || self.above_rounding == columns.varying_count(),
-            "a few huge rows make the standard deviations {:.0} times a typical value, and in half \
-             precision their rounding error hides the other rows' directions; leave those rows out, \
-             give the values from before the cast, or use shrinkage",
+            !rules::is_swamped(typical, rounding) || self.above_rounding == columns.varying_count(),
+            "a few huge rows make the standard deviations {:.0e} times a typical value, so that \
+             their rounding error hides the other rows' directions; leave those rows out, as \
+             missing=\"drop\" does once a fill value is NaN",
             typical.recip()
         );
         Ok(())
     }
 
     /// The vectors that can bear out another view's: the undoubted, and whole coarse columns, whose
-    /// rounding two views would not share.
+    /// rounding two views would not share. An earlier step leaves few directions; if it seems to have
+    /// left most, an outlier has more likely dwarfed them, so they count too.
     pub fn witnesses(&self) -> Array2<f64> {
         let undoubted = self.directions(false)[1].nrows();
+        let undoubted =
+            if self.above_rounding > 2 * undoubted { self.above_rounding } else { undoubted };
         let maps = self.basis.whitening.map.outer_iter().enumerate();
         let large = maps.filter(|(i, map)| {
             *i < undoubted || rules::COARSEST_ROUNDING * map.dot(map).sqrt() < 1.0

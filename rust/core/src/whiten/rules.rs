@@ -40,9 +40,10 @@ pub const CONSTANT_MARGIN: f64 = 1.5;
 /// as half precision or a large mean allows.
 pub const LEAST_COARSE_STD: f64 = 4e-6;
 
-/// A typical row under this many standard deviations is within a few of half precision's rounding
-/// errors of the largest rows.
-pub const SWAMPED_ROW: f64 = 0.05;
+/// Whether outliers make a typical row so small that the columns' rounding error comes near it.
+pub fn is_swamped(typical: f64, rounding: f64) -> bool {
+    typical < (50.0 * rounding.max(LEAST_STD)).min(0.05)
+}
 
 /// The machine epsilon of the arithmetic behind a column. Half-precision numbers are computed in
 /// float32, and so are rounded only once.
