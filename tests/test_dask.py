@@ -256,3 +256,20 @@ def test_advice_to_drop_an_index_works_for_frames(rng):
         ppa.fit_lagged(lazy, lag=1)
     pairs = ppa.fit_lagged(lazy.compute().to_numpy(), lag=1)
     assert_allclose(pairs.correlations, by_qr(z[:-1], z[1:]))
+
+
+def test_a_merge_keeps_the_order_of_its_longer_side_only(tables):
+    left, right, *_ = tables
+    with pytest.raises(ValueError, match="arbitrary order"):
+        ppa.fit_lagged(left.repartition(npartitions=1).merge(right, on="id")[["a"]], lag=1)
+    pairs, a = ppa.fit_lagged(left.merge(right.compute(), on="id").a, lag=1), left.a.compute()
+    assert_allclose(pairs.correlations, abs(np.corrcoef(a[:-1], a[1:])[0, 1]))
+
+
+def test_lags_need_groups_to_be_sorted(rng):
+    z = series(rng, 2000)[:, 0]
+    lazy = dd.from_pandas(pd.DataFrame({"day": np.arange(6000) // 3, "a": z.repeat(3)}), 40)
+    with pytest.raises(ValueError, match="sort=True"):
+        ppa.fit_lagged(lazy.groupby("day").mean(), lag=1)
+    pairs = ppa.fit_lagged(lazy.groupby("day", sort=True).mean(), lag=1)
+    assert_allclose(pairs.correlations, abs(np.corrcoef(z[:-1], z[1:])[0, 1]))

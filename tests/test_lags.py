@@ -221,3 +221,20 @@ def test_a_lagged_stream_refuses_to_pair_rows_across_a_gap(grid, rng):
     stream.update(frame[150:])
     whole = ppa.fit_lagged(frame.drop(frame.index[100:150]), lag=2)
     assert_close(stream.pairs().correlations, whole.correlations)
+
+
+def test_a_few_special_sessions_leave_the_weekend(rng):
+    days = pd.bdate_range("2010", periods=998).union(pd.to_datetime(["2011-03-19", "2012-10-28"]))
+    z = rng.normal(size=1000).cumsum()
+    pairs = ppa.fit_lagged(pd.Series(z, days), lag=5)
+    assert pairs.correlations[0] == pytest.approx(np.corrcoef(z[:-5], z[5:])[0, 1])
+
+
+def test_trajectories_at_different_rates_are_refused(rng):
+    runs = [
+        pd.Series(rng.normal(size=100), pd.date_range("2020", periods=100, freq=rate))
+        for rate in ("10min", "20min")
+    ]
+    with pytest.raises(ValueError, match=r"z\[1\].*resample"):
+        ppa.fit_lagged(runs, lag=1)
+    assert ppa.fit_lagged([run.resample("20min").mean() for run in runs], lag=1).n_samples == 148

@@ -123,3 +123,10 @@ def test_chunks_that_add_no_rows_change_no_precision(rng):
     with oracle.refused("NaN"):
         stream.update(np.full((1, 4), np.nan, np.float32), y[:1])
     assert stream.pairs().rank == (4, 3)
+
+
+def test_a_row_of_no_weight_sets_no_origin(rng):
+    stream, (x, y) = ppa.Covariance(1, 1), rng.normal(size=(2, 50, 1))
+    stream.update(np.array([[2**63 - 1]]), [[0.0]], weights=[0])
+    stream.update(x, y)
+    np.testing.assert_allclose(stream.matrix, np.cov(x.T, y.T))

@@ -199,3 +199,13 @@ def test_a_dimension_of_trials_is_never_flattened(rng):
             call(z[:, 0], z[:, 1])
     assert ppa.fit(z[:, 0].rename(trial="a"), z[:, 1].rename(trial="a")).rank == (6, 6)
     assert ppa.fit(z[0], z[1, 0], dim="trial").n_samples == 6
+
+
+def test_single_trials_are_read_and_several_are_never_one_table(rng):
+    z = rng.normal(size=(4, 50, 2))
+    trials = xr.DataArray(z, dims=("trial", "time", "channel"))
+    pairs = ppa.fit_lagged([trials[[i]] for i in range(4)], lag=1)
+    np.testing.assert_allclose(pairs.correlations, ppa.fit_lagged(z, lag=1).correlations)
+    for call in (ppa.gaussianize, ppa.LaggedCovariance(8, lag=1).update):
+        with pytest.raises(ValueError, match="one trial at a time"):
+            call(trials)

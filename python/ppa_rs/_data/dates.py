@@ -148,8 +148,9 @@ def _working_time(indexes: list[Any]) -> list[Indices] | None:
 
 
 def _working_week(days: Any) -> list[bool] | None:
-    """From Monday on. The weekend is the one day, or two adjacent days, that hold no stamp."""
-    worked = np.bincount((days.view(np.int64) + 3) % 7, minlength=7) > 0  # 1970 began on Thursday.
+    """From Monday on. The weekend is the one day, or two adjacent ones, with next to no stamps."""
+    counts = np.bincount((days.view(np.int64) + 3) % 7, minlength=7)  # 1970 began on Thursday.
+    worked = counts > _ODD_SHARE * counts.max()
     if not worked[5:].any():
         return [True] * 5 + [False] * 2
     free = np.flatnonzero(~worked)
@@ -168,6 +169,16 @@ def _months(indexes: list[Any]) -> list[Indices] | None:
                 return None
         times.append(12 * np.asarray(index.year, np.int64) + np.asarray(index.month))
     return times
+
+
+def check_one_rate(steps: list[Indices], label: str) -> None:
+    """A run that is sampled more slowly than the rest would be all gaps, and so be lost."""
+    for run, own in enumerate(steps):
+        if len(own) >= FORTNIGHT and (least := own.min()) > 1:
+            raise ValueError(
+                f"the dates of {label}[{run}] are {least} or more steps of the others apart, so a "
+                "lag would mean another time in each; resample them all to one rate"
+            )
 
 
 def date_notes(absent: int, irregular: bool) -> Iterator[str]:

@@ -57,7 +57,8 @@ def named_trials(
     """An argument and its dimension of trials, unless that holds the samples or fitted columns."""
     for label, array in arrays.items():
         for d in array.dims:
-            if d in _TRIALS and d != dim and d not in (grids.get(label) or {}).get("sizes", ()):
+            fitted = (grids.get(label) or {}).get("sizes", ())
+            if d in _TRIALS and d != dim and array.sizes[d] > 1 and d not in fitted:
                 return label, d
     return None
 

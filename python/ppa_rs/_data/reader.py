@@ -26,7 +26,7 @@ from .._base.options import (
 from . import weights as weighing
 from .arguments import Arguments, place_of, surveyed
 from .arrays import Data, Table
-from .dates import gaps_of, spacing_of, spread
+from .dates import check_one_rate, gaps_of, spacing_of, spread
 from .empty import unobserved
 from .gaps import with_gaps_filled
 from .integers import holds_long_integers, origin_of
@@ -366,6 +366,7 @@ def _on_dates_of(argument: int, rows: Rows, lag: int | None) -> Rows | None:
     rows = rows._replace(irregular_dates=irregular)
     if steps is None:
         return rows
+    check_one_rate(steps, label)
     stride = int(np.diff(sorted(delays | {0})).max())
     gaps = [gaps_of(own, stride) for own in steps]
     absent = sum(int(own.sum()) - int(np.count_nonzero(own)) for own in steps)

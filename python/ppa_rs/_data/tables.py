@@ -9,7 +9,7 @@ from .._base import core
 from .._base.extras import packages_of
 from .arrays import Columns, Data, Names, Table, as_columns, as_numbers, is_sparse
 from .foreign import is_xarray
-from .grids import Flat, flattened, sample_dims
+from .grids import Flat, flattened, named_trials, sample_dims
 
 
 def as_table(values: Data, name: str, width: int | None = None, names: Names = None) -> Table:
@@ -59,6 +59,11 @@ def _converted_table(values: Data, name: str, width: int | None, names: Names) -
     if is_xarray(values):
         one_row = len(values.dims) == 1 and (width or 1) > 1
         dims = (None, None) if one_row else sample_dims({name: values}, {}, None, trials=False)
+        if (found := named_trials({name: values}, {}, dims[1])) is not None:
+            raise ValueError(
+                f"{name} has a dimension {found[1]!r}, which would be flattened into columns; give "
+                "one trial at a time, or all of them one below another as a plain array"
+            )
         values = flattened(values, name, dims, names, None)
     if isinstance(values, Flat):
         table = as_columns(as_table(values.values, name))

@@ -101,7 +101,8 @@ def _check_series(index: Any, names: Indices, levels: list[int], clear: bool, la
         raise ValueError(
             f"the index of {label} has levels of numbers alone, so it is not clear whether lags "
             f"may cross them. If one names separate series, make it text in each argument, as "
-            f"{label}.rename(str, level={naming[0]!r}) does. {otherwise}"
+            f"{label}.rename(str, level={naming[0]!r}) does in pandas; unstack an xarray. "
+            f"{otherwise}"
         )
     if np.unique(names, axis=1).shape != names.shape:
         raise ValueError(

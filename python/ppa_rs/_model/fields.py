@@ -179,6 +179,8 @@ def checked(saved: Fields, model: Any, table: dict[str, Field] = FIELDS, views: 
             entries, gaps = np.asarray(value), gaps | _is_empty(saved, name)
             if not np.all((entries >= least) & (entries <= most) | (gaps & (entries != entries))):
                 raise ValueError(f"{name} holds what no fit gives")
+        if name.endswith("_schema") and not isinstance(Schema.of(value).width, int | None):
+            raise ValueError(f"{name} holds what no fit gives")
         fields[name] = value
     return fields
 

@@ -32,12 +32,15 @@ def check_sequence(values: Any, label: str) -> None:
         marks = ("diskshuffle", "p2pshuffle", "taskshuffle", "simpleshuffle", *_REORDERING[1:])
         is_mixed = any(mark in name for name in names for mark in marks)
     else:
-        is_mixed = _is_mixed(values.expr.lower_completely())
+        # Optimising drops some shuffles, and adds one to a grouping of many partitions.
+        plans = values.expr.lower_completely(), values.expr.optimize(fuse=False)
+        is_mixed = any(map(_is_mixed, plans))
     if is_mixed:
         raise ValueError(
-            f"{label} comes from a Dask merge or shuffle, which leaves rows in an arbitrary order, "
-            'so lags would pair the wrong ones. Sort the frame afterwards, as set_index("time") or '
-            'sort_values("time") does, and pass its columns, not arrays made from it'
+            f"{label} comes from a Dask merge, grouping or shuffle, which leaves rows in an "
+            "arbitrary order, so lags would pair the wrong ones. Sort the frame afterwards, as "
+            'set_index("time") or sort_values("time") does, or group with sort=True; and pass its '
+            "columns, not arrays made from it"
         )
 
 
@@ -46,7 +49,8 @@ def _is_mixed(expression: Any) -> bool:
     waiting, seen = [expression], set()
     while waiting:
         kind = type(step := waiting.pop()).__name__.lower()
-        if kind.endswith(_REORDERING):
+        follows_right = kind == "blockwisemerge" and step.left.npartitions < step.right.npartitions
+        if kind.endswith(_REORDERING) or follows_right:
             return True
         if kind not in _SORTING and step._name not in seen:
             seen.add(step._name)

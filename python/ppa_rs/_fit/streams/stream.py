@@ -101,7 +101,9 @@ class Stream:
         counts = None if weights is None else as_vector(weights, "weights")
         if self._core.rows_seen() == 0 and any(map(holds_long_integers, tables.values())):
             with _FIRST_ROWS:
-                found = {name: origin_of(table) for name, table in tables.items()}
+                aligned = counts is not None and {len(counts)} == set(map(len, tables.values()))
+                kept = np.flatnonzero(counts) if counts is not None and aligned else slice(None)
+                found = {name: origin_of(table[kept]) for name, table in tables.items()}
                 found = {name: origin for name, origin in found.items() if origin is not None}
                 self._add(tables, counts, self._origins if self._core.rows_seen() else found)
         else:
