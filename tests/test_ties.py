@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import signal, stats
 
 import ppa_rs as ppa
 from ppa_rs._data.reader import read_pair
@@ -102,3 +102,29 @@ def test_groups_that_cannot_be_shuffled_are_refused(rng):
     x, y = rng.normal(size=(2, len(groups)))
     with pytest.raises(ValueError, match='method="auto"'):
         ppa.significance(x, y, method="permutation", groups=groups)
+
+
+def test_one_large_group_gives_no_sparse_pair():
+    groups = np.repeat(np.arange(20), [200] + [5] * 19)
+
+    def draw(rng):
+        x, y = rng.normal(size=(2, 20, 5))[:, groups] + 0.5 * rng.normal(size=(2, len(groups), 5))
+        return {"x": x, "y": y, "groups": groups, "keep": 2}
+
+    assert not false_alarms(draw, 40)
+
+
+def test_a_response_at_the_same_time_is_no_lagged_one():
+    def draw(rng):
+        x, noise = rng.normal(size=(2, 300, 2))
+        return {"x": x, "y": x + noise / 3, "x_lags": [1, 2], "within": np.arange(300) // 10}
+
+    assert not false_alarms(draw)
+
+
+def test_intervals_allow_for_a_mean_in_every_few_rows(rng):
+    labels = (np.arange(600) // 10).astype(str)
+    for z in signal.lfilter([0.8], [1, -0.6], rng.normal(size=(4, 600))):
+        found = ppa.bootstrap(z, lag=1, confounds=labels, resamples=100, seed=0)
+        assert 0 < found.correlations[0, 0] < 0.6 < found.correlations[0, 1] < 0.8
+        assert found.mutual_information[0] < -np.log2(0.8) < found.mutual_information[1]

@@ -25,6 +25,7 @@ from .._model.sparse import SparsePairs
 from . import progress
 from .carriers import carriers
 from .flips import is_shrunk
+from .lag_ties import LagTies
 from .p_values import Plan, after_choice
 from .results import Intervals, bits
 from .scores import Scores, summed
@@ -111,6 +112,8 @@ def intervals(
     units = structure.sizes.sum() if structure.groups is None else structure.groups.max() + 1
     length = round(design.run * units / (design.owners.max() + 1))
     correlations, total, loadings = _ends(pairs, found, design, level, confirmed)
+    if task is None and (ties := test.lag_ties()) is not None:
+        correlations, total = _widened(correlations, total, pairs.correlations, ties)
     edges = np.cumsum(rows.view_widths)[:-1]
     x, y, *others = (read_only(own.copy()) for own in np.split(loadings, edges, axis=1))
     selection = None
@@ -132,6 +135,14 @@ def intervals(
         other_loadings=tuple(others),
         selection=selection,
     )
+
+
+def _widened(ends: Floats, total: Floats, r: Floats, ties: LagTies) -> tuple[Floats, Floats]:
+    """By a bias that every resample shares, and whose sign the pairs do not show."""
+    reach, size = ties.bias(r)[:, None] * [-1, 1], np.minimum(np.sort(np.abs(ends)), 1 - 1e-12)
+    change = np.sum(bits(np.clip(size + reach, 0, 1)) - bits(size), axis=0)
+    signs = (r[:, None] < 0) * -1.0
+    return np.clip(ends + reach, signs, signs + 1), np.maximum(total + change, 0)
 
 
 def _bits_on_fixed_components(

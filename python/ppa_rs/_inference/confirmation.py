@@ -53,6 +53,8 @@ def held_out_scores(structure: Structure, folds: Indices, fitter: Fitter) -> lis
 def confirm(structure: Structure, fitter: Fitter, count: int) -> Floats:
     """A p-value for each of the first `count` pairs. It is 1 if the rows are too few to tell."""
     p_values, blocks = np.ones(count), structure.blocks()
+    if structure.groups is not None and structure.is_uneven:
+        structure = structure.evened()
     try:
         folds = held_out_scores(structure, structure.folds(None), fitter)
     except ValueError:

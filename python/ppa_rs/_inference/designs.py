@@ -21,11 +21,6 @@ def unit_columns(table: Floats) -> Floats:
     return np.asarray(table / np.maximum(np.linalg.norm(table, axis=0), 1))
 
 
-def basis_of(confounds: Floats) -> Floats:
-    """Orthonormal columns that span these and the constant."""
-    return orthonormal(np.column_stack([np.ones(len(confounds)), confounds - confounds[:1]]))
-
-
 def orthonormal(table: Floats) -> Floats:
     basis, lengths, _ = np.linalg.svd(unit_columns(table), full_matrices=False)
     return np.asarray(basis[:, lengths > 1e-8])

@@ -193,12 +193,12 @@ def _evened_sums(sums: Sums, scores: Scores) -> Sums:
     return sums._replace(products=products * (weights.sum() / products[:, 0, 0].sum()))
 
 
-def check_without(
-    bias: Floats, structure: Structure, solver: Solver, count: int, plan: Plan
+def check_shifted(
+    shift: Floats, structure: Structure, solver: Solver, count: int, plan: Plan
 ) -> Floats:
-    """The p-values once y is rid of these coefficients on x."""
+    """The p-values once this has been added to y."""
     x, y, confounds = copied(structure.rows)
-    scores, shrunk = _scores(x, y - x @ bias, confounds, solver)
+    scores, shrunk = _scores(x, y + shift, confounds, solver)
     owners = structure.of_rows(structure.blocks())
     return flip_blocks(scores, owners[owners >= 0], count, shrunk, plan).p_values
 

@@ -29,8 +29,6 @@ UNBROKEN_SHARE = 0.2
 """Groups with effects of their own leave more of their first rows unpredicted than this."""
 ROOT_BIAS = 7
 """A root near 1 is underestimated by about this much, over the number of rows."""
-ALIKE_SLOPES = 0.2
-"""Rows whose slopes correlate above this lie on one smooth stroke."""
 FEWEST_THINNED = 16
 NO_NEWS = 1e-4
 """A squared change under this share of a large one is none, or rounding."""
@@ -157,13 +155,14 @@ class Series(NamedTuple):
                 return Order()
             continues = _are_predicted(*starts, UNBROKEN_SHARE)
         x, y, left = (_autocorrelations(t, length // 3, pooled=True) for t in (*sides, innovations))
+        longest = length // FEWEST_THINNED
+        step = min(_rows_per_value(own, len(weights)), longest) if longest > 1 else 1
         # A pattern that repeats scores of times is no chance either.
-        repeats = left[max(1, length // 40) :].max(initial=0) > max(0.3, 4 / np.sqrt(length))
+        repeats = left[max(1, length // 40) :].max(initial=0) > max(0.3, 4 * np.sqrt(step / length))
+        repeats &= weights.sum() < 1  # Otherwise nothing is slow, as when means were removed.
         if repeats and groups is not None and not continues:
             return Order()  # A panel: each group runs through the same times.
         independent = length / max(1 + 2 * float(x @ y), 1)
-        longest = length // FEWEST_THINNED
-        step = min(_rows_per_value(own, len(weights)), longest) if longest > 1 else 1
         if step > 1:
             series, (own, confounds) = self.thinned(step, own, confounds)
             own = _centred(own)
@@ -257,7 +256,7 @@ def _rows_per_value(side: Floats, order: int) -> int:
     sizes = (np.sum(change**2, axis=1) for change in (slopes, np.diff(slopes, axis=0)))
     with_news = min(np.mean(size >= NO_NEWS * np.sort(size)[-FEWEST_THINNED]) for size in sizes)
     alike = _autocorrelations(_centred(slopes), max(order // 2 - 1, 0), pooled=True)
-    return max(int(1.1 / with_news), 1 + int(np.argmax(np.append(alike, 0) < ALIKE_SLOPES)))
+    return max(int(1.1 / with_news), 1 + int(np.argmax(np.append(alike, 0) <= 0)))
 
 
 def _are_predicted(values: Floats, innovations: Floats, share: float) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -146,6 +147,22 @@ class Structure:
         """Whether a few blocks hold much more than their share of the rows."""
         sizes = np.bincount(self.blocks(), self.sizes)
         return bool(np.std(sizes) > UNEVEN * np.mean(sizes))
+
+    def evened(self) -> Structure:
+        """With no block weighing more than a typical one. Otherwise the largest group would decide
+        the fitted means, and the others would all differ from those alike."""
+        new, blocks = copy.copy(self), self.blocks()
+        sizes = np.bincount(blocks, self.sizes)
+        shares = np.minimum(np.median(sizes) / sizes, 1)[blocks]
+        if self.sums is not None:
+            products = self.sums.products * shares[:, None, None]
+            counts = self.sums.counts * shares[:, None] ** [0, 2]
+            new.sums = self.sums._replace(products=products, counts=counts)
+        else:
+            weights = np.zeros(self._length)
+            weights[self.usable] = shares * self.root_weights() ** 2
+            new.rows = self.rows._replace(weights=weights)
+        return new
 
     @property
     def units(self) -> Indices:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.options import Solver
-from .._data.arrays import Floats
 from .._data.labels import Indices
 from .._data.rows import Rows
 from .confirmation import confirm, pairs_fitter
-from .designs import basis_of
-from .flips import check_groups, check_series, check_without, flip_blocks, is_shrunk
+from .flips import check_groups, check_series, check_shifted, flip_blocks, is_shrunk
+from .lag_ties import LagTies
 from .p_values import Outcome, Plan
 from .scores import Scores, summed
 from .structure import FEWEST_RUNS, Structure
@@ -68,8 +67,8 @@ class Test(NamedTuple):
         spreads = structure.rows.confounds is not None or structure.is_uneven
         if outcome.candidates and spreads and groups is not None and self.strata is None:
             outcome = outcome.and_also(check_groups(self[:3], outcome.candidates, plan))
-        if outcome.candidates and (bias := self._own_past_bias()) is not None:
-            found = check_without(bias, structure, self.solver, outcome.candidates, plan)
+        if outcome.candidates and (ties := self.lag_ties()) is not None:
+            found = check_shifted(ties.remedy(), structure, self.solver, outcome.candidates, plan)
             outcome = outcome.and_also(found)
         few_rows = structure.sizes.sum() < ROWS_PER_COLUMN * sum(structure.rows.view_widths)
         if outcome.candidates > 1 and few_rows and self.solver and is_shrunk(self.solver):
@@ -85,31 +84,9 @@ class Test(NamedTuple):
         each = np.arange(len(self.strata))
         return _tied_share(self.strata, each if blocks is None else self.structure.of_rows(blocks))
 
-    def _own_past_bias(self) -> Floats | None:
-        """The coefficients of y on x that white noise would show, if they are one series.
-
-        A mean that is removed holds both a value and the one that follows it, which then seem to
-        be opposed (Nickell's bias). It is notable where there is a mean for every few rows.
-        """
-        structure = self.structure
-        rows, usable = self.copy_of or (structure.rows, None)
-        if rows.lag is None or (usable is None and (rows.confounds is None or structure.sums)):
-            return None
-        times = structure.usable if usable is None else usable
-        times = times + sum(rows.reach) * np.searchsorted(np.cumsum(rows.lengths), times, "right")
-        removed = basis_of(copied(structure.rows)[-1])
-        free = len(times) - removed.shape[1] - (0 if self.strata is None else self.strata.max())
-
-        def tie(distance: int) -> float:
-            _, early, late = np.intersect1d(times + distance, times, True, return_indices=True)
-            if self.strata is None:
-                return float(np.sum(removed[early] * removed[late]))
-            own = self.strata[early]
-            return float(np.sum((own == self.strata[late]) / np.bincount(self.strata)[own]))
-
-        distances = np.subtract.outer(*(list(view.delays) for view in rows.views))
-        ties = {distance: tie(distance) for distance in np.unique(distances)}
-        return np.kron(np.vectorize(ties.get)(distances) / -max(free, 1), np.eye(rows.widths[0]))
+    def lag_ties(self) -> LagTies | None:
+        """None unless lagged rows have had more than their mean removed."""
+        return LagTies.of(self.structure, self.copy_of, self.strata)
 
 
 def _tied_share(labels: Indices, owners: Indices, kept: int = 0) -> float:
