@@ -55,7 +55,7 @@ growth: .venv/.bench build
 	$(FAIR_PYTHON) -m benches.growth
 
 calibrate: .venv/.test build
-	$(BIN)/python -m benches.calibrate
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benches.calibrate
 	$(BIN)/python -m benches.calibrate_transfer
 
 bounds: .venv/.test build

@@ -1,16 +1,18 @@
 """Measures false alarms, power, interval coverage and held-out correlations on simulated data.
 
-Prints the tables of docs/inference.md, and fails if a promise is broken.
+Prints the tables of docs/calibration.md, and fails if a promise is broken.
 """
 
 from __future__ import annotations
 
 import argparse
+import itertools
 import re
 import sys
 import time
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -24,6 +26,10 @@ LEAST_POWER = 0.8
 LEAST_COVERAGE = 0.88
 MOST_HELD_OUT = 0.15
 QUANTITIES = "r₁", "r₂", "total bits", "loadings, pair 1", "pair 2"
+SETS = {"tuned": TUNED, "unseen": UNSEEN}
+
+Row = tuple[int, list[str], bool]
+"""The number of data sets, a table's cells, and whether the promise is kept."""
 
 
 def data_sets(case: Case, runs: int) -> Iterator[tuple[int, Data]]:
@@ -116,6 +122,14 @@ def affordable(kind: str, case: Case, runs: int, seconds: float | None) -> int:
     return min(runs, 50 * max(round(seconds / (time.process_time() - start) / 10), 1))
 
 
+def measured(name: str, kind: str, place: int, runs: int, seconds: float | None) -> Row:
+    """Cases hold closures, so a worker is told where to find its own."""
+    ppa.set_threads(1)
+    case = getattr(SETS[name], kind)[place]
+    runs = affordable(kind, case, runs, seconds)
+    return runs, *measure(kind, case, runs)
+
+
 def main() -> None:
     headings = {
         "false_alarms": ["false alarms"],
@@ -128,25 +142,26 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1000, help="data sets for each case")
     parser.add_argument("--seconds", type=float, help="use fewer for a case that would take longer")
     parser.add_argument("--only", choices=headings, help="run only this table")
-    parser.add_argument("--cases", choices=["tuned", "unseen"], help="run only this set")
-    arguments, broken = parser.parse_args(), []
-    for name, cases in {"tuned": TUNED, "unseen": UNSEEN}.items():
-        for kind, all_cases in cases._asdict().items():
-            chosen = [case for case in all_cases if re.search(arguments.pattern, case.name)]
-            if (
-                not chosen
-                or arguments.only not in (None, kind)
-                or arguments.cases not in (None, name)
-            ):
-                continue
+    parser.add_argument("--cases", choices=SETS, help="run only this set")
+    arguments, broken, pool = parser.parse_args(), [], ProcessPoolExecutor()
+    tables = {
+        (name, kind): [
+            (case, pool.submit(measured, name, kind, place, arguments.runs, arguments.seconds))
+            for place, case in enumerate(getattr(SETS[name], kind))
+            if re.search(arguments.pattern, case.name)
+        ]
+        for name, kind in itertools.product(SETS, headings)
+        if arguments.only in (None, kind) and arguments.cases in (None, name)
+    }
+    for (name, kind), rows in tables.items():
+        if rows:
             print()
             print_row(f"{name} cases", "data sets", *headings[kind])
             print_row(*["---"] * (2 + len(headings[kind])))
-            for case in chosen:
-                runs = affordable(kind, case, arguments.runs, arguments.seconds)
-                cells, kept = measure(kind, case, runs)
-                print_row(case.name, f"{runs:,}", *cells)
-                broken += [] if kept else [f"{case.name}: {', '.join(filter(None, cells))}"]
+        for case, row in rows:
+            runs, cells, kept = row.result()
+            print_row(case.name, f"{runs:,}", *cells)
+            broken += [] if kept else [f"{case.name}: {', '.join(filter(None, cells))}"]
     if broken:
         sys.exit("Promises broken:\n" + "\n".join(broken))
 
