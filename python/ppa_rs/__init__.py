@@ -22,13 +22,6 @@ from ._base.runtime import build_info, set_threads
 from ._data.arrays import Floats, Names  # noqa: F401
 from ._data.labels import Indices  # noqa: F401
 from ._fit.covariance import from_covariance
-from ._fit.decompositions import (
-    PrincipalComponents,
-    SignalNoise,
-    principal_components,
-    signal_noise,
-)
-from ._fit.rolling import rolling_covariance, rolling_information
 from ._fit.streams import Covariance, LaggedCovariance
 from ._model.components import Components
 from ._model.pairs import Pairs

@@ -2,6 +2,13 @@
 the time of ``import ppa_rs``."""
 
 from .._base.exports import publish
+from .._fit.decompositions import (
+    PrincipalComponents,
+    SignalNoise,
+    principal_components,
+    signal_noise,
+)
+from .._fit.rolling import rolling_covariance, rolling_information
 from .._inference.calls import bootstrap, cross_validate, significance
 from .._inference.copula import gaussianize
 from .._inference.results import HeldOut, Intervals, Significance
@@ -26,6 +33,8 @@ __all__ = [
     "InformationBound",
     "Intervals",
     "NonlinearPairs",
+    "PrincipalComponents",
+    "SignalNoise",
     "Significance",
     "SparsePairs",
     "TransferEntropy",
@@ -41,7 +50,11 @@ __all__ = [
     "lyapunov",
     "oscillators",
     "pairwise",
+    "principal_components",
     "retained_information",
+    "rolling_covariance",
+    "rolling_information",
+    "signal_noise",
     "significance",
     "transfer_entropy",
 ]

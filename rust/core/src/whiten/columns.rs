@@ -89,14 +89,15 @@ impl Columns {
         let size = |index: usize| {
             rows.copy_to(index..index + 1, range.clone(), &mut row, 0);
             let values = &row.view().row(0) * &inverse;
-            (values.dot(&values) / count).sqrt()
+            // The root mean square stays near 1 for sparse rows, which the mean size does not.
+            [values.abs().sum() / count, (values.dot(&values) / count).sqrt()]
         };
         let sampled = (0..rows.len()).step_by(rows.len().div_ceil(SAMPLED_ROWS).max(1));
-        let mut sizes: Vec<f64> = sampled.map(size).filter(|size| size.is_normal()).collect();
-        sizes.sort_by(f64::total_cmp);
-        let Some(median) = sizes.get(sizes.len() / 2) else { return };
-        self.typical.fill(*median);
-        let share = self.typical_share();
+        let mut sizes: Vec<_> = sampled.map(size).filter(|size| size[0].is_normal()).collect();
+        sizes.sort_by(|a, b| a[0].total_cmp(&b[0]));
+        let Some(&[mean, root_mean_square]) = sizes.get(sizes.len() / 2) else { return };
+        self.typical.fill(root_mean_square);
+        let share = (rules::WIDE_GAP * mean).min(1.0);
         self.possible_rounding.zip_mut_with(&self.rounding, |possible, known| {
             *possible = known.max(*possible * share)
         });
