@@ -13,7 +13,8 @@ macro_rules! shortcuts {
     };
 }
 
-// Each one's best gain on two AVX-512 cores, and the call that shows it.
+// Each one's best gain on two Ice Lake cores, and the call that shows it. On two Zen 3 cores,
+// `Helpers` gains only 1.08, `PackedProduct` 1.05, and `BlockedCholesky` 1.12 to 1.20.
 shortcuts![
     Helpers,          // 1.43: fit, 4000 × (16+16)
     TiledProduct,     // 1.63: fit, 10000 × (512+512)
@@ -28,7 +29,7 @@ shortcuts![
     EncodeInPlace,    // 1.44: encode, 10 × 16, k = 8
     EncodeByColumns,  // 1.35: encode, 1000000 × 3, k = 1
     NarrowMoments,    // 2.90: fit, 1000000 × (1+1)
-    SpareAccumulator, // 1.18: fit, 20 × (2+2)
+    SpareAccumulator, // 1.18, and 1.25 on Zen 3: fit, 20 × (2+2)
     SharedDelays,     // 3.68: 100000 × 20 against 8 lags
     SpectralDelays,   // 9.36: 1000000 × 2 against 200 lags
     RedundantColumns, // 2.58: fit, 200000 × (32+32), one redundant
