@@ -8,6 +8,7 @@ from scipy import linalg, signal
 
 import oracle
 import ppa_rs as ppa
+import ridge
 import routes
 from oracle import assert_close
 from ppa_rs.sklearn import PPA
@@ -336,3 +337,10 @@ def test_a_fill_value_is_refused(dtype, rng):
         ppa.fit(x.astype(dtype), y)
     found = ppa.mutual_information(np.where(x > 1e36, np.nan, x), y, missing="drop")
     assert_allclose(found, bits_by_angles(*(np.delete(side, 50, 0) for side in (x, y))))
+
+
+def test_a_wide_shrunk_fit_in_half_precision_keeps_its_faint_pairs(rng):
+    x, y = (10 + rng.normal(size=(60, d)) for d in (70, 62))
+    x, y = (side.astype(ml_dtypes.bfloat16) for side in (x, y))
+    expected = ridge.solve(x.astype(float), y.astype(float), 0.01)[0][:59]
+    assert_allclose(ppa.fit(x, y, shrinkage=0.01).correlations, expected, atol=1e-8)

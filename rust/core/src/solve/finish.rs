@@ -110,7 +110,9 @@ pub(super) fn standardise_scores(
         return Err(Error::Unresolved(Obstacle::FaintPair));
     }
     *covariances *= &variances.sqrt().recip().insert_axis(Axis(1));
-    let edge = rules::noise_edge(map.ncols(), &whitened.sample).powi(2);
+    // A wide table's real pairs are as faint as half precision's rounding, so that does not count.
+    let counts = f64::from(!view.columns.is_half_precision());
+    let edge = counts * rules::noise_edge(map.ncols(), &whitened.sample).powi(2);
     let noise = |[weights, rounding]: [f64; 2]| {
         whitened.resolution.rounding_variance(weights, edge * rounding)
     };
