@@ -114,6 +114,7 @@ GRIDS = {
     "plain dates": pd.Index(pd.date_range("2021-01-01", periods=300).date),
     "dates as text": pd.date_range("2021-01-01", periods=300).strftime("%Y-%m-%d"),
     "months as text": pd.period_range("1990-01", periods=300, freq="M").astype(str),
+    "quarters as text": pd.period_range("1940Q1", periods=300, freq="Q").astype(str),
     "Arrow's": pd.date_range("2021", periods=300, tz="CET").astype("timestamp[s, tz=CET][pyarrow]"),
     "categories": pd.CategoricalIndex(pd.date_range("2021-01-01", periods=300)),
     "periods as objects": pd.period_range("1950", periods=300, freq="M").astype(object),

@@ -9,6 +9,7 @@ from .._base.extras import packages_of, require
 from .labels import Indices, without_index
 
 _ISO_DATE = re.compile(r"\d{4}-[01]\d(-[0-3]\d([ T]\d.*)?)?")
+_QUARTER = re.compile(r"\d{4}-?Q[1-4]")
 _NO_ROWS = np.zeros(0, np.intp)
 
 
@@ -63,6 +64,8 @@ def as_stamps(index: Any) -> Any:
         return None if typed.dtype == index.dtype else as_stamps(typed)
     if index.inferred_type in ("datetime", "date"):
         return pd.to_datetime(index, utc=getattr(first, "tzinfo", None) is not None)
+    if all(isinstance(label, str) and _QUARTER.fullmatch(label) for label in index):
+        return pd.PeriodIndex(index.astype(object), freq="Q")
     if not (isinstance(first, str) and _ISO_DATE.fullmatch(first)):
         return None
     stamps = pd.to_datetime(index, errors="coerce", utc=True)
