@@ -89,3 +89,12 @@ def test_the_sample_of_a_long_table_needs_no_weight_of_its_own(rng):
     x, y = sorted_table(rng, 30_000)
     pairs = ppa.fit(x, y, weights=np.full(30_000, 1 / 1500), weight_kind="counts", shrinkage="auto")
     assert pairs.n_samples == pytest.approx(20)
+
+
+def test_a_block_design_finds_a_smooth_response(rng):
+    x = (np.arange(400) % 20 < 10) * 1.0
+    response = 3 * np.convolve(x, np.hanning(8) / np.hanning(8).sum())[:400]
+    y = response + rng.normal(size=400)
+    assert ppa.significance(x, y, seed=0).p_values[0] < 0.005
+    held_out = ppa.cross_validate(x, y).correlations[0]
+    assert held_out == pytest.approx(np.corrcoef(x, y)[0, 1], abs=0.05)

@@ -11,6 +11,7 @@ from .._data.arrays import Floats
 LEADING = 4
 """How many columns of the scores are searched; shared steps are in the first pairs."""
 MOST_STEPS = 24
+FEWEST_CYCLES = 12
 MARGIN = 4.0
 """Steps must explain this many noise variances more than a smooth curve does."""
 
@@ -45,6 +46,15 @@ def fixed_columns(table: Floats) -> Floats:
     sinusoid = np.sum(own * around, axis=0) ** 2 >= (1 - 1e-6) * lengths
     sinusoid |= np.abs(around).max(axis=0) < 1e-6  # Its period is four rows.
     return table[:, (at_an_end.mean(axis=0) > 0.9) | monotone | sinusoid]
+
+
+def design_cycles(table: Floats) -> int:
+    """How often every column switches on and off, if it does so many times and by the clock."""
+    if not np.all((table == table.min(axis=0)) | (table == table.max(axis=0))):
+        return 0
+    spans = [np.diff(np.flatnonzero(np.diff(column))) for column in table.T]
+    cycles = min(map(len, spans)) // 2 + 1
+    return cycles if cycles >= FEWEST_CYCLES and all(len(set(own)) <= 2 for own in spans) else 0
 
 
 def less_levels(side: Floats, other: Floats) -> Floats:

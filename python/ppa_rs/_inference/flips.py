@@ -18,7 +18,7 @@ from .designs import cosine_coefficients, orthonormal, unit_columns
 from .p_values import Outcome, Plan, Steps, step_down
 from .scores import Scores, summed
 from .serial import Memory
-from .structure import BLOCKS, Structure
+from .structure import BLOCKS, FEWEST_RUNS, Structure
 from .sums import Sums, copied, plain_rows
 
 FLOOR = 0.9
@@ -100,6 +100,11 @@ def check_series(
 ) -> Floats:
     """The p-values of filtered rows: the larger of those from flipping blocks of them, which smooth
     series would fool, and bundles of their cosine components, which shared volatility would."""
+    if memory.cycles:
+        # A filter would keep only a design's switches, at which a smooth response shows nothing.
+        blocks = structure.blocks(int(np.clip(memory.cycles // 2, FEWEST_RUNS, BLOCKS)))
+        scores, shrunk = structure.scores(solver), is_shrunk(solver)
+        return flip_blocks(scores, blocks, count, shrunk, plan, inflation=inflation).p_values
     x, y, confounds = structure.series.for_testing(memory)
     if structure.sums is None:
         scores, shrunk = _scores(x, y, confounds, solver)

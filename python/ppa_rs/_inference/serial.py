@@ -11,7 +11,7 @@ from .._base.options import as_solver
 from .._data.arrays import Floats
 from .._data.labels import Indices
 from .._data.rows import Rows
-from .designs import fixed_columns, less_levels, residuals, unit_columns
+from .designs import design_cycles, fixed_columns, less_levels, residuals, unit_columns
 from .scores import Maps, Scores, summed
 from .sums import copied
 
@@ -48,6 +48,8 @@ class Memory(NamedTuple):
     """About how many the series is worth, for a correlation between the sides (Bartlett)."""
     is_whitened: bool
     """False if even the innovations repeat a pattern, as the lines of a flattened image do."""
+    cycles: int
+    """Those of a side that is a block design, or 0."""
 
 
 class Order(NamedTuple):
@@ -132,9 +134,11 @@ class Series(NamedTuple):
         # An experiment's design, or the order of a sorted table, is no chance drift. What matters
         # then is whether the other side's residuals are a series.
         edges, squares = np.cumsum([0, *self.rows.view_widths]), [np.sum(s**2) for s in sides]
+        cycles = 0
         for view in (0, 1):
             if edges[view + 1] - edges[view] <= MOST_SEARCHED:
-                design = fixed_columns(core.copied_rows(self.rows, *edges[view : view + 2]))
+                table = core.copied_rows(self.rows, *edges[view : view + 2])
+                design, cycles = fixed_columns(table), cycles or design_cycles(table)
                 sides[1 - view] = residuals(sides[1 - view], np.hstack([confounds, design]))
         if may_be_sorted:
             sides = [less_levels(*sides), less_levels(*sides[::-1])]
@@ -168,7 +172,7 @@ class Series(NamedTuple):
             own = _centred(own)
             weights, _ = series.corrected(series.autoregression(own), own, confounds)
         alike = float((x, y)[side][step - 1])
-        memory = Memory(side, step, weights, alike, independent, not repeats)
+        memory = Memory(side, step, weights, alike, independent, cycles > 0 or not repeats, cycles)
         if patterned and independent > 0.8 * length:
             return Order(None, is_sorted=True)
         return Order(memory, False, continues, patterned and independent > length / 4)
