@@ -328,8 +328,10 @@ def streams(draw):
         n = draw.pick(1, draw.height(), draw.height())
         sides, exact = zip(*(draw.rows(n, w) for w in ((p,) if lag else (p, q))), strict=True)
         weights, counts = draw.weights(n)
+        # A stream that forgets refuses small values after huge integers, from which it measures.
+        began_far = settings.keys() - {"missing"} and (abs(np.vstack(history)) > 2**52).any()
         try:
-            call(stream.update, *sides, weights=weights, answerable=draw.fair)
+            call(stream.update, *sides, weights=weights, answerable=draw.fair and not began_far)
             history.append(np.column_stack([counts, *exact]))
         except Refused:
             pass  # It must then have left no trace.

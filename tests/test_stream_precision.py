@@ -130,3 +130,11 @@ def test_a_row_of_no_weight_sets_no_origin(rng):
     stream.update(np.array([[2**63 - 1]]), [[0.0]], weights=[0])
     stream.update(x, y)
     np.testing.assert_allclose(stream.matrix, np.cov(x.T, y.T))
+
+
+def test_a_window_refuses_rows_that_its_origin_would_round_away(rng):
+    stream = ppa.Covariance(1, 1, window=30)
+    stream.update(np.array([[-(2**63)]]), [[0.0]])
+    with pytest.raises(ValueError, match="mark for a missing value"):
+        stream.update(*rng.normal(size=(2, 50, 1)))
+    assert stream.rows_seen == 1

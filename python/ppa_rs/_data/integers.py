@@ -9,6 +9,7 @@ from .._base import core
 from .arrays import Columns, Floats, Table, as_columns
 
 _SAMPLED_ROWS = 15
+_FAR_BELOW = 1e-6
 _LOW_BITS = 2**11 - 1
 """Without these, any 64-bit integer is a float64."""
 
@@ -49,6 +50,17 @@ def differences(values: NDArray[Any], origin: Floats) -> Floats:
         return np.asarray(values - origin)
     low = values & values.dtype.type(_LOW_BITS)
     return np.asarray((values - low) - origin + low)
+
+
+def check_near(table: Table, origin: Floats, label: str) -> None:
+    """A stream that forgets its first rows must not lose the later ones to their origin."""
+    sizes = np.abs(np.asarray(table, np.float64))
+    if len(sizes) and (lost := (sizes < _FAR_BELOW * np.abs(origin)).all(axis=0)).any():
+        raise ValueError(
+            f"column {lost.argmax()} of {label} began with integers near {origin[lost][0]:.3g}, "
+            "from which it is measured, and these values would round away; if either is a mark "
+            "for a missing value, leave its rows out, in a new stream if they were the first"
+        )
 
 
 def less_origin(table: Table, origin: Floats) -> Columns:

@@ -29,7 +29,8 @@ _TABLE = FIELDS | {
 def strongest_first(view: View, pair: int) -> NDArray[np.intp]:
     """The columns that a pair's map uses, by descending standardised weight."""
     columns = np.flatnonzero(view.map[pair])
-    return columns[np.argsort(-np.abs(view.map[pair] * view.std)[columns], kind="stable")]
+    with np.errstate(over="ignore"):  # A damaged file may hold any weights.
+        return columns[np.argsort(-np.abs(view.map[pair] * view.std)[columns], kind="stable")]
 
 
 class SparsePairs(Decomposition, Tabulated):

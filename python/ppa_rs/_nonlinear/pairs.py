@@ -236,8 +236,11 @@ class NonlinearPairs(Model, Tabulated):
     def __setstate__(self, saved: Fields) -> None:
         saved = {name: value for name, value in saved.items() if name != "version"}
         object.__setattr__(self, "__dict__", fields.checked(saved, NonlinearPairs, FIELDS))
+        if saved.get("n_samples") is None:
+            raise ValueError("n_samples is absent")
         for side in "xy":  # Only the core knows how many features some knots make.
-            values_at(self, side, getattr(self, f"{side}_points")[:1])
+            if not np.isfinite(values_at(self, side, getattr(self, f"{side}_points"))).all():
+                raise ValueError(f"{side}_points holds what no fit gives")
 
 
 def _per_side(x: float, y: float) -> str:

@@ -23,7 +23,7 @@ from ..._base.options import (
 )
 from ..._data.arrays import Data, Floats, Names, Table, as_vector, names_of
 from ..._data.foreign import is_xarray
-from ..._data.integers import holds_long_integers, less_origin, origin_of
+from ..._data.integers import check_near, holds_long_integers, less_origin, origin_of
 from ..._data.labels import check_indexes, index_of
 from ..._data.recent import Recent, as_record, check_next_dates
 from ..._data.rows import Part, Rows
@@ -121,6 +121,9 @@ class Stream:
     def _add(
         self, tables: dict[str, Table], counts: Floats | None, origins: dict[str, Any]
     ) -> None:
+        if self.window is not None or self.halflife is not None:
+            for name in origins.keys() & self._origins.keys():
+                check_near(tables[name], origins[name], name)
         shifted = [less_origin(t, origins[n]) if n in origins else t for n, t in tables.items()]
         # They are set first, so that no other thread's rows slip past them.
         before, self._origins = self._origins, origins
