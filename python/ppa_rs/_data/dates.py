@@ -66,9 +66,9 @@ def _on_grid(timelines: Sequence[Timeline]) -> Spacing:
 
 def _grid_step(gaps: Indices) -> float | None:
     """The typical short gap, if it is the commonest and nearly all are close to its multiples."""
-    if gaps.min() <= 0:
+    if (least := gaps.min()) <= 0:
         return None
-    place, least = int(len(gaps) * _LEAST_SHARE / 2), gaps.min()
+    place = int(len(gaps) * _LEAST_SHARE / 2)
     # Many ties make a partition slow, and needless.
     short = least if np.count_nonzero(gaps == least) > place else np.partition(gaps, place)[place]
     # In a mean, the errors of neighbouring stamps cancel, so that long gaps are counted right.

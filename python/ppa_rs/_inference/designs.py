@@ -5,6 +5,7 @@ by chance.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._data.arrays import Floats
 
@@ -36,21 +37,25 @@ def residuals(table: Floats, regressors: Floats) -> Floats:
     return np.asarray(table - regressors @ np.linalg.lstsq(regressors, table, rcond=1e-10)[0])
 
 
+def _at_an_end(table: Floats) -> NDArray[np.bool_]:
+    """Whether each value is its column's least or greatest, as all of an indicator's are."""
+    return np.asarray((table == table.min(axis=0)) | (table == table.max(axis=0)))
+
+
 def fixed_columns(table: Floats) -> Floats:
     """The columns that hold no noise: indicators, sorted values and pure sinusoids."""
-    at_an_end = (table == table.min(axis=0)) | (table == table.max(axis=0))
     steps = np.diff(table / np.maximum(np.abs(table).max(axis=0), np.finfo(float).tiny), axis=0)
     monotone = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
     own, around = steps[1:-1], steps[2:] + steps[:-2]
     lengths = np.sum(own**2, axis=0) * np.sum(around**2, axis=0)
     sinusoid = np.sum(own * around, axis=0) ** 2 >= (1 - 1e-6) * lengths
     sinusoid |= np.abs(around).max(axis=0) < 1e-6  # Its period is four rows.
-    return table[:, (at_an_end.mean(axis=0) > 0.9) | monotone | sinusoid]
+    return table[:, (_at_an_end(table).mean(axis=0) > 0.9) | monotone | sinusoid]
 
 
 def design_cycles(table: Floats) -> int:
     """How often every column switches on and off, if it does so many times and by the clock."""
-    if not np.all((table == table.min(axis=0)) | (table == table.max(axis=0))):
+    if not _at_an_end(table).all():
         return 0
     spans = [np.diff(np.flatnonzero(np.diff(column))) for column in table.T]
     cycles = min(map(len, spans)) // 2 + 1
@@ -116,8 +121,7 @@ def places_in_levels(view: Floats, folds: int) -> Floats | None:
     starts = np.flatnonzero(np.append(True, (view[1:] != view[:-1]).any(axis=1)))
     sizes, values = np.diff(starts, append=len(view)), view[starts]
     counts = sizes >= len(view) / (2 * folds)
-    are_indicators = np.all((values == values.min(axis=0)) | (values == values.max(axis=0)))
-    if are_indicators and len(starts) <= view.shape[1] + 1:
+    if _at_an_end(values).all() and len(starts) <= view.shape[1] + 1:
         counts |= sizes >= folds
     if not counts.any():
         return None

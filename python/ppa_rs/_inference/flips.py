@@ -138,14 +138,15 @@ def _with_fast_parts(structure: Structure, sums: Sums, filtered_means: Floats) -
     return blocks._replace(products=np.concatenate([blocks.products, bundles]), counts=counts)
 
 
-def check_groups(test: tuple[Structure, Solver, Scores], count: int, plan: Plan) -> Floats:
+def check_groups(
+    structure: Structure, scores: Scores, solver: Solver, count: int, plan: Plan
+) -> Floats:
     """The p-values once the groups' means vary no more than their rows do.
 
     Removing a confound, or a mean that one large group decides, spreads each group's own effect
     over the others, alike on both sides. After this change (the random-effects transform), there
     is no such effect to spread.
     """
-    structure, solver, scores = test
     if structure.sums is None:
         scores, shrunk = _scores(*_evened_rows(structure), solver)
     else:

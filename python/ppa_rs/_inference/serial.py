@@ -167,14 +167,14 @@ class Series(NamedTuple):
         if repeats and groups is not None and not continues:
             return Order()  # A panel: each group runs through the same times.
         independent = length / max(1 + 2 * float(x @ y), 1)
+        if patterned and independent > 0.8 * length:
+            return Order(None, is_sorted=True)
         if step > 1:
             series, (own, confounds) = self.thinned(step, own, confounds)
             own = _centred(own)
             weights, _ = series.corrected(series.autoregression(own), own, confounds)
         alike = float((x, y)[side][step - 1])
         memory = Memory(side, step, weights, alike, independent, cycles > 0 or not repeats, cycles)
-        if patterned and independent > 0.8 * length:
-            return Order(None, is_sorted=True)
         return Order(memory, False, continues, patterned and independent > length / 4)
 
     def _variates(self, order: int) -> tuple[list[Floats], Floats, list[float]] | None:

@@ -63,10 +63,12 @@ class Test(NamedTuple):
 
     def checked(self, outcome: Outcome, plan: Plan) -> Outcome:
         """Adds the checks that any resampling of these rows needs."""
-        structure, groups = self.structure, self.structure.groups
-        spreads = structure.rows.confounds is not None or structure.is_uneven
-        if outcome.candidates and spreads and groups is not None and self.strata is None:
-            outcome = outcome.and_also(check_groups(self[:3], outcome.candidates, plan))
+        structure = self.structure
+        grouped = structure.groups is not None and self.strata is None
+        confounded = structure.rows.confounds is not None
+        if outcome.candidates and grouped and (confounded or structure.is_uneven):
+            found = check_groups(structure, self.scores, self.solver, outcome.candidates, plan)
+            outcome = outcome.and_also(found)
         if outcome.candidates and (ties := self.lag_ties()) is not None:
             found = check_shifted(ties.remedy(), structure, self.solver, outcome.candidates, plan)
             outcome = outcome.and_also(found)
